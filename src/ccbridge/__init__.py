@@ -1,0 +1,1 @@
+"""Make Claude Code and Codex work together."""

@@ -1,0 +1,1 @@
+"""The commands. They parse arguments and print results, and decide nothing."""

@@ -1,0 +1,121 @@
+"""Settings: flags over the project's `ccb.toml` over the user's. None is required."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+import platformdirs
+from pydantic import ConfigDict, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from ccbridge.core.errors import UsageError
+from ccbridge.core.records import AgentName, Record
+
+SETTINGS_FILE = "ccb.toml"
+
+
+class Section(Record):
+    """A table that a person wrote: a misspelt key is an error, never a silent default."""
+
+    model_config = ConfigDict(strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        known = list(cls.model_fields)
+        for key in table if isinstance(table, dict) else ():
+            if key not in known:
+                nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
+                raise ValueError(f"unknown setting `{key}`; did you mean `{nearest}`?")
+        return table
+
+
+class AgentSettings(Section):
+    model: str | None = None
+    effort: str | None = None
+    native_schema: bool | None = None
+    use_api_key: bool = False
+
+
+class Settings(Section):
+    checks: list[str | list[str]] = []
+    setup: str | list[str | list[str]] = []
+    sandbox: bool = True
+    pass_env: list[str] = []
+    allow: list[str] = []
+    protect: list[str] = []
+    withhold: list[str] = []
+    share: list[str] = []
+    writer: AgentName = "claude"
+    rounds: PositiveInt = 3
+    turn_minutes: PositiveFloat = 30
+    check_minutes: PositiveFloat = 20
+    total_minutes: PositiveFloat = 180
+    native_schema: bool = True
+    claude: AgentSettings = AgentSettings.model_construct()
+    codex: AgentSettings = AgentSettings.model_construct()
+
+    def agent(self, name: AgentName) -> AgentSettings:
+        """The agent's own table, with the shared defaults filled in."""
+        own = self.claude if name == "claude" else self.codex
+        if own.native_schema is None:
+            return own.model_copy(update={"native_schema": self.native_schema})
+        return own
+
+    def overridden(self, **flags: Any) -> Self:
+        return self.model_copy(update={name: value for name, value in flags.items() if value is not None})
+
+
+def state_home() -> Path:
+    chosen = os.environ.get("CCBRIDGE_HOME")
+    return (Path(chosen).expanduser() if chosen else platformdirs.user_state_path("ccbridge")).resolve()
+
+
+def user_settings_path() -> Path:
+    return platformdirs.user_config_path("ccbridge") / SETTINGS_FILE
+
+
+def read_text(path: Path, limit: int = 1_000_000) -> str:
+    """A file that a person saved, as text with plain newlines."""
+    try:
+        if not path.is_file():
+            kind = "is not a regular file" if path.exists() else "does not exist"
+            raise UsageError(f"{path} {kind}. Check the path.")
+        if path.stat().st_size > limit:
+            raise UsageError(f"{path} is over the limit of {limit:,} bytes. Give a shorter file.")
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+    if "\0" in text:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
+def explain(error: ValidationError) -> str:
+    """The first problem, in one line."""
+    problem = error.errors()[0]
+    where = ".".join(str(part) for part in problem["loc"] if "[" not in str(part) and part != "str")
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{where}: {message}" if where else message
+
+
+def load_settings(checkout: Path) -> Settings:
+    merged: dict[str, Any] = {}
+    for path in (user_settings_path(), checkout / SETTINGS_FILE):
+        for key, value in (_parse(read_text(path), path) if path.exists() else {}).items():
+            merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
+    return Settings.model_validate(merged)
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(text)
+        Settings.model_validate(table)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    except ValidationError as error:
+        raise UsageError(f"Correct {path}: {explain(error)}") from error
+    return table

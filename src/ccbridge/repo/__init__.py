@@ -1,0 +1,1 @@
+"""Git, snapshots, worktrees, changes and checks. Only `apply` writes into the checkout."""

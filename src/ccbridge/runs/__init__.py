@@ -1,0 +1,1 @@
+"""Runs: their folders, journal, turns, worker and reports."""
