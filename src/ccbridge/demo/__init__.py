@@ -1,0 +1,1 @@
+"""Scripted models behind the real CLIs, for `ccb demo` and the tests."""

@@ -1,0 +1,146 @@
+"""What a scripted model does, in terms that fit both agents. Each main request consumes one step."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One model request. `text` joins all its prompts and tool results; `prompt` is the latest user text."""
+
+    body: Json = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    time: float
+    text: str = field(repr=False)
+    prompt: str
+    tool_results: list[str]
+    schema: Json | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    delay: float = 0
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reply(Step):
+    """A structured reply, through the native schema when the request has one."""
+
+    fields: Json
+
+
+@dataclass(frozen=True)
+class Say(Step):
+    text: str
+
+
+@dataclass(frozen=True)
+class Write(Step):
+    """Create or overwrite files. Codex ends each with a newline, and deletes those given as None."""
+
+    files: Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Read(Step):
+    path: str
+
+
+@dataclass(frozen=True)
+class Shell(Step):
+    command: str
+
+
+@dataclass(frozen=True)
+class Call(Step):
+    """A call to a tool of an MCP server."""
+
+    server: str
+    tool: str
+    arguments: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Tool(Step):
+    """A call to any native tool. Codex's free-form tools, such as apply_patch, take text."""
+
+    name: str
+    input: Json | str = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HttpError(Step):
+    """A text body becomes the message of an error in the provider's format; a dict is sent as it is.
+
+    Claude answers an unfamiliar 400 with up to eleven simpler requests, so play that one as the default.
+    """
+
+    status: int
+    body: Json | str = "scripted error"
+
+
+@dataclass(frozen=True)
+class Empty(Step):
+    """A response that completes with no answer."""
+
+
+@dataclass(frozen=True)
+class Commentary(Step):
+    """Text that Codex does not mark as its final answer. Claude knows no such difference."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Cut(Step):
+    """A stream that ends after `text`, without its closing event."""
+
+    text: str = "I was about to"
+
+
+@dataclass(frozen=True)
+class Stop(Step):
+    """An early stop: Claude's `stop_reason`, or the reason of Codex's `response.incomplete`."""
+
+    reason: str
+    text: str = "I was about to"
+
+
+@dataclass(frozen=True)
+class StreamError(Step):
+    """An error inside the stream: Claude's `error` event, or Codex's `response.failed`."""
+
+    code: str
+    message: str = "scripted error"
+
+
+Cue = Step | Callable[[Request], "Cue"]
+
+
+class Script:
+    """The steps that one model has yet to play, and the main requests that it has received."""
+
+    def __init__(self) -> None:
+        self.default: Cue = HttpError(400, "The script ran out of steps.")
+        self.requests: list[Request] = []
+        self._pending: deque[Cue] = deque()
+        self._lock = threading.Lock()
+
+    def play(self, *steps: Cue) -> None:
+        with self._lock:
+            self._pending.extend(steps)
+
+    def answer(self, request: Request) -> Step:
+        with self._lock:
+            self.requests.append(request)
+            cue = self._pending.popleft() if self._pending else self.default
+        # Outside the lock, so that a callable may wait for another request or play more steps.
+        while not isinstance(cue, Step):
+            cue = cue(request)
+        return cue

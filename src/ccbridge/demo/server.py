@@ -1,0 +1,91 @@
+"""One loopback server that plays both models' scripts."""
+
+import json
+import threading
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from types import ModuleType
+
+from ccbridge.demo import anthropic, openai
+from ccbridge.demo.script import HttpError, Request, Say, Script, Step
+
+_SIDE_ANSWER = Say('{"title": "Scripted session"}')
+
+
+class ModelServer(ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, claude: Script, codex: Script) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.routes = {anthropic.PATH: (anthropic, claude), openai.PATH: (openai, codex)}
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self) -> None:
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ModelServer
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # An agent that is stopped hangs up.
+            super().handle()
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Keep the terminal for ccb's own output."""
+
+    def do_POST(self) -> None:
+        content = self.rfile.read(int(self.headers.get("content-length", 0)))
+        route = self.server.routes.get(self.path.partition("?")[0])
+        if route is None or not content:
+            self._send(404, "application/json", "", {})
+            return
+        api, script = route
+        try:
+            body = json.loads(content)
+            request = api.parse(body, {name.lower(): value for name, value in self.headers.items()})
+            step = _SIDE_ANSWER if api.is_side_request(body) else script.answer(request)
+            answer = _render(api, step, request)
+        except Exception:  # noqa: BLE001 - a faulty script must show up in the agent's error
+            step = HttpError(400, f"The script failed: {traceback.format_exc()}")
+            answer = _render_error(api, step)
+        if self.server.closing.wait(step.delay):
+            self.close_connection = True
+        else:
+            self._send(*answer, step.headers)
+
+    do_GET = do_HEAD = do_POST
+
+    def _send(self, status: int, content_type: str, text: str, headers: Mapping[str, str]) -> None:
+        content = text.encode()
+        self.send_response(status)
+        standard = {"content-type": content_type, "content-length": str(len(content)), "connection": "close"}
+        for name, value in {**standard, **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+
+def _render(api: ModuleType, step: Step, request: Request) -> tuple[int, str, str]:
+    if isinstance(step, HttpError):
+        return _render_error(api, step)
+    if not request.body.get("stream"):  # Only Claude ever asks for this.
+        message = anthropic.whole(step, request)
+        return 500 if "error" in message else 200, "application/json", json.dumps(message)
+    events = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in api.events(step, request))
+    return 200, "text/event-stream", "".join(events)
+
+
+def _render_error(api: ModuleType, step: HttpError) -> tuple[int, str, str]:
+    body = api.error_body(step.status, step.body) if isinstance(step.body, str) else step.body
+    return step.status, "application/json", json.dumps(body)

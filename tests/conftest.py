@@ -1,0 +1,48 @@
+"""Every test runs in an environment built from nothing, with a home of its own."""
+
+import os
+import subprocess
+from unittest import mock
+
+import pytest
+
+from ccbridge.demo.stage import Stage, sealed_environment
+
+IN_CI = os.environ.get("CI") == "true"
+
+
+def pytest_configure(config):
+    # Codex's workspace sandbox may write anywhere in /tmp, which would hide an escape from a test's folder.
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
+    config.addinivalue_line("markers", "needs_sandbox: the test runs commands in Codex's sandbox")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("needs_sandbox"):
+            item.fixturenames.append("needs_sandbox")
+
+
+@pytest.fixture(autouse=True)
+def sealed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sealed")
+    with mock.patch.dict(os.environ, sealed_environment(folder), clear=True):
+        yield folder
+
+
+@pytest.fixture
+def stage(sealed):
+    with Stage(sealed) as stage:
+        os.environ.update(stage.env)
+        yield stage
+
+
+@pytest.fixture(scope="session")
+def needs_sandbox(tmp_path_factory):
+    with Stage(tmp_path_factory.mktemp("probe")) as stage:
+        argv = ["codex", "sandbox", "-P", ":read-only", "--", "true"]
+        probe = subprocess.run(
+            argv, cwd=stage.home, env=stage.env, capture_output=True, text=True, timeout=60
+        )
+    if probe.returncode != 0:
+        (pytest.fail if IN_CI else pytest.skip)(f"Codex's sandbox cannot start here: {probe.stderr.strip()}")
