@@ -1,4 +1,4 @@
-"""What both adapters promise: one fresh, confined process per turn, ending in text or a classified failure."""
+"""What both adapters promise: one fresh, confined process per turn, ending in text or a named failure."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,0 +1,72 @@
+"""Claude Code as an agent: file tools only, confined to the worktree, with nobody's extensions."""
+
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ccbridge.agents.claude_account import choose_account
+from ccbridge.agents.claude_events import ClaudeEvents
+from ccbridge.agents.claude_settings import carry_over, protecting
+from ccbridge.agents.contract import Trace, Turn
+from ccbridge.agents.environment import turn_environment
+from ccbridge.agents.installed import describe, locate, require_support
+from ccbridge.agents.stream import follow
+from ccbridge.config import AgentSettings
+
+_HEADLESS = ("--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence")
+_CONFINED = (
+    "--restricted",
+    "--strict-mcp-config",
+    "--disable-slash-commands",
+    "--permission-prompts",
+    "none",
+)
+_REVIEWER = ("--tools", "Read,Glob,Grep", "--permission-mode", "dontAsk")
+_WRITER = ("--tools", "Read,Glob,Grep,Edit,Write", "--permission-mode", "acceptEdits")
+_PER_TURN = ("--settings", "--json-schema", "--disallowedTools", "--model", "--effort")
+_NEEDED = [word for word in _HEADLESS + _CONFINED + _WRITER + _PER_TURN if word.startswith("--")]
+
+
+class Claude:
+    warnings: Sequence[str] = ()
+
+    def __init__(self, settings: AgentSettings, checkout: Path, *, own_local_settings: bool) -> None:
+        self._program = locate("claude")
+        self._settings = settings
+        self._carried = carry_over(checkout, own_local_settings=own_local_settings)
+        env = turn_environment("claude", os.environ | self._carried.env)
+        env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` in a prompt would inline that file
+        with ThreadPoolExecutor() as pool:
+            account = pool.submit(
+                choose_account, self._program, env, self._carried, use_api_key=settings.use_api_key
+            )
+            version, usage = describe(self._program, env, ["--version"], ["--help"])
+            self.version = version.strip().partition(" ")[0]
+            require_support("claude", self.version, _NEEDED, usage)
+            self.account, self._env = account.result()
+
+    def take(self, turn: Turn, trace: Trace) -> str:
+        events = ClaudeEvents(turn, trace)
+        # A helper command can hold a secret, so it goes neither in the arguments nor among the logs.
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="ccb-", suffix=".json") as carried:
+            json.dump(self._carried.settings, carried)
+            carried.flush()
+            stderr = follow("claude", self._command(turn, carried.name), self._env, turn, trace, events.add)
+        return events.answer(stderr)
+
+    def _command(self, turn: Turn, settings_file: str) -> list[str]:
+        argv = [self._program, *_HEADLESS, *_CONFINED, *(_WRITER if turn.writes else _REVIEWER)]
+        argv += ["--settings", settings_file]
+        if self._settings.model:
+            argv.append(f"--model={self._settings.model}")
+        if self._settings.effort:
+            argv.append(f"--effort={self._settings.effort}")
+        if turn.schema is not None:
+            argv += ["--json-schema", json.dumps(turn.schema)]
+        # In a settings file, one invalid value would silently drop every rule.
+        if deny := protecting(turn.protected if turn.writes else ()) + self._carried.deny:
+            argv += ["--disallowedTools", *deny]
+        return argv

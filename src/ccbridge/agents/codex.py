@@ -1,0 +1,135 @@
+"""Codex as an agent: inside its sandbox, never asking to leave it, with nobody's extensions."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ccbridge.agents.codex_events import CodexEvents
+from ccbridge.agents.codex_settings import (
+    choose_account,
+    codex_home,
+    load_config,
+    provider_variables,
+    rule_decisions,
+)
+from ccbridge.agents.contract import Trace, Turn
+from ccbridge.agents.environment import turn_environment
+from ccbridge.agents.installed import complaint, describe, locate, probe, require_support
+from ccbridge.agents.sandbox import override, require_sandbox, scratch_folders
+from ccbridge.agents.stream import follow
+from ccbridge.config import AgentSettings
+from ccbridge.core.errors import TurnFailure
+
+_HEADLESS = ("--json", "--ephemeral", "--skip-git-repo-check")
+_NEEDED_FLAGS = (*_HEADLESS, "--sandbox", "--ignore-rules", "--output-schema", "--disable")
+# With the last one on, a refused connection is retried for ever.
+_FEATURES_OFF = ("hooks", "plugins", "apps", "unbounded_connection_retries")
+_FEATURES_OFF_IF_KNOWN = (
+    "browser_use",
+    "computer_use",
+    "image_generation",
+    "memories",
+    "shell_snapshot",
+    "skill_mcp_dependency_install",
+)
+_SETTINGS = (
+    *override("approval_policy", "never"),  # the flag of this name is silently ignored
+    *override("notify", []),
+    *override("analytics.enabled", False),
+    *override("agents.enabled", False),
+    *override("project_doc_max_bytes", 0),  # the prompt already holds the project's instructions
+    *override("allow_login_shell", False),  # a login shell resets PATH
+    *override("shell_environment_policy.ignore_default_excludes", False),
+)
+
+
+class Codex:
+    def __init__(self, settings: AgentSettings, checkout: Path, *, check_sandbox: bool) -> None:
+        self._program = locate("codex")
+        self._settings = settings
+        self._checkout = checkout
+        config = load_config()
+        self._model = settings.model or config.get("model")
+        self._credentials = provider_variables(config)
+        env = turn_environment("codex", os.environ)
+        env |= {name: os.environ[name] for name in self._credentials if name in os.environ}
+        with ThreadPoolExecutor() as pool:
+            account = pool.submit(
+                choose_account, self._program, env, config, use_api_key=settings.use_api_key
+            )
+            sandbox = pool.submit(require_sandbox, env) if check_sandbox else None
+            version, usage, features = describe(
+                self._program, env, ["--version"], ["exec", "--help"], ["features", "list", *_SETTINGS]
+            )
+            self.version = version.strip().rpartition(" ")[2]
+            require_support("codex", self.version, _NEEDED_FLAGS + _FEATURES_OFF, f"{usage} {features}")
+            self.account, self._env = account.result()
+            if sandbox:
+                sandbox.result()
+        unwanted = [name for name in _FEATURES_OFF + _FEATURES_OFF_IF_KNOWN if name in features.split()]
+        self._features_off = [f"--disable={name}" for name in unwanted]
+        self.warnings: Sequence[str] = _rule_warnings()
+
+    def take(self, turn: Turn, trace: Trace) -> str:
+        trace.model = self._model  # the events do not name it
+        events = CodexEvents(turn, trace)
+        with tempfile.TemporaryDirectory(prefix="ccb-", ignore_cleanup_errors=True) as temp:
+            env = self._env | {"TMPDIR": temp}
+            stderr = follow("codex", self._command(turn), env, turn, trace, events.add)
+        return events.answer(stderr)
+
+    def _command(self, turn: Turn) -> list[str]:
+        # The user may trust a folder above the worktree, which would load the copy's own settings.
+        untrusted = override("projects", {str(turn.worktree.resolve()): {"trust_level": "untrusted"}})
+        settings = [*self._features_off, *_SETTINGS, *untrusted]
+        argv = [self._program, "exec", *_HEADLESS, *self._confinement(turn), *settings]
+        argv += _servers_off(self._servers(turn, settings))
+        argv += override("shell_environment_policy.set", dict.fromkeys(self._credentials, ""))
+        # An `allow` rule runs its command outside the sandbox, and Codex can only drop all rules or none.
+        if not (decisions := rule_decisions()) or "allow" in decisions:
+            argv.append("--ignore-rules")
+        if self._settings.model:
+            argv.append(f"--model={self._settings.model}")
+        if self._settings.effort:
+            argv += override("model_reasoning_effort", self._settings.effort)
+        if turn.schema is not None:
+            schema = turn.folder.absolute() / "schema.json"
+            schema.write_text(json.dumps(turn.schema), encoding="utf-8")
+            argv += ["--output-schema", str(schema)]
+        return [*argv, "-"]
+
+    def _confinement(self, turn: Turn) -> list[str]:
+        if not turn.writes:
+            return ["--sandbox", "read-only"]
+        writable = {
+            "writable_roots": [str(folder) for folder in scratch_folders(self._checkout)],
+            "exclude_slash_tmp": True,
+            "exclude_tmpdir_env_var": False,
+        }
+        return ["--sandbox", "workspace-write", *override("sandbox_workspace_write", writable)]
+
+    def _servers(self, turn: Turn, settings: Sequence[str]) -> list[str]:
+        """Asked before each turn, since the user may add or remove a server during a run."""
+        # Listing contacts each enabled HTTP server, so those already known are turned off first.
+        known = _servers_off(load_config().get("mcp_servers", {}))
+        done = probe([self._program, "mcp", "list", "--json", *settings, *known], self._env, turn.worktree)
+        if done.returncode != 0:
+            raise TurnFailure("invalid", f"Codex rejects its settings: {complaint(done)}. Correct them.")
+        return [server["name"] for server in json.loads(done.stdout)]
+
+
+def _servers_off(names: Iterable[str]) -> list[str]:
+    return override("mcp_servers", {name: {"enabled": False} for name in names})
+
+
+def _rule_warnings() -> list[str]:
+    decisions = rule_decisions()
+    if "allow" not in decisions or decisions == {"allow"}:
+        return []
+    return [
+        f"Codex's turns ignore the rules in {codex_home() / 'rules'}, the forbidding ones too, "
+        "because an `allow` rule would run its command outside the sandbox."
+    ]

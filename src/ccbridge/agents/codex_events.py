@@ -1,0 +1,124 @@
+"""Codex's event stream, read as progress, usage and an answer. Its failures carry text and no code."""
+
+import re
+import shlex
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from ccbridge.agents.contract import Trace, Turn
+from ccbridge.agents.stream import BAD_GATEWAY_REMEDY, Event, cut_short, one_line, report
+from ccbridge.core.errors import FailureKind, TurnFailure
+from ccbridge.core.records import Usage
+
+_SMALLER = "Give it a smaller task or fewer references."
+
+# The first pattern found in the message gives the kind, whether to retry, and the remedy.
+_FAILURES: tuple[tuple[str, FailureKind, bool, str], ...] = (
+    (r"status:? 502", "transient", True, BAD_GATEWAY_REMEDY),
+    (r"usage limit", "quota", False, "Wait for the limit to reset."),
+    (r"Quota exceeded|out of credits|spend cap|status:? 402", "quota", False, "Add credit to the account."),
+    (r"status:? 429", "transient", True, "Wait a minute, then try again."),
+    (r"Missing environment variable", "auth", False, "Set that variable."),
+    (
+        r"status:? 40[13]|Not logged in|(sign|log) in again",
+        "auth",
+        False,
+        "Run `codex login`, or correct the API key.",
+    ),
+    (r"context window|input_too_large", "invalid", False, _SMALLER),
+    (r"Incomplete response", "invalid", False, _SMALLER),
+    (
+        r"^\s*\{|status:? 4(?!08)\d\d",
+        "invalid",
+        False,
+        "Check `model` and `effort` under [codex] in ccb.toml and in Codex's own settings.",
+    ),
+    (r"Error loading (config|rules)", "invalid", False, "Correct Codex's settings."),
+)
+
+
+class CodexEvents:
+    def __init__(self, turn: Turn, trace: Trace) -> None:
+        self._turn = turn
+        self._trace = trace
+        self._text = ""
+        self._completed = False
+        self._error = ""
+
+    def add(self, event: Event) -> None:
+        match event:
+            case {"type": "item.started", "item": dict(item)}:
+                self._text = ""  # what it said before more work was not its answer
+                self._started(item)
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)} as item}:
+                if item.get("phase") != "commentary":
+                    self._text = text
+            case {"type": "error", "message": str(message)} if message.startswith("Reconnecting"):
+                self._text = ""  # a stream that was cut may have held an answer
+                status = re.search(r"status:? (\d{3})", message)
+                report(self._turn, f"retrying after {status[1] if status else 'a connection error'}")
+            case {"type": "turn.failed", "error": {"message": str(message)}}:
+                self._error = message
+            case {"type": "turn.completed"}:
+                self._completed = True
+                counts = event.get("usage") or {}
+                self._trace.usage = Usage(
+                    input_tokens=counts.get("input_tokens") or 0,
+                    cached_tokens=counts.get("cached_input_tokens") or 0,
+                    output_tokens=counts.get("output_tokens") or 0,
+                )
+
+    def answer(self, stderr: str) -> str:
+        if self._error:
+            raise _recognised(self._error) or TurnFailure(
+                "transient",
+                _explained(self._error, "Check the network, any proxy and the service's status."),
+                retry=True,
+            )
+        if not self._completed or self._trace.exit_code != 0:
+            raise _recognised(stderr) or cut_short("codex", self._trace.exit_code, stderr)
+        if not self._text.strip():
+            raise TurnFailure("invalid", "Codex ended its turn without an answer. Try again.", retry=True)
+        return self._text
+
+    def _started(self, item: Event) -> None:
+        match item:
+            case {"type": "command_execution", "command": str(command)}:
+                report(self._turn, f"running {_without_shell(command)}")
+            case {"type": "file_change", "changes": list(changes)}:
+                report(self._turn, "editing " + ", ".join(str(change.get("path")) for change in changes))
+            case {"type": "web_search"}:
+                report(self._turn, "searching the web")
+
+
+def reset_time(message: str, now: datetime) -> float | None:
+    """Codex words it in local time, to the minute: "3:31 PM" today, else "Jan 5th, 2027 3:31 PM"."""
+    found = re.search(r"try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", message, re.IGNORECASE)
+    if found is None:
+        return None
+    day = f"{found[1]} {found[2]}" if found[1] else f"{now:%b %d %Y}"
+    try:
+        minute = datetime.strptime(f"{day} {found[3]}", "%b %d %Y %I:%M %p")
+    except ValueError:
+        return None
+    return (minute + timedelta(minutes=1)).timestamp()
+
+
+def _recognised(message: str) -> TurnFailure | None:
+    for pattern, kind, retry, remedy in _FAILURES:
+        if re.search(pattern, message):
+            resets_at = reset_time(message, datetime.now())
+            return TurnFailure(kind, _explained(message, remedy), retry=retry, resets_at=resets_at)
+    return None
+
+
+def _explained(message: str, remedy: str) -> str:
+    return f"Codex failed: {one_line(message).rstrip('.')}. {remedy}"
+
+
+def _without_shell(command: str) -> str:
+    with suppress(ValueError):
+        match shlex.split(command):
+            case [_, "-c" | "-lc", script]:
+                return script
+    return command

@@ -1,0 +1,107 @@
+"""What a turn needs to know of the user's Codex settings: the provider, who pays, and the command rules."""
+
+import ast
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ccbridge.agents.installed import complaint, probe
+from ccbridge.config import read_text
+from ccbridge.core.errors import UsageError
+
+_KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
+_SYSTEM_FOLDER = Path("/etc/codex")
+
+Config = dict[str, Any]
+
+
+def codex_home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
+
+
+def load_config() -> Config:
+    config: Config = {}
+    for path in (_SYSTEM_FOLDER / "config.toml", codex_home() / "config.toml"):
+        try:
+            config |= tomllib.loads(read_text(path)) if path.exists() else {}
+        except tomllib.TOMLDecodeError as error:
+            raise UsageError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    return config
+
+
+def provider_variables(config: Config) -> list[str]:
+    """The variables that hold the provider's credentials, whatever they are called."""
+    provider = _provider(config)
+    return [
+        name for name in (provider.get("env_key"), *provider.get("env_http_headers", {}).values()) if name
+    ]
+
+
+def choose_account(
+    program: str, env: dict[str, str], config: Config, *, use_api_key: bool
+) -> tuple[str, dict[str, str]]:
+    """Who pays, and the environment that makes it so. A stray key never displaces a login."""
+    name, provider = config.get("model_provider", "openai"), _provider(config)
+    if variable := provider.get("env_key"):
+        if not env.get(variable) and not (codex_home() / ".env").exists():
+            raise UsageError(f"Codex's provider `{name}` takes its key from {variable}. Set that variable.")
+        return f"the key in {variable} through the provider {name}", env
+    if name != "openai" and not provider.get("requires_openai_auth"):
+        return f"your Codex provider {name}", env
+
+    key = next((variable for variable in _KEYS if env.get(variable)), None)
+    if key and (use_api_key or config.get("forced_login_method") == "api"):
+        return f"the key in {key}", env | {"CODEX_API_KEY": env[key]}  # the only one that outranks a login
+    if use_api_key:
+        raise UsageError("`use_api_key` is set for Codex, but CODEX_API_KEY is not. Set it.")
+    if key == "CODEX_API_KEY" and (provider or config.get("openai_base_url")):
+        return f"the key in {key} through your endpoint", env
+
+    keyless = {variable: value for variable, value in env.items() if variable not in _KEYS}
+    if login := _login(program, keyless):
+        return login + (f" ({key} is ignored)" if key else ""), keyless
+    if key:
+        return f"the key in {key}", env | {"CODEX_API_KEY": env[key]}
+    raise UsageError("Codex is not logged in. Run `codex login`, or set CODEX_API_KEY.")
+
+
+def rule_decisions() -> set[str]:
+    """What the user's command rules decide. Whatever cannot be read with certainty counts as `allow`."""
+    decisions = set()
+    for folder in (_SYSTEM_FOLDER, codex_home()):
+        for path in folder.glob("rules/*.rules"):
+            try:
+                source = read_text(path)
+                # Rules are Starlark, whose syntax is a subset of Python's.
+                decisions |= {_decision(statement) for statement in ast.parse(source).body}
+                decisions |= {word for word in ("forbidden", "prompt") if f'"{word}"' in source}
+            except (SyntaxError, UsageError):
+                decisions |= {"allow", "forbidden"}
+    return decisions
+
+
+def _decision(statement: ast.stmt) -> str:
+    match statement:
+        case ast.Expr(ast.Call(func=ast.Name("prefix_rule"), args=[], keywords=keywords)):
+            try:
+                given = {keyword.arg: ast.literal_eval(keyword.value) for keyword in keywords}
+            except ValueError:
+                return "allow"
+            return str(given.get("decision", "allow"))
+    return "allow"
+
+
+def _provider(config: Config) -> Config:
+    provider: Config = config.get("model_providers", {}).get(config.get("model_provider"), {})
+    return provider
+
+
+def _login(program: str, env: Mapping[str, str]) -> str | None:
+    said = complaint(probe([program, "login", "status"], env))
+    if "Not logged in" in said:
+        return None
+    if "ChatGPT" in said:
+        return "your ChatGPT subscription"
+    return "the API key stored by `codex login`" if "API key" in said else "your Codex login"

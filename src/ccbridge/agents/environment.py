@@ -1,0 +1,65 @@
+"""A turn inherits the user's environment, less what ties it to another session, repository or vendor."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+from ccbridge.core.records import AgentName
+
+_HOST_SESSION = (
+    "CLAUDECODE",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_MESSAGING_*",
+    "CLAUDE_CODE_PLUGIN_*",
+    "CLAUDE_CODE_SESSION_*",
+    "CLAUDE_CODE_SSE_PORT",
+    "CLAUDE_EFFORT",
+    "CLAUDE_ENV_FILE",
+    "CLAUDE_PID",
+    "CLAUDE_PLUGIN_*",
+    "CLAUDE_PROJECT_DIR",
+    "CODEX_CI",
+    "CODEX_INTERNAL_ORIGINATOR_OVERRIDE",
+    "CODEX_PERMISSION_PROFILE",
+    "CODEX_SANDBOX*",
+    "CODEX_SESSION_ID",
+    "CODEX_THREAD_ID",
+    "TMUX",
+    "TMUX_PANE",
+)
+_OTHER_REPOSITORY = (
+    "GIT_*_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+    "OLDPWD",
+    "PWD",
+)
+_OTHER_VENDOR = {"claude": ("*OPENAI_*", "CODEX_*"), "codex": ("ANTHROPIC_*", "CLAUDE_*")}
+_SECRETS = ("*KEY*", "*TOKEN*", "*SECRET*", "*PASSWORD*")
+_SHORTEST_SECRET = 12  # shorter values, such as "1" or "true", are also ordinary words
+
+
+def turn_environment(agent: AgentName, inherited: Mapping[str, str]) -> dict[str, str]:
+    unwanted = _HOST_SESSION + _OTHER_REPOSITORY + _OTHER_VENDOR[agent]
+    kept = {name: value for name, value in inherited.items() if not _matches(name, unwanted)}
+    return kept | {"CCBRIDGE_TURN": "1"}
+
+
+def without_secrets(text: str, env: Mapping[str, str]) -> str:
+    """Some endpoints repeat the rejected key in their error."""
+    for name, value in env.items():
+        if len(value) >= _SHORTEST_SECRET and _matches(name, _SECRETS):
+            text = text.replace(value, f"${name}")
+    return text
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

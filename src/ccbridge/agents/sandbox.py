@@ -1,0 +1,72 @@
+"""Codex's sandbox, which needs no login: what it lets a check or a writer change, and whether it starts."""
+
+import json
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ccbridge.agents.environment import turn_environment
+from ccbridge.agents.installed import complaint, locate, probe, state_folder
+from ccbridge.config import state_home
+from ccbridge.core.errors import UsageError
+from ccbridge.system import TEMP_FOLDERS, tool_caches
+
+
+class SandboxUnavailable(UsageError):
+    """Codex would still answer and exit 0, without having read or run anything."""
+
+
+def require_sandbox(env: Mapping[str, str] | None = None) -> None:
+    """Tries the sandbox as checks use it or, given a turn's environment, with the user's Codex settings."""
+    try:
+        program = locate("codex")
+    except UsageError as missing:
+        raise SandboxUnavailable(f"The sandbox comes with Codex. {missing}") from missing
+    env = env or turn_environment("codex", os.environ) | {"CODEX_HOME": str(_empty_codex_home())}
+    done = probe([program, "sandbox", "-P", ":read-only", "--", "true"], env)
+    if done.returncode != 0:
+        raise SandboxUnavailable(
+            f"Codex's sandbox cannot start: {complaint(done)}. On Linux it needs bubblewrap and user "
+            "namespaces, which containers often forbid; try it with `codex sandbox -- true`."
+        )
+
+
+def sandboxed(argv: Sequence[str], worktree: Path, temp: Path, checkout: Path) -> list[str]:
+    """The command line that runs `argv` with the network on and few places to write."""
+    writable = [worktree.resolve(), temp.resolve(), *scratch_folders(checkout)]
+    filesystem = {":root": "read"} | {str(folder): "write" for folder in writable}
+    profile = override("permissions.check", {"filesystem": filesystem, "network": {"enabled": True}})
+    outside = ["/usr/bin/env", f"CODEX_HOME={_empty_codex_home()}", f"PATH={os.environ['PATH']}"]
+    sandbox = [locate("codex"), "sandbox", *profile, "-P", "check", "--"]
+    # The shell expands these before Codex starts, so the check gets back the two values that it was given.
+    inside = '/usr/bin/env -u CODEX_HOME ${CODEX_HOME+"CODEX_HOME=$CODEX_HOME"} "PATH=$PATH" "$@"'
+    return ["/bin/sh", "-c", f"exec {shlex.join(outside + sandbox)} {inside}", "sandboxed", *argv]
+
+
+def scratch_folders(checkout: Path) -> list[Path]:
+    """The temp folders and tool caches that overlap neither the user's files nor ccb's records."""
+    guarded = (checkout.resolve(), state_home())
+    folders = {Path(folder).resolve() for folder in (*TEMP_FOLDERS, *tool_caches(Path.home()))}
+    return sorted(
+        folder
+        for folder in folders
+        if folder.is_dir()
+        and not any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in guarded)
+    )
+
+
+def override(key: str, value: object) -> list[str]:
+    """A Codex setting for one run. Codex splits `key` at every dot, so names and paths belong in `value`."""
+    return ["-c", f"{key}={_toml(value)}"]
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _empty_codex_home() -> Path:
+    """The user's own settings could widen the sandbox, trust the project or filter the environment."""
+    return state_folder("sandbox")

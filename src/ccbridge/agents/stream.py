@@ -1,0 +1,81 @@
+"""Running one turn's process and following its JSON events. Unknown lines are skipped."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ccbridge.agents.contract import Trace, Turn
+from ccbridge.agents.environment import without_secrets
+from ccbridge.core.errors import TurnFailure
+from ccbridge.core.records import AgentName
+from ccbridge.process import supervise
+
+Event = dict[str, Any]
+
+BAD_GATEWAY_REMEDY = (
+    "Some proxies answer 502 to a native output schema: if this repeats, "
+    "set `native_schema = false` in ccb.toml."
+)
+
+
+def follow(
+    agent: AgentName,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    turn: Turn,
+    trace: Trace,
+    on_event: Callable[[Event], None],
+) -> str:
+    """Runs the CLI to its end and returns the end of its stderr."""
+
+    def on_line(line: str | bytes) -> None:
+        try:
+            event = json.loads(without_secrets(line if isinstance(line, str) else line.decode(), env))
+        except ValueError:
+            return
+        if isinstance(event, dict):
+            on_event(event)
+
+    trace.command = list(argv)
+    stderr = turn.folder / "stderr.log"
+    finished = supervise(
+        argv,
+        cwd=turn.worktree,
+        env=env,
+        seconds=turn.seconds,
+        stdin=turn.prompt,
+        stdout=turn.folder / "events.jsonl",
+        stderr=stderr,
+        on_line=on_line,
+    )
+    trace.exit_code = finished.exit_code
+    if finished.timed_out:
+        raise TurnFailure(
+            "timeout",
+            f"{agent.title()} did not finish within {turn.seconds / 60:.3g} minutes. "
+            "Raise `turn_minutes` in ccb.toml, or give it a smaller task.",
+        )
+    return without_secrets(stderr.read_text(encoding="utf-8", errors="replace"), env)[-500:]
+
+
+def one_line(text: str, limit: int = 400) -> str:
+    words = " ".join("".join(char if char.isprintable() else " " for char in text).split())
+    return words if len(words) <= limit else words[: limit - 1] + "…"
+
+
+def report(turn: Turn, activity: str) -> None:
+    for root in {turn.worktree, Path(turn.worktree).resolve()}:
+        activity = activity.replace(f"{root}/", "")
+    turn.on_progress(one_line(activity, 100))
+
+
+def cut_short(agent: AgentName, exit_code: int | None, stderr: str) -> TurnFailure:
+    """The process ended without saying how its turn went."""
+    said = f": {one_line(stderr)}" if stderr.strip() else ""
+    return TurnFailure(
+        "transient",
+        f"{agent.title()} ended before its turn did (exit code {exit_code}){said}. "
+        f"If this repeats, check that `{agent}` works by itself.",
+        retry=True,
+    )
