@@ -12,7 +12,7 @@ from ccbridge.agents.claude_events import ClaudeEvents
 from ccbridge.agents.claude_settings import carry_over, protecting
 from ccbridge.agents.contract import Trace, Turn
 from ccbridge.agents.environment import turn_environment
-from ccbridge.agents.installed import describe, locate, require_support
+from ccbridge.agents.installed import describe, locate, require_support, state_folder
 from ccbridge.agents.stream import follow
 from ccbridge.config import AgentSettings
 
@@ -51,10 +51,11 @@ class Claude:
     def take(self, turn: Turn, trace: Trace) -> str:
         events = ClaudeEvents(turn, trace)
         # A helper command can hold a secret, so it goes neither in the arguments nor among the logs.
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="ccb-", suffix=".json") as carried:
-            json.dump(self._carried.settings, carried)
-            carried.flush()
-            stderr = follow("claude", self._command(turn, carried.name), self._env, turn, trace, events.add)
+        # Nor in the system's temp folder, where a check could add a hook to it.
+        with tempfile.TemporaryDirectory(dir=state_folder("carried")) as private:
+            carried = Path(private, "settings.json")
+            carried.write_text(json.dumps(self._carried.settings), encoding="utf-8")
+            stderr = follow("claude", self._command(turn, str(carried)), self._env, turn, trace, events.add)
         return events.answer(stderr)
 
     def _command(self, turn: Turn, settings_file: str) -> list[str]:

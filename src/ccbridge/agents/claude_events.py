@@ -71,9 +71,11 @@ class ClaudeEvents:
 
     def answer(self, stderr: str) -> str:
         result = self._result
-        if result is not None and (result.get("is_error") or result.get("terminal_reason") != "completed"):
+        if result is None:
+            raise cut_short("claude", self._trace.exit_code, stderr)
+        if result.get("is_error") or result.get("terminal_reason") != "completed":
             raise self._failure(result)
-        if result is None or self._trace.exit_code != 0:
+        if self._trace.exit_code != 0:
             raise cut_short("claude", self._trace.exit_code, stderr)
         if self._turn.schema is not None and result.get("structured_output") is not None:
             return json.dumps(result["structured_output"])

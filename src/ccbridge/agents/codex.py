@@ -11,6 +11,7 @@ from ccbridge.agents.codex_events import CodexEvents
 from ccbridge.agents.codex_settings import (
     choose_account,
     codex_home,
+    denied_paths,
     load_config,
     provider_variables,
     rule_decisions,
@@ -54,6 +55,7 @@ class Codex:
         config = load_config()
         self._model = settings.model or config.get("model")
         self._credentials = provider_variables(config)
+        self._denied = denied_paths(config)
         env = turn_environment("codex", os.environ)
         env |= {name: os.environ[name] for name in self._credentials if name in os.environ}
         with ThreadPoolExecutor() as pool:
@@ -87,6 +89,7 @@ class Codex:
         settings = [*self._features_off, *_SETTINGS, *untrusted]
         argv = [self._program, "exec", *_HEADLESS, *self._confinement(turn), *settings]
         argv += _servers_off(self._servers(turn, settings))
+        argv += _skills_off(turn.worktree)
         argv += override("shell_environment_policy.set", dict.fromkeys(self._credentials, ""))
         # An `allow` rule runs its command outside the sandbox, and Codex can only drop all rules or none.
         if not (decisions := rule_decisions()) or "allow" in decisions:
@@ -102,13 +105,15 @@ class Codex:
         return [*argv, "-"]
 
     def _confinement(self, turn: Turn) -> list[str]:
+        scratch = [str(folder) for folder in scratch_folders(self._checkout)]
+        if self._denied:  # `--sandbox` would discard these, so the same limits are spelt as a profile
+            places = [str(turn.worktree.resolve()), ":tmpdir", *scratch] if turn.writes else []
+            filesystem = {":root": "read"} | dict.fromkeys(places, "write") | self._denied
+            profile = override("permissions.ccbridge-turn", {"filesystem": filesystem})
+            return profile + override("default_permissions", "ccbridge-turn")
         if not turn.writes:
             return ["--sandbox", "read-only"]
-        writable = {
-            "writable_roots": [str(folder) for folder in scratch_folders(self._checkout)],
-            "exclude_slash_tmp": True,
-            "exclude_tmpdir_env_var": False,
-        }
+        writable = {"writable_roots": scratch, "exclude_slash_tmp": True, "exclude_tmpdir_env_var": False}
         return ["--sandbox", "workspace-write", *override("sandbox_workspace_write", writable)]
 
     def _servers(self, turn: Turn, settings: Sequence[str]) -> list[str]:
@@ -123,6 +128,13 @@ class Codex:
 
 def _servers_off(names: Iterable[str]) -> list[str]:
     return override("mcp_servers", {name: {"enabled": False} for name in names})
+
+
+def _skills_off(worktree: Path) -> list[str]:
+    """`$name` in a prompt would pull in that skill, even from an untrusted project. No switch covers all."""
+    homes = (worktree / ".agents", worktree / ".codex", Path.home() / ".agents", codex_home())
+    skills = {path.resolve() for home in homes for path in home.glob("skills/*/**/SKILL.md")}
+    return override("skills.config", [{"path": str(path), "enabled": False} for path in sorted(skills)])
 
 
 def _rule_warnings() -> list[str]:

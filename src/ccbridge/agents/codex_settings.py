@@ -12,6 +12,7 @@ from ccbridge.config import read_text
 from ccbridge.core.errors import UsageError
 
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
+_DENIALS = ("deny", "none")
 _SYSTEM_FOLDER = Path("/etc/codex")
 
 Config = dict[str, Any]
@@ -62,9 +63,29 @@ def choose_account(
     keyless = {variable: value for variable, value in env.items() if variable not in _KEYS}
     if login := _login(program, keyless):
         return login + (f" ({key} is ignored)" if key else ""), keyless
-    if key:
-        return f"the key in {key}", env | {"CODEX_API_KEY": env[key]}
-    raise UsageError("Codex is not logged in. Run `codex login`, or set CODEX_API_KEY.")
+    if key == "CODEX_API_KEY":
+        return f"the key in {key}", env
+    if config.get("openai_base_url"):
+        return "your endpoint, without a login", keyless
+    raise UsageError(
+        "Codex is not logged in. Run `codex login`, or set CODEX_API_KEY. "
+        "OPENAI_API_KEY counts only with `use_api_key = true` under [codex] in ccb.toml."
+    )
+
+
+def denied_paths(config: Config) -> Config:
+    """What the user's default permission profile hides, in the shape of its `filesystem` table."""
+    profiles = dict(config.get("permissions", {}))
+    name, denied = config.get("default_permissions"), Config()
+    while profile := profiles.pop(name, None):
+        for path, access in profile.get("filesystem", {}).items():
+            if isinstance(access, dict) and denied.get(path) != "deny":
+                if below := {part: "deny" for part in access if access[part] in _DENIALS}:
+                    denied[path] = below | denied.get(path, {})
+            elif access in _DENIALS and path != ":root":  # alone, that one would hide every program
+                denied[path] = "deny"
+        name = profile.get("extends")
+    return denied
 
 
 def rule_decisions() -> set[str]:

@@ -64,6 +64,8 @@ def override(key: str, value: object) -> list[str]:
 def _toml(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_toml, value)) + "]"
     return json.dumps(value, ensure_ascii=False)
 
 

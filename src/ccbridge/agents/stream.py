@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ccbridge.agents.contract import Trace, Turn
@@ -29,9 +28,9 @@ def follow(
 ) -> str:
     """Runs the CLI to its end and returns the end of its stderr."""
 
-    def on_line(line: str | bytes) -> None:
+    def on_line(line: bytes) -> None:
         try:
-            event = json.loads(without_secrets(line if isinstance(line, str) else line.decode(), env))
+            event = json.loads(without_secrets(line.decode(errors="replace"), env))
         except ValueError:
             return
         if isinstance(event, dict):
@@ -65,7 +64,7 @@ def one_line(text: str, limit: int = 400) -> str:
 
 
 def report(turn: Turn, activity: str) -> None:
-    for root in {turn.worktree, Path(turn.worktree).resolve()}:
+    for root in {turn.worktree, turn.worktree.resolve()}:
         activity = activity.replace(f"{root}/", "")
     turn.on_progress(one_line(activity, 100))
 
