@@ -1,0 +1,142 @@
+"""Every difference between Linux, macOS and Windows. The guardian imports this, so it must load quickly."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    import psutil
+
+WINDOWS = sys.platform == "win32"
+LINUX = sys.platform == "linux"
+
+VENV_BIN = "Scripts" if WINDOWS else "bin"
+TEMP_FOLDERS: tuple[Path, ...] = () if WINDOWS else (Path("/tmp"),)
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+# Arguments for Popen. Windows has no sessions: a group with a hidden console of its own is the nearest.
+_WINDOWS_GROUP = {"creationflags": 0x00000200 | 0x08000000}  # CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW
+OWN_SESSION: dict[str, Any] = _WINDOWS_GROUP if WINDOWS else {"start_new_session": True}
+OWN_GROUP: dict[str, Any] = _WINDOWS_GROUP if WINDOWS else {"process_group": 0}
+
+_PR_SET_CHILD_SUBREAPER = 36
+_FAMILY_VARIABLE = "CCBRIDGE_FAMILY"
+_BATCH_SYNTAX = frozenset('"%!^&|<>()\r\n')
+
+
+def split_command(text: str) -> list[str]:
+    """Raises ValueError for an unclosed quote."""
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if WINDOWS:
+        words.escape = ""  # A backslash separates folders there.
+    return list(words)
+
+
+def join_command(argv: Sequence[str]) -> str:
+    return subprocess.list2cmdline(argv) if WINDOWS else shlex.join(argv)
+
+
+def argument_read_as_code(argv: Sequence[str]) -> str | None:
+    """Windows runs batch files through cmd.exe, for which no quoting is safe."""
+    if not (WINDOWS and argv[0].lower().endswith((".cmd", ".bat"))):
+        return None
+    return next((argument for argument in argv[1:] if _BATCH_SYNTAX.intersection(argument)), None)
+
+
+def tool_caches(home: Path) -> list[Path]:
+    """What package managers must write, without the folders that hold their programs or settings."""
+    cache, data = {
+        "darwin": ("Library/Caches", "Library"),
+        "win32": ("AppData/Local", "AppData/Local"),
+    }.get(sys.platform, (".cache", ".local/share"))
+    by_system = (
+        ["pip/Cache", "uv/cache", "npm-cache", "pnpm-cache", "Yarn/Cache", "go-build"]
+        if WINDOWS
+        else ["pip", "pnpm", "yarn", "go-build"]
+    )
+    return [
+        *(home / cache / name for name in by_system),
+        home / data / "pnpm/store",
+        *(home / name for name in (".cache/uv", ".npm", ".yarn/berry/cache", ".yarn/berry/metadata")),
+        *(home / name for name in (".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository")),
+        *(home / ".gradle" / name for name in ("caches", "daemon", "native", "wrapper", ".tmp")),
+    ]
+
+
+def signal_group(child: subprocess.Popen[bytes], *, force: bool) -> None:
+    if WINDOWS:
+        child.kill()
+    else:
+        with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies.
+            os.killpg(child.pid, signal.SIGKILL if force else signal.SIGTERM)
+
+
+def adopt_orphans(family: str) -> dict[str, str]:
+    """Keep this process's descendants findable. Returns the variables that its child needs for that."""
+    if not LINUX:
+        return {_FAMILY_VARIABLE: family}
+    import ctypes
+
+    arguments = map(ctypes.c_ulong, (1, 0, 0, 0))
+    if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, *arguments) != 0:
+        raise OSError(ctypes.get_errno(), "cannot adopt orphaned processes")
+    return {}
+
+
+def wait_for(child: subprocess.Popen[bytes]) -> int:
+    """The child's exit code. Adopted orphans that end meanwhile are collected, as init would."""
+    if not LINUX:
+        return child.wait()
+    while True:
+        pid, status = os.wait()
+        if pid == child.pid:
+            return os.waitstatus_to_exitcode(status)
+
+
+def collect_orphans() -> None:
+    with suppress(ChildProcessError):
+        while LINUX:
+            os.wait()
+
+
+def has_descendants(family: str) -> bool:
+    """On Linux this is exact and needs no search, because every orphan has been adopted."""
+    if not LINUX:
+        return bool(descendants(os.getpid(), family))
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def descendants(leader: int, family: str) -> set[psutil.Process]:
+    """The living processes below `leader`, in its session, or marked as members of `family`."""
+    import psutil
+
+    found = set()
+    with suppress(psutil.NoSuchProcess):
+        found.update(psutil.Process(leader).children(recursive=True))
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            in_session = not WINDOWS and pid not in (0, leader) and os.getsid(pid) == leader
+            if in_session or (not LINUX and psutil.Process(pid).environ().get(_FAMILY_VARIABLE) == family):
+                found.add(psutil.Process(pid))
+    living = set()
+    for process in found:
+        with suppress(psutil.NoSuchProcess):
+            # A process whose first thread has ended shows as a zombie while its other threads run.
+            if process.status() != psutil.STATUS_ZOMBIE or (LINUX and process.num_threads() > 1):
+                living.add(process)
+    return living
