@@ -29,9 +29,7 @@ class Cancelled(CcbError):
 class TurnFailure(CcbError):
     """A turn that brought no valid reply. `retry` says whether asking once more can help."""
 
-    def __init__(
-        self, kind: FailureKind, message: str, *, retry: bool = False, resets_at: float | None = None
-    ) -> None:
+    def __init__(self, kind: FailureKind, message: str, *, retry: bool = False, resets_at: float | None = None) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry = retry

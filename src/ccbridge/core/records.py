@@ -12,6 +12,10 @@ def other(agent: str) -> AgentName:
     return "codex" if agent == "claude" else "claude"
 
 
+def agent_name(name: str) -> AgentName:
+    return AGENTS[AGENTS.index(name)]
+
+
 class Record(BaseModel):
     # Validators are built on first use: most commands need few of them.
     model_config = ConfigDict(defer_build=True)

@@ -1,0 +1,110 @@
+"""The stop rules. `decide` is the only place that produces `accepted`, and it does no I/O."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ccbridge.core.ledger import Entry
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import Record
+from ccbridge.core.replies import Review
+
+
+class Criterion(Record):
+    id: str
+    text: str
+    met: bool = False
+    evidence: str = ""
+
+
+class CheckResult(Record):
+    command: str
+    snapshot: str
+    passed: bool
+    summary: str  # "passed", "exit 1", "timed out", ...
+    seconds: float = 0
+    output: str = ""  # cut to what a prompt can hold
+    log: str = ""
+
+
+@dataclass(frozen=True)
+class Rules:
+    rounds: int
+    extra_rounds: int = 0  # granted one at a time, while serious findings strictly fall
+    patience: int = 2  # refused rebuttals before a finding is a deadlock
+    low_findings_approve: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What ccb measured in a round. `review` is None when the round did not earn one."""
+
+    snapshot: str
+    review: Review | None
+    reviewed_snapshot: str | None
+    findings: Sequence[Entry] = ()
+    criteria: Sequence[Criterion] = ()
+    required_checks: Sequence[str] = ()
+    checks: Sequence[CheckResult] = ()
+    objections: Sequence[str] = ()  # from ccb's own guards
+    made_progress: bool = True
+    trend: Sequence[int] = ()  # open serious findings after each review so far
+    round: int = 1
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: Outcome | None  # None starts the next round
+    reason: str
+
+
+def assess(criteria: Sequence[Criterion], review: Review) -> list[Criterion]:
+    """A criterion is met only if the review says so, with evidence, and never says otherwise."""
+    assessed = []
+    for criterion in criteria:
+        said = [each for each in review.criteria if each.id.strip().upper() == criterion.id]
+        met = bool(said) and all(each.met and each.evidence.strip() for each in said)
+        evidence = " ".join(each.evidence for each in said) if said else "The review did not assess it."
+        assessed.append(Criterion(id=criterion.id, text=criterion.text, met=met, evidence=evidence))
+    return assessed
+
+
+def decide(facts: Facts, rules: Rules) -> Decision:
+    review = facts.review
+    if review and review.verdict == "blocked":
+        return Decision(Outcome.BLOCKED, " ".join([review.result, *review.open_questions]))
+    obstacles = _obstacles(facts, rules)
+    if not obstacles:
+        return Decision(Outcome.ACCEPTED, review.result if review else "")
+    remaining = "; ".join(obstacles)
+    if not facts.made_progress:
+        return Decision(Outcome.STALLED, f"Round {facts.round} brought nothing new: {remaining}.")
+    blocking = [entry for entry in facts.findings if entry.blocks]
+    if review and blocking and all(entry.is_deadlocked(rules.patience) for entry in blocking):
+        return Decision(Outcome.STALLED, f"The author and the reviewer disagree on {_ids(blocking)}.")
+    falling = review is not None and len(facts.trend) > 1 and facts.trend[-1] < facts.trend[-2]
+    if facts.round < rules.rounds + (rules.extra_rounds if falling else 0):
+        return Decision(None, remaining)
+    if rules.extra_rounds and not falling:
+        remaining += ". Serious findings are not falling, so the design may need rethinking"
+    return Decision(Outcome.EXHAUSTED, f"Not accepted after round {facts.round}: {remaining}.")
+
+
+def _obstacles(facts: Facts, rules: Rules) -> list[str]:
+    obstacles = list(facts.objections)
+    if blocking := [entry for entry in facts.findings if entry.blocks]:
+        obstacles.append(f"{_ids(blocking)} still open")
+    if facts.review is None or facts.reviewed_snapshot != facts.snapshot:
+        return obstacles or ["this snapshot was not reviewed"]
+    for command in facts.required_checks:
+        results = [each for each in facts.checks if (each.command, each.snapshot) == (command, facts.snapshot)]
+        if not results or not all(result.passed for result in results):
+            obstacles.append(f"`{command}` did not pass")
+    if unmet := [criterion.id for criterion in facts.criteria if not criterion.met]:
+        obstacles.append(f"{', '.join(unmet)} not met")
+    if facts.review.verdict != "approve" and not rules.low_findings_approve:
+        obstacles.append("the reviewer wants changes")
+    return obstacles
+
+
+def _ids(entries: Sequence[Entry]) -> str:
+    return ", ".join(entry.id for entry in entries)

@@ -1,0 +1,108 @@
+"""What agents answer. The schemas sent to the CLIs are generated from these types.
+
+Verdict fields have no defaults: what a model leaves out is an invalid reply, never a yes.
+"""
+
+import re
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from ccbridge.core.records import Record
+
+Severity = Literal["critical", "high", "medium", "low"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "high", "medium", "low")
+Dimension = Literal["rationality", "hidden_assumptions", "conventions", "scope_control"]
+Words = Annotated[str, Field(pattern=r"\S")]
+
+
+class Brief(Record):
+    criteria: list[Words]
+    next_prompt: str
+    blocker: str | None
+
+
+class Answer(Record):
+    finding_id: str
+    action: Literal["fixed", "rebutted"]
+    reason: Words
+
+
+class Report(Record):
+    summary: str
+    files_changed: list[str]
+    answers: list[Answer]
+    blocker: str | None
+
+
+class Finding(Record):
+    type: Literal["hidden_assumption", "disagreement", "risk", "validation"]
+    severity: Severity
+    confidence: float = Field(ge=0, le=1)
+    title: Words
+    content: str
+    recommendation: str
+    file: str | None
+    line: int | None
+    quote: str | None
+
+
+class Ruling(Record):
+    finding_id: str
+    status: Literal["closed", "open"]
+    reason: Words
+
+
+class Assessment(Record):
+    id: str
+    met: bool
+    evidence: str
+
+
+class Review(Record):
+    task_understanding: str
+    verdict: Literal["approve", "revise", "blocked"]
+    result: str
+    key_findings: list[Finding]
+    rulings: list[Ruling]
+    criteria: list[Assessment]
+    specific_suggestions: list[str]
+    open_questions: list[str]
+    uncertainty: str
+
+
+ReplyT = TypeVar("ReplyT", bound=Record)
+
+_FENCED = re.compile(r"\A(`{3,})[\w-]*\s*\n(.*)\n\s*\1\Z", re.DOTALL)
+_PROBLEMS_SHOWN = 8
+
+
+class InvalidReply(ValueError):
+    """Its message tells the agent what to correct."""
+
+
+def parse_reply(text: str, shape: type[ReplyT]) -> ReplyT:
+    """The whole text must be the object, bare or in one code fence: JSON amid prose may be an example."""
+    fenced = _FENCED.match(text.strip())
+    try:
+        return shape.model_validate_json(fenced[2] if fenced else text, strict=True)
+    except ValidationError as error:
+        if error.errors()[0]["type"] == "json_invalid":
+            raise InvalidReply("the reply is not one JSON object") from error
+        problems = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
+        raise InvalidReply("; ".join(problems[:_PROBLEMS_SHOWN])) from error
+
+
+def schema_of(shape: type[Record]) -> dict[str, Any]:
+    """The strict form that both providers accept: closed objects with every property required."""
+    schema = shape.model_json_schema()
+    for node in [schema, *schema.get("$defs", {}).values()]:
+        node.pop("title")
+        node.pop("description", None)
+        node.update(additionalProperties=False, required=list(node["properties"]))
+        for field in node["properties"].values():
+            # A provider may read a pattern as matching the whole string, so only ccb applies it.
+            for keyword in ("title", "default", "pattern"):
+                field.pop(keyword, None)
+                field.get("items", {}).pop(keyword, None)
+    return schema

@@ -1,0 +1,64 @@
+"""Bring a run's work into the user's checkout: all of it or none, and never through their index."""
+
+import os
+import shutil
+from pathlib import Path
+
+from ccbridge.core.errors import CcbError
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.secrets import Credentials
+from ccbridge.repo.changes import list_changes, make_patch
+from ccbridge.repo.git import GitError, Repo
+from ccbridge.repo.snapshots import take_snapshot
+from ccbridge.system import remove_tree
+
+
+class DoesNotApply(CcbError):
+    exit_code = Outcome.BLOCKED.exit_code
+
+
+def apply_patch(repo: Repo, patch: Path, base: str, credentials: Credentials, backup: Path) -> bool:
+    """Returns whether the checkout had moved on, so that the result is not the tree that was checked."""
+    now = take_snapshot(repo, credentials).tree
+    try:
+        # Merging in the store lets `--3way` work although the user has unstaged edits.
+        with repo.scratch_index() as index:
+            repo.git("read-tree", now, index=index)
+            repo.git("apply", "--cached", "--3way", "--whitespace=nowarn", str(patch), index=index)
+            merged = repo.line("write-tree", index=index)
+        if merged != now:
+            _write(repo, now, merged, backup)
+    except GitError as error:
+        raise DoesNotApply(
+            f"Nothing was applied, because the work does not fit the checkout as it is now ({error}). "
+            f"Set your own edits to those files aside and apply again, or merge {patch} by hand."
+        ) from error
+    return now != base
+
+
+def _write(repo: Repo, now: str, merged: str, backup: Path) -> None:
+    patch = make_patch(repo, now, merged)
+    repo.git("apply", "--check", "--whitespace=nowarn", stdin=patch)
+    paths = [change.path for change in list_changes(repo, now, merged, renames=False)]
+    existing = [path for path in paths if (repo.root / path).is_symlink() or (repo.root / path).is_file()]
+    remove_tree(backup)
+    for path in existing:
+        _copy(repo.root / path, backup / path)
+    try:
+        repo.git("apply", "--whitespace=nowarn", stdin=patch)
+    except GitError:
+        # git removes old files before it writes new ones, and does not go back when a write fails.
+        for path in paths:
+            if path not in existing and os.path.lexists(repo.root / path) and not (repo.root / path).is_dir():
+                (repo.root / path).unlink()
+        for path in existing:
+            if not os.path.lexists(repo.root / path) or os.access((repo.root / path).parent, os.W_OK):
+                remove_tree(repo.root / path)
+                _copy(backup / path, repo.root / path)
+        raise
+    remove_tree(backup)
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy2(source, target, follow_symlinks=False)

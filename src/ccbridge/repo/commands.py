@@ -1,0 +1,124 @@
+"""Check and setup commands: how they are written, what environment they get, and which tree they test."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from ccbridge.core.errors import UsageError
+from ccbridge.repo.suggestions import as_flags, suggest_setup
+from ccbridge.system import VENV_BIN, find_program, join_command, split_command
+
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
+_SHELL_SYNTAX = re.compile(r"[|&;<>`$\n]")
+_SECRET_NAME = re.compile(
+    r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)AUTH(?:_|$)|^(?:ANTHROPIC|OPENAI|CLAUDE|CODEX|GIT)_"
+)
+_CHOOSES_ENVIRONMENT = {"VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PYTHONHOME", "OLDPWD"}
+# These never import from the Python on PATH: they are another language's, or build their own environment.
+_OWN_ENVIRONMENT = re.compile(r"npm|npx|pnpm|yarn|bun|node|deno|cargo|go|mvn|gradlew?|dotnet|uv|tox|nox|hatch|ruff")
+
+
+def parse_command(command: str | Sequence[str]) -> list[str]:
+    """No shell runs it: in a pipe, a failing check would pass."""
+    if isinstance(command, str) and (syntax := _SHELL_SYNTAX.search(_QUOTED.sub("", command.strip()))):
+        raise UsageError(
+            f"`{command}` uses the shell's {syntax[0]!r}, but commands run without a shell. "
+            f"Give each command separately, or write: {join_command(['sh', '-c', command])}"
+        )
+    try:
+        argv = split_command(command) if isinstance(command, str) else list(command)
+    except ValueError as error:
+        raise UsageError(f"`{command}` has an unclosed quote. Close it.") from error
+    if not argv or not argv[0].strip():
+        raise UsageError('A check or setup command is empty. Give one such as "npm test".')
+    return ["env", *argv] if re.match(r"\w+=", argv[0]) else argv
+
+
+def command_environment(checkout: Path, worktree: Path, temp: Path, passed: Iterable[str]) -> dict[str, str]:
+    """The user's environment, without its secrets and with paths into the checkout moved to the worktree."""
+
+    def moved(entry: str) -> str:
+        path = Path(entry)
+        if not path.is_absolute() or not (real := path.resolve()).is_relative_to(checkout):
+            return entry
+        # A virtual environment's tools stay usable; `refuse_wrong_tree` looks at what it has installed.
+        return entry if (path.parent / "pyvenv.cfg").exists() else str(worktree / real.relative_to(checkout))
+
+    env = {
+        name: os.pathsep.join(map(moved, value.split(os.pathsep)))
+        for name, value in os.environ.items()
+        if not _SECRET_NAME.search(name.upper()) and name not in _CHOOSES_ENVIRONMENT
+    }
+    env |= {name: os.environ[name] for name in passed if name in os.environ}
+    own_tools = [str(worktree / ".venv" / VENV_BIN), str(worktree / "node_modules" / ".bin")]
+    env["PATH"] = os.pathsep.join([*own_tools, env.get("PATH", os.defpath)])
+    env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temp))
+    # CI keeps test runners out of watch mode, and from rewriting their stored snapshots.
+    return env | {"CI": "true", "NO_COLOR": "1", "PWD": str(worktree), "CCBRIDGE_TURN": "1"}
+
+
+def require_program(argv: Sequence[str], checkout: Path, worktree: Path, env: Mapping[str, str]) -> Path:
+    name = next((word for word in argv if word != "env" and not re.match(r"\w+=", word)), argv[0])
+    program = find_program(name, worktree, env)
+    if program is None:
+        raise UsageError(
+            f"`{join_command(argv)}` cannot run: `{name}` was not found or is not executable. "
+            f"Install it or correct the command.{setup_advice(checkout)}"
+        )
+    return Path(program)
+
+
+def refuse_wrong_tree(argv: Sequence[str], checkout: Path, worktree: Path, env: Mapping[str, str]) -> None:
+    """A check that reaches the user's checkout passes or fails whatever the writer did."""
+    program = require_program(argv, checkout, worktree, env)
+    cause = None
+    if any(_names(checkout, word) for word in argv[1:]) or (
+        program.is_relative_to(checkout) and not (program.parents[1] / "pyvenv.cfg").exists()
+    ):
+        cause = "it names your checkout by its absolute path. Make that path relative"
+    elif not _OWN_ENVIRONMENT.fullmatch(program.stem) and (record := _installed_from(checkout, program, env)):
+        cause = f"its Python has this project installed from your checkout ({record})"
+    if cause:
+        raise UsageError(
+            f"`{join_command(argv)}` would test your checkout instead of the writer's work: {cause}."
+            f"{setup_advice(checkout)}"
+        )
+
+
+def setup_advice(checkout: Path) -> str:
+    steps = suggest_setup(checkout)
+    advice = f" Checks run in a fresh copy without ignored files; build those with: {as_flags('--setup', steps)}"
+    return advice if steps else ""
+
+
+def _names(checkout: Path, text: str) -> bool:
+    return re.search(rf"{re.escape(str(checkout))}(?![\w.-])", text) is not None
+
+
+def _installed_from(checkout: Path, program: Path, env: Mapping[str, str]) -> Path | None:
+    python = program if program.stem.startswith("python") else _interpreter_of(program, env)
+    if python is None:
+        return None
+    prefixes = [python.parents[1]]
+    if not (prefixes[0] / "pyvenv.cfg").exists():
+        prefixes += [Path.home() / ".local", python.parents[1] / "local"]
+        if python.parent.name == "shims":  # pyenv picks one of its versions at run time
+            prefixes += python.parents[1].glob("versions/*")
+    for prefix in prefixes:
+        for packages in [*prefix.glob("lib/python*/*-packages"), prefix / "Lib" / "site-packages"]:
+            for pattern in ("*.pth", "*.egg-link", "*.dist-info/direct_url.json"):
+                for record in packages.glob(pattern):
+                    if _names(checkout, unquote(record.read_text(encoding="utf-8", errors="replace"))):
+                        return record
+    return None
+
+
+def _interpreter_of(program: Path, env: Mapping[str, str]) -> Path | None:
+    """The Python that a tool such as `pytest` belongs to or, for `make` and scripts, the one on PATH."""
+    with program.open("rb") as file:
+        named = re.match(rb"#!\s*(/\S*/python[\d.]*)", file.readline(500))
+    beside = find_program("python", program.parent, {"PATH": "."}) if program.parent.parent.name != "usr" else None
+    found = os.fsdecode(named[1]) if named else beside or find_program("python3", program.parent, env)
+    return Path(os.path.normpath(found)) if found else None

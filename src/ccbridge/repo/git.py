@@ -1,0 +1,183 @@
+"""The one module that builds git commands.
+
+ccb reads the user's repository and never writes to it: new objects go to a store in the state folder,
+which borrows the repository's own. Nothing that the repository configures is run, except Git LFS.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from ccbridge import process
+from ccbridge.config import state_home
+from ccbridge.core.errors import CcbError, UsageError
+from ccbridge.core.text import one_line
+
+GITLINK, SYMLINK = "160000", "120000"
+
+_KEPT_VARIABLES = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH", "GIT_SS")
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.splitIndex": "false",
+    "core.untrackedCache": "false",
+    "core.sparseCheckout": "false",
+    "core.ignoreStat": "false",
+    "core.safecrlf": "false",
+    "core.quotePath": "false",
+    "core.longpaths": "true",
+    "index.sparse": "false",
+    "submodule.recurse": "false",
+    "diff.suppressBlankEmpty": "false",
+    "apply.ignoreWhitespace": "no",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+# A fixed identity and date make ccb's commits a function of their content.
+_IDENTITY = {
+    f"GIT_{role}_{name}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for name, value in {"NAME": "ccb", "EMAIL": "ccb@localhost", "DATE": "2000-01-01T00:00:00Z"}.items()
+}
+_SECONDS = 900
+
+
+class GitError(CcbError):
+    pass
+
+
+def clean_environment() -> dict[str, str]:
+    """Without the variables through which a git hook points its children at another index or repository."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT_VARIABLES)}
+    return {**kept, "GIT_TERMINAL_PROMPT": "0"}
+
+
+def split_paths(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def join_paths(paths: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+def write_git_folder(folder: Path, object_format: str, borrowed: Iterable[Path], head: str) -> None:
+    """The least that git takes for a repository. `git init` would copy the user's template hooks."""
+    for name in ("objects/info", "refs"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    config = "[core]\nrepositoryformatversion = 0\n"
+    if object_format != "sha1":
+        config = f"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {object_format}\n"
+    (folder / "config").write_bytes(config.encode())
+    (folder / "objects/info/alternates").write_bytes(b"".join(bytes(path) + b"\n" for path in borrowed))
+    (folder / "HEAD").write_bytes(f"{head}\n".encode())
+
+
+class Repo:
+    """The user's checkout, or a plain folder, with ccb's own store beside it."""
+
+    def __init__(self, folder: Path, store: Path | None = None) -> None:
+        found = process.capture(
+            ["git", "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir",
+             "--show-object-format"],
+            cwd=folder,
+            env={**clean_environment(), "LC_ALL": "C"},
+        )  # fmt: skip
+        self.has_git = found.returncode == 0
+        if not self.has_git and b"not a git repository (or any" not in found.stderr:
+            problem = one_line(found.stderr.decode(errors="replace"), 400)
+            raise UsageError(f"git cannot use {folder} ({problem}). Run ccb inside a working checkout.")
+        told = os.fsdecode(found.stdout).splitlines()
+        self.root = (Path(told[0]) if self.has_git else folder).resolve()
+        name = re.sub(r"[^\w.-]", "_", self.root.name, flags=re.ASCII)[:30]
+        self.home = state_home() / "projects" / f"{name}-{hashlib.sha256(bytes(self.root)).hexdigest()[:10]}"
+        self.store = store or self.home / "store"
+        self.git_dir, self.common_dir = (Path(told[1]), Path(told[2])) if self.has_git else (self.store,) * 2
+        self.object_format = told[3] if self.has_git else "sha1"
+
+    def git(
+        self,
+        *arguments: str,
+        work_tree: Path | None = None,
+        index: Path | None = None,
+        stdin: bytes = b"",
+        ok: tuple[int, ...] = (0,),
+    ) -> bytes:
+        env = {
+            **self._environment,
+            "GIT_WORK_TREE": str(work_tree or self.root),
+            "GIT_INDEX_FILE": str(index or self.store / "no-index"),
+        }
+        done = process.capture(["git", *arguments], cwd=work_tree or self.root, env=env, stdin=stdin, seconds=_SECONDS)
+        if done.returncode not in ok:
+            raise GitError(f"git {arguments[0]} failed: {one_line(done.stderr.decode(errors='replace'), 600)}")
+        return done.stdout
+
+    def line(self, *arguments: str, index: Path | None = None, ok: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self.git(*arguments, index=index, ok=ok)).strip()
+
+    def resolve(self, revision: str) -> str | None:
+        return self.line("rev-parse", "-q", "--verify", "--end-of-options", revision, ok=(0, 1, 128)) or None
+
+    def tracks(self, path: str) -> bool:
+        return bool(self.git("ls-files", "--", f":(literal){path}", index=self.git_dir / "index"))
+
+    def read(self, tree: str, path: str) -> bytes | None:
+        if "\n" in path or "\0" in path or path.startswith(("/", "./", "../")):
+            return None
+        answer = self.git("cat-file", "--batch", stdin=os.fsencode(f"{tree}:{path}\n"), ok=(0, 128))
+        header, _, content = answer.partition(b"\n")
+        return content[:-1] if re.fullmatch(rb"[0-9a-f]+ blob \d+", header) else None
+
+    def relative(self, path: Path) -> str | None:
+        """The path from the root, or None when it lies outside."""
+        real = path.absolute().parent.resolve() / path.name if path.name not in ("", "..") else path.resolve()
+        return real.relative_to(self.root).as_posix() if real.is_relative_to(self.root) else None
+
+    @contextmanager
+    def scratch_index(self, source: Path | None = None) -> Iterator[Path]:
+        self._prepare_store()
+        with tempfile.TemporaryDirectory(dir=self.store) as folder:
+            index = Path(folder, "index")
+            if source and source.exists():
+                # The file's time comes along: git needs it to notice an edit made in the same second.
+                shutil.copy2(source, index)
+            yield index
+
+    def _prepare_store(self) -> None:
+        if state_home().is_relative_to(self.root):
+            raise UsageError(
+                f"ccb keeps its state in {state_home()}, which is inside {self.root}. "
+                "Run ccb in a project's folder, or set CCBRIDGE_HOME to a folder outside it."
+            )
+        if not (self.store / "HEAD").exists():
+            state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            fresh = Path(tempfile.mkdtemp(dir=self.store.parent))
+            write_git_folder(fresh, self.object_format, [], "ref: refs/heads/main")
+            try:
+                fresh.rename(self.store)
+            except OSError:  # another run made it first
+                shutil.rmtree(fresh)
+        alternates = self.store / "objects/info/alternates"
+        borrowed = bytes(self.common_dir / "objects") + b"\n"
+        if self.has_git and borrowed not in alternates.read_bytes():
+            with alternates.open("ab") as file:
+                file.write(borrowed)
+
+    @cached_property
+    def _environment(self) -> dict[str, str]:
+        self._prepare_store()
+        env = {**clean_environment(), **_IDENTITY, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
+        env |= {"GIT_DIR": str(self.git_dir), "GIT_OBJECT_DIRECTORY": str(self.store / "objects")}
+        filters = process.capture(["git", "config", "-z", "--name-only", "--get-regexp", r"^filter\."], env=env)
+        # A filter is a command, often a script in the very tree that an agent has just edited.
+        settings = _SETTINGS | {key: "" for key in split_paths(filters.stdout) if not key.startswith("filter.lfs.")}
+        for number, (key, value) in enumerate(settings.items()):
+            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        return env | {"GIT_CONFIG_COUNT": str(len(settings))}

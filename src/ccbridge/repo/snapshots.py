@@ -1,0 +1,171 @@
+"""A snapshot is a git tree id for a folder as it is now: staged, unstaged and untracked work included."""
+
+import os
+import stat
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from ccbridge.core.errors import UsageError
+from ccbridge.core.records import Record
+from ccbridge.core.secrets import Credentials
+from ccbridge.repo.git import GITLINK, SYMLINK, Repo, join_paths, split_paths
+
+# Never anybody's work, even in a project that forgot to ignore them.
+GENERATED = [
+    "__pycache__/",
+    "*.pyc",
+    ".pytest_cache/",
+    ".mypy_cache/",
+    ".ruff_cache/",
+    "*.egg-info/",
+    ".DS_Store",
+]
+INSTALLED = ["node_modules/", ".venv/", ".tox/"]
+MAX_NEW_BYTES = 500_000_000
+MAX_NEW_FILES = 100_000
+
+CREDENTIAL = "withheld: a credential file"
+OUTWARD_LINK = "withheld: a link that leads out of the repository"
+
+
+class Skipped(Record):
+    path: str
+    reason: str
+    source: bool = False  # text that someone should have read
+
+
+class Snapshot(Record):
+    tree: str
+    head: str | None = None
+    withheld: list[Skipped] = []  # absent from prompts and from the agents' worktrees
+    left_out: list[Skipped] = []  # changed in the folder, but not in the tree
+    submodules: list[str] = []  # checked out, so their files stand in the tree as plain ones
+    absent_submodules: list[str] = []
+
+
+def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Snapshot:
+    # An empty index would drop files that are tracked although ignored, so work on a copy of the real one.
+    with repo.scratch_index(repo.git_dir / "index") as index:
+        rows = split_paths(repo.git("ls-files", "-z", "--stage", index=index))
+        modes = {row.partition("\t")[2]: row[:6] for row in rows}
+        snapshot = Snapshot(tree="", head=repo.resolve("HEAD^{commit}"))
+        kept = []
+        for path in changed_paths(repo, repo.root, index):
+            if path not in modes and prefix + path in credentials:
+                snapshot.left_out.append(Skipped(path=path, reason=CREDENTIAL))
+            elif problem := cannot_store(repo.root, path):
+                snapshot.left_out.append(problem)
+            elif modes.get(path) != GITLINK or not (repo.root / path).is_dir():
+                kept.append(path)
+        _refuse_oversized(repo.root, kept)
+        stage(repo, repo.root, index, kept)
+        links = [path for path, mode in modes.items() if mode == SYMLINK]
+        snapshot.withheld = [Skipped(path=path, reason=CREDENTIAL) for path in modes if prefix + path in credentials]
+        snapshot.withheld += [
+            Skipped(path=path, reason=OUTWARD_LINK)
+            for path in dict.fromkeys([*links, *kept])
+            if leads_out(repo.root, path)
+        ]
+        for path in (path for path, mode in modes.items() if mode == GITLINK and path not in kept):
+            _include_submodule(repo, index, path, snapshot, credentials, prefix)
+        snapshot.tree = repo.line("write-tree", "--missing-ok", index=index)
+    return snapshot
+
+
+def changed_paths(repo: Repo, folder: Path, index: Path) -> list[str]:
+    excludes = [f"--exclude={pattern}" for pattern in [*GENERATED, *INSTALLED]]
+    listing = repo.git(
+        "ls-files",
+        "-z",
+        "--modified",
+        "--others",
+        "--exclude-standard",
+        *excludes,
+        work_tree=folder,
+        index=index,
+    )
+    return list(dict.fromkeys(split_paths(listing)))
+
+
+def stage(repo: Repo, folder: Path, index: Path, paths: list[str]) -> None:
+    # Removals first and by force: a file may have become a folder, or a folder a link.
+    gone = [path for path in paths if not _is_stored_kind(folder, path)]
+    present = sorted(set(paths).difference(gone))
+    for flags, some in ((["--force-remove"], gone), (["--add", "--replace"], present)):
+        if some:
+            repo.git("update-index", *flags, "-z", "--stdin", work_tree=folder, index=index, stdin=join_paths(some))
+
+
+def cannot_store(folder: Path, path: str) -> Skipped | None:
+    if path.endswith("/"):
+        return Skipped(path=path, reason="a separate git repository")
+    try:
+        mode = (folder / path).lstat().st_mode
+        if stat.S_ISREG(mode):
+            (folder / path).open("rb").close()
+        elif not stat.S_ISLNK(mode) and not stat.S_ISDIR(mode):
+            return Skipped(path=path, reason="not a regular file")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        return Skipped(path=path, reason=f"cannot be read: {error.strerror}", source=True)
+    return None
+
+
+def leads_out(folder: Path, path: str) -> bool:
+    """Also true of an absolute link into the checkout, which from a worktree leads to the user's files."""
+    link = folder / path
+    if not link.is_symlink():
+        return False
+    written = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(link)))
+    inside = Path(os.path.realpath(link)).is_relative_to(folder)
+    return os.path.isabs(written) or Path(written).parts[:1] == ("..",) or not inside
+
+
+def graft(repo: Repo, index: Path, path: str, tree: str) -> None:
+    repo.git("update-index", "--force-remove", "--", path, index=index)
+    repo.git("read-tree", f"--prefix={path}/", tree, index=index)
+
+
+def largest_folder(sizes: Iterable[tuple[str, int]]) -> str:
+    """The deepest folder, or file, that holds most of the weight."""
+    totals: Counter[str] = Counter()
+    for path, size in sizes:
+        parts = path.split("/")
+        for depth in range(len(parts) + 1):
+            totals["/".join(parts[:depth]) + ("/" if 0 < depth < len(parts) else "")] += size
+    whole = totals.pop("")
+    heavy = [path for path, size in totals.items() if size * 2 > whole]
+    return max(heavy, key=len) if heavy else totals.most_common(1)[0][0]
+
+
+def _is_stored_kind(folder: Path, path: str) -> bool:
+    file = folder / path
+    behind_link = "/" in path and os.path.realpath(file.parent) != str(file.parent)
+    return not behind_link and (file.is_symlink() or file.is_file())
+
+
+def _refuse_oversized(folder: Path, paths: list[str]) -> None:
+    sizes = [(path, (folder / path).lstat().st_size) for path in paths if os.path.lexists(folder / path)]
+    too_many = len(sizes) > MAX_NEW_FILES
+    if too_many or sum(size for _, size in sizes) > MAX_NEW_BYTES:
+        blamed = largest_folder((path, 1 if too_many else size) for path, size in sizes)
+        raise UsageError(
+            f"The uncommitted work is over the limit of {MAX_NEW_BYTES // 10**6} MB or {MAX_NEW_FILES:,} files, "
+            f"mostly in {blamed}. Add that to .gitignore, or move it away."
+        )
+
+
+def _include_submodule(
+    repo: Repo, index: Path, path: str, snapshot: Snapshot, credentials: Credentials, prefix: str
+) -> None:
+    if not (repo.root / path / ".git").exists():
+        snapshot.absent_submodules.append(path)
+        return
+    inner = take_snapshot(Repo(repo.root / path, repo.store), credentials, f"{prefix}{path}/")
+    graft(repo, index, path, inner.tree)
+    for ours, theirs in ((snapshot.withheld, inner.withheld), (snapshot.left_out, inner.left_out)):
+        ours += [each.model_copy(update={"path": f"{path}/{each.path}"}) for each in theirs]
+    snapshot.submodules += [path, *(f"{path}/{each}" for each in inner.submodules)]
+    snapshot.absent_submodules += [f"{path}/{each}" for each in inner.absent_submodules]

@@ -1,0 +1,121 @@
+"""A worktree is a folder outside the repository that holds one snapshot.
+
+Its `.git` is only for the agents and checks that look there. ccb keeps its own index beside the folder
+and never reads that `.git`, so nothing done inside a worktree reaches the user's repository or ccb.
+"""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from ccbridge.repo.git import Repo, join_paths, split_paths, write_git_folder
+from ccbridge.repo.snapshots import GENERATED, INSTALLED, Snapshot, cannot_store, changed_paths, stage
+from ccbridge.system import remove_tree
+
+
+class Worktree:
+    def __init__(self, repo: Repo, folder: Path, base: Snapshot, *, for_agents: bool = True) -> None:
+        self.repo, self.folder, self.base = repo, folder, base
+        self.path = folder / (repo.root.name or "root")
+        self.index = folder / "ccb.index"
+        self.hidden = [each.path for each in base.withheld] if for_agents else []
+        self.built: set[str] = set()  # what `setup` made; it is not the writer's work
+
+    def reset(self, tree: str) -> None:
+        """Make the folder hold exactly this snapshot. Only files that differ are written."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.index.with_name("ccb.index.lock").unlink(missing_ok=True)  # left by a killed run
+        was_used = self.index.exists()
+        self._git("read-tree", "--reset", "-u", self._without_hidden(tree))
+        if self.built:
+            for path in set(split_paths(self._git("ls-files", "-z", "--others"))) - self.built:
+                remove_tree(self.path / path)
+        elif was_used:
+            self._git("clean", "-ffdxq")
+        self._write_git_folder()
+
+    def snapshot(self) -> str:
+        """What the folder holds now. Hidden files count as unchanged."""
+        self.index.with_name("ccb.index.lock").unlink(missing_ok=True)
+        stage(self.repo, self.path, self.index, [p for p in self.touched() if not cannot_store(self.path, p)])
+        if not self.hidden:
+            return self.repo.line("write-tree", index=self.index)
+        with self.repo.scratch_index(self.index) as index:
+            self._take_from(self.base.tree, self.hidden, index)
+            return self.repo.line("write-tree", index=index)
+
+    def touched(self) -> list[str]:
+        """Paths that differ from the last reset or snapshot."""
+        return [path for path in changed_paths(self.repo, self.path, self.index) if path not in self.built]
+
+    def modified(self) -> list[str]:
+        """The snapshot's own files that have been edited or deleted."""
+        return split_paths(self._git("ls-files", "-z", "--modified"))
+
+    def keep_built(self) -> None:
+        """Take all that is untracked now for the product of `setup`."""
+        self.built = set(split_paths(self._git("ls-files", "-z", "--others")))
+
+    def strays(self) -> list[str]:
+        """Files written here that no snapshot can hold: ignored ones, and those in an absent submodule."""
+        excludes = [f"--exclude={pattern}" for pattern in [*GENERATED, *INSTALLED]]
+        untracked = split_paths(self._git("ls-files", "-z", "--others", *excludes))
+        in_submodules = [
+            file.relative_to(self.path).as_posix()
+            for submodule in self.base.absent_submodules
+            for file in (self.path / submodule).rglob("*")
+            if not file.is_dir()
+        ]
+        replaced = [path for path in self.hidden if os.path.lexists(self.path / path)]
+        return [path for path in [*untracked, *in_submodules, *replaced] if path not in self.built]
+
+    def undo(self, tree: str, paths: Sequence[str]) -> str:
+        """The snapshot `tree` with these paths as they were in the base."""
+        with self.repo.scratch_index() as index:
+            self.repo.git("read-tree", tree, index=index)
+            self._take_from(self.base.tree, paths, index)
+            return self.repo.line("write-tree", index=index)
+
+    def remove(self) -> None:
+        remove_tree(self.folder)
+
+    def _git(self, *arguments: str) -> bytes:
+        return self.repo.git(*arguments, work_tree=self.path, index=self.index)
+
+    def _take_from(self, tree: str, paths: Sequence[str], index: Path) -> None:
+        wanted = set(paths)
+        rows = [row for row in split_paths(self.repo.git("ls-tree", "-rz", tree)) if row.partition("\t")[2] in wanted]
+        self.repo.git("update-index", "--force-remove", "-z", "--stdin", index=index, stdin=join_paths(paths))
+        self.repo.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=join_paths(rows))
+
+    def _without_hidden(self, tree: str) -> str:
+        if not self.hidden:
+            return tree
+        with self.repo.scratch_index() as index:
+            self.repo.git("read-tree", tree, index=index)
+            self.repo.git("update-index", "--force-remove", "-z", "--stdin", index=index, stdin=join_paths(self.hidden))
+            return self.repo.line("write-tree", "--missing-ok", index=index)
+
+    def _write_git_folder(self) -> None:
+        """HEAD is the base, so `git diff HEAD` there shows the run's change."""
+        # History would show a hidden file again, so it comes along only when nothing is hidden.
+        parent = ["-p", self.base.head] if self.base.head and not self.hidden else []
+        head = self.repo.line(
+            "commit-tree",
+            "--no-gpg-sign",
+            *parent,
+            "-m",
+            "Starting point",
+            self._without_hidden(self.base.tree),
+        )
+        folder = self.path / ".git"
+        remove_tree(folder)
+        write_git_folder(folder, self.repo.object_format, [self.repo.store / "objects"], head)
+        shutil.copy2(self.index, folder / "index")
+        if parent:
+            # Builds that take their version from `git describe` need the tags.
+            tags = self.repo.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+            (folder / "packed-refs").write_bytes(tags)
+            if (self.repo.common_dir / "shallow").exists():
+                shutil.copy(self.repo.common_dir / "shallow", folder)

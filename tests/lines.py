@@ -1,0 +1,62 @@
+"""Valid replies for the scripted models, with only the interesting part spelt out by a test."""
+
+from project import CALC
+
+from ccbridge.demo.script import Reply, Write
+
+WITH_SUB = CALC + "\n\ndef sub(a, b):\n    return a - b\n"
+
+
+def brief(criteria=("sub subtracts",), blocker=None):
+    return Reply({"criteria": list(criteria), "next_prompt": "Add sub to calc.py", "blocker": blocker})
+
+
+def report(fixed=(), rebutted=(), blocker=None, files=("calc.py",), summary="TRUST ME, it works"):
+    answers = [
+        {"finding_id": each, "action": action, "reason": f"{action} because of reasons"}
+        for action, ids in (("fixed", fixed), ("rebutted", rebutted))
+        for each in ids
+    ]
+    return Reply({"summary": summary, "files_changed": list(files), "answers": answers, "blocker": blocker})
+
+
+def writes(files=None, **reported):
+    files = files or {"calc.py": WITH_SUB}
+    return Write(files), report(**{"files": list(files), **reported})
+
+
+def finding(title="It overflows", severity="high", file="calc.py", line=None, quote=None, **more):
+    return {
+        "type": "risk",
+        "severity": severity,
+        "confidence": 0.9,
+        "title": title,
+        "content": f"Details of: {title}",
+        "recommendation": "Repair it",
+        "file": file,
+        "line": line,
+        "quote": quote,
+        **more,
+    }
+
+
+def review_fields(verdict="approve", findings=(), closed=(), kept=(), met=("C1",)):
+    return {
+        "task_understanding": "understood",
+        "verdict": verdict,
+        "result": f"I say {verdict}",
+        "key_findings": list(findings),
+        "rulings": [
+            {"finding_id": each, "status": status, "reason": f"{status} on inspection"}
+            for status, ids in (("closed", closed), ("open", kept))
+            for each in ids
+        ],
+        "criteria": [{"id": each, "met": True, "evidence": "calc.py:5"} for each in met],
+        "specific_suggestions": [],
+        "open_questions": [],
+        "uncertainty": "",
+    }
+
+
+def review(*arguments, **options):
+    return Reply(review_fields(*arguments, **options))

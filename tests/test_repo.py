@@ -1,0 +1,115 @@
+"""Snapshots, worktrees and `apply`, on real repositories."""
+
+import pytest
+from project import CALC, Project
+
+from ccbridge.core.secrets import Credentials
+from ccbridge.repo.apply import DoesNotApply, apply_patch
+from ccbridge.repo.changes import file_diffs, make_patch
+from ccbridge.repo.git import Repo
+from ccbridge.repo.protected import Protection, protected_patterns
+from ccbridge.repo.snapshots import take_snapshot
+from ccbridge.repo.worktrees import Worktree
+
+
+@pytest.fixture
+def app(tmp_path):
+    return Project(tmp_path / "app").with_sample()
+
+
+def worktree_of(app):
+    repo = Repo(app.root)
+    base = take_snapshot(repo, Credentials())
+    worktree = Worktree(repo, app.root.parent / "worktree", base)
+    worktree.reset(base.tree)
+    return worktree
+
+
+def apply(worktree):
+    patch = worktree.folder / "patch"
+    patch.write_bytes(make_patch(worktree.repo, worktree.base.tree, worktree.snapshot()))
+    return apply_patch(Repo(worktree.repo.root), patch, worktree.base.tree, Credentials(), worktree.folder / "b")
+
+
+def test_a_worktree_holds_the_present_state_and_the_checkout_is_untouched(app):
+    app.write({"kept.local": "tracked though ignored"}).git("add", "-f", "kept.local")
+    app.write({"calc.py": "unstaged", "new.txt": "untracked", "skipped.local": "ignored"})
+    (app.root / "tests/test_calc.py").unlink()
+    before = app.fingerprint()
+    path = worktree_of(app).path
+    assert {file.name for file in path.iterdir()} == {
+        ".git",
+        ".gitignore",
+        "calc.py",
+        "kept.local",
+        "new.txt",
+    }
+    assert (path / "calc.py").read_text() == "unstaged" and app.fingerprint() == before
+
+
+def test_nothing_that_the_repository_configures_is_run(app, tmp_path):
+    mark = f"touch {tmp_path}/ran"
+    app.commit({".gitattributes": "*.py filter=x diff=x\n*.txt binary\n"})
+    app.write({".git/hooks/post-checkout": f"#!/bin/sh\n{mark}", "calc.py": "edited\n"})
+    (app.root / ".git/hooks/post-checkout").chmod(0o755)
+    for key in ("filter.x.clean", "filter.x.smudge", "diff.x.textconv", "diff.external", "core.fsmonitor"):
+        app.git("config", key, mark)
+    app.git("config", "filter.x.required", "true")
+    worktree = worktree_of(app)
+    Project(worktree.path).write({"calc.py": "again\n", "hidden.txt": "source\n"})
+    diffs = file_diffs(worktree.repo, worktree.base.tree, worktree.snapshot())
+    assert [diff.lines("+") for diff in diffs] == [["again"], ["source"]] and not (tmp_path / "ran").exists()
+
+
+def test_apply_merges_with_unstaged_edits_made_meanwhile(app):
+    worktree = worktree_of(app.commit({"long.txt": "".join(f"{n}\n" for n in range(9))}))
+    Project(worktree.path).write({"long.txt": app.read("long.txt").replace("2", "two"), "b.bin": b"\0\xff"})
+    app.write({"long.txt": app.read("long.txt").replace("5", "five")})
+    assert apply(worktree) is True
+    assert app.read("long.txt").split()[2:6] == ["two", "3", "4", "five"]
+    assert (app.root / "b.bin").read_bytes() == b"\0\xff"
+
+
+def test_a_conflict_applies_nothing(app):
+    worktree = worktree_of(app)
+    Project(worktree.path).write({"calc.py": "theirs\n", "another.py": "new\n"})
+    before = app.write({"calc.py": "mine\n"}).fingerprint()
+    with pytest.raises(DoesNotApply, match=r"calc\.py"):
+        apply(worktree)
+    assert app.fingerprint() == before
+
+
+def test_an_edit_inside_a_submodule_at_a_local_commit_is_kept(app, tmp_path):
+    app.git("submodule", "add", Project(tmp_path / "lib").with_sample().root, "lib")
+    Project(app.root / "lib").commit({"local.py": "only here\n"})
+    worktree = worktree_of(app.commit())
+    assert (worktree.path / "lib/local.py").read_text() == "only here\n"
+    Project(worktree.path).write({"lib/local.py": "edited\n"})
+    apply(worktree)
+    assert app.read("lib/local.py") == "edited\n"
+
+
+def test_a_folder_without_git_works_and_gets_none(tmp_path):
+    folder = Project(tmp_path / "plain").write({"calc.py": CALC})
+    worktree = worktree_of(folder)
+    Project(worktree.path).write({"calc.py": "edited\n"})
+    assert apply(worktree) is False
+    assert [file.name for file in folder.root.iterdir()] == ["calc.py"] and folder.read("calc.py") == "edited\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "is_protected"),
+    [
+        ("sh ci/run.sh", "ci/run.sh", True),
+        ("./ci/run.sh", "ci/run.sh", True),
+        ("npm test", "ci/run.sh", True),
+        ("make test", "Makefile", True),
+        ("python -m pytest", "pytest.py", True),
+        ("pytest", "tests/conftest.py", True),
+        ("ruff check calc.py", "calc.py", False),
+        ("pytest tests/test_calc.py", "tests/test_calc.py", False),
+    ],
+)
+def test_what_a_check_runs_is_protected_and_what_it_examines_is_not(app, command, path, is_protected):
+    app.write({"ci/run.sh": "", "package.json": '{"scripts": {"test": "tsc && bash ci/run.sh"}}'})
+    assert (path in Protection(protected_patterns(app.root, [command.split()], []), [])) is is_protected
