@@ -5,6 +5,7 @@ import subprocess
 from unittest import mock
 
 import pytest
+from project import Project
 
 from ccbridge.demo.stage import Stage, sealed_environment
 
@@ -41,8 +42,12 @@ def stage(sealed):
 def needs_sandbox(tmp_path_factory):
     with Stage(tmp_path_factory.mktemp("probe")) as stage:
         argv = ["codex", "sandbox", "-P", ":read-only", "--", "true"]
-        probe = subprocess.run(
-            argv, cwd=stage.home, env=stage.env, capture_output=True, text=True, timeout=60
-        )
+        probe = subprocess.run(argv, cwd=stage.home, env=stage.env, capture_output=True, text=True, timeout=60)
     if probe.returncode != 0:
         (pytest.fail if IN_CI else pytest.skip)(f"Codex's sandbox cannot start here: {probe.stderr.strip()}")
+
+
+@pytest.fixture
+def project(stage, tmp_path, needs_sandbox):
+    """A small committed project whose check fails once `add` is broken."""
+    return Project(tmp_path / "app", stage).with_sample()

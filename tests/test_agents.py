@@ -26,9 +26,7 @@ SCHEMA = {
 APPROVE = Reply({"verdict": "approve"})
 
 both = pytest.mark.parametrize("name", ["claude", "codex"])
-both_with_tools = pytest.mark.parametrize(
-    "name", ["claude", pytest.param("codex", marks=pytest.mark.needs_sandbox)]
-)
+both_with_tools = pytest.mark.parametrize("name", ["claude", pytest.param("codex", marks=pytest.mark.needs_sandbox)])
 
 
 def put(path, content):

@@ -13,9 +13,7 @@ _PIPE_BYTES = 1 << 20
 class CappedLog:
     """Beyond `max_bytes` the middle is cut, because the end of a log usually says what went wrong."""
 
-    def __init__(
-        self, path: str, max_bytes: int, *, on_error: Callable[[], None], copy_to: int | None = None
-    ) -> None:
+    def __init__(self, path: str, max_bytes: int, *, on_error: Callable[[], None], copy_to: int | None = None) -> None:
         self._file = open(path, "wb")  # noqa: SIM115 - the copying thread closes it
         self._tail_bytes = min(max_bytes // 2, _TAIL_BYTES)
         self._head_bytes = max_bytes - self._tail_bytes

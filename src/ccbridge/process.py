@@ -2,7 +2,6 @@
 
 import marshal
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -54,9 +53,7 @@ def capture(
     """Run a short, trusted command. Ctrl+C does not reach it, so git is never cut off midway."""
     command = _resolve(argv, cwd, env)
     try:
-        child = subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, **system.OWN_SESSION
-        )
+        child = subprocess.Popen(command, cwd=cwd, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, **system.OWN_SESSION)
     except (OSError, ValueError) as error:
         raise _unstartable(argv[0], error) from error
     with child:
@@ -128,9 +125,7 @@ def _run_guardian(
 ) -> dict[str, Any]:
     family = os.urandom(16).hex()
     job = {**job, "argv": _resolve(argv, cwd, env), "cwd": str(cwd), "env": dict(env), "family": family}
-    with subprocess.Popen(
-        _guardian_argv(), stdin=PIPE, stdout=PIPE, stderr=PIPE, **system.OWN_SESSION
-    ) as child:
+    with subprocess.Popen(_guardian_argv(), stdin=PIPE, stdout=PIPE, stderr=PIPE, **system.OWN_SESSION) as child:
         assert child.stdin and child.stdout and child.stderr
         with suppress(BrokenPipeError):  # A guardian that could not start explains itself on stderr.
             child.stdin.write(marshal.dumps(job))
@@ -148,9 +143,7 @@ def _run_guardian(
             answer = child.stderr.read()
             report = _parse_report(answer)
             if report is None:  # Not yet collected, so its pid cannot have passed to another process.
-                guardian.end_descendants(
-                    child.pid, family, remain=lambda: bool(system.descendants(child.pid, family))
-                )
+                guardian.end_descendants(child.pid, family, remain=lambda: bool(system.descendants(child.pid, family)))
     if report is None:
         report = {"error": answer.decode(errors="replace").strip() or "its supervising process was killed"}
     if "unstartable" in report:
@@ -185,11 +178,7 @@ def _lines(stream: IO[bytes]) -> Iterator[bytes]:
 
 def _resolve(argv: Argv, cwd: Path | None, env: Env | None) -> list[str]:
     name, *arguments = map(str, argv)
-    folders = [""] if os.path.dirname(name) else os.get_exec_path(env)
-    start = os.path.abspath(cwd or "")
-    program = next(
-        filter(None, (shutil.which(os.path.join(start, folder, name)) for folder in folders)), None
-    )
+    program = system.find_program(name, cwd, env)
     if program is None:
         raise UsageError(f"`{name}` was not found or is not executable. Install it, or correct its path.")
     if (argument := system.argument_read_as_code([program, *arguments])) is not None:

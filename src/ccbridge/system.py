@@ -7,7 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -45,6 +45,15 @@ def split_command(text: str) -> list[str]:
 
 def join_command(argv: Sequence[str]) -> str:
     return subprocess.list2cmdline(argv) if WINDOWS else shlex.join(argv)
+
+
+def find_program(name: str, cwd: Path | None, env: Mapping[str, str] | None) -> str | None:
+    """On the given PATH only: Windows would also look in the current folder."""
+    import shutil
+
+    folders = [""] if os.path.dirname(name) else os.get_exec_path(env)
+    start = os.path.abspath(cwd or "")
+    return next(filter(None, (shutil.which(os.path.join(start, folder, name)) for folder in folders)), None)
 
 
 def argument_read_as_code(argv: Sequence[str]) -> str | None:
@@ -140,3 +149,20 @@ def descendants(leader: int, family: str) -> set[psutil.Process]:
             if process.status() != psutil.STATUS_ZOMBIE or (LINUX and process.num_threads() > 1):
                 living.add(process)
     return living
+
+
+def remove_tree(path: Path) -> None:
+    """Remove whatever is there. Go's module cache, and git on Windows, leave read-only entries."""
+    import shutil
+
+    if path.is_symlink() or path.is_file():
+        path.unlink()
+    elif path.exists():
+        try:
+            shutil.rmtree(path)
+        except PermissionError:
+            for folder, folders, files in os.walk(path):
+                for entry in (Path(folder, name) for name in [".", *folders, *(files if WINDOWS else [])]):
+                    if not entry.is_symlink():
+                        entry.chmod(0o700)
+            shutil.rmtree(path)

@@ -40,9 +40,7 @@ class Claude:
         env = turn_environment("claude", os.environ | self._carried.env)
         env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` in a prompt would inline that file
         with ThreadPoolExecutor() as pool:
-            account = pool.submit(
-                choose_account, self._program, env, self._carried, use_api_key=settings.use_api_key
-            )
+            account = pool.submit(choose_account, self._program, env, self._carried, use_api_key=settings.use_api_key)
             version, usage = describe(self._program, env, ["--version"], ["--help"])
             self.version = version.strip().partition(" ")[0]
             require_support("claude", self.version, _NEEDED, usage)

@@ -132,9 +132,6 @@ def _by_status(status: int | None) -> tuple[FailureKind, bool, str]:
 
 def _usage(counts: Event, cost: float | None) -> Usage:
     fresh, written, cached, output = (
-        counts.get(f"{name}_tokens") or 0
-        for name in ("input", "cache_creation_input", "cache_read_input", "output")
+        counts.get(f"{name}_tokens") or 0 for name in ("input", "cache_creation_input", "cache_read_input", "output")
     )
-    return Usage(
-        input_tokens=fresh + written + cached, cached_tokens=cached, output_tokens=output, cost_usd=cost
-    )
+    return Usage(input_tokens=fresh + written + cached, cached_tokens=cached, output_tokens=output, cost_usd=cost)

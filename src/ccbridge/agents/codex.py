@@ -59,9 +59,7 @@ class Codex:
         env = turn_environment("codex", os.environ)
         env |= {name: os.environ[name] for name in self._credentials if name in os.environ}
         with ThreadPoolExecutor() as pool:
-            account = pool.submit(
-                choose_account, self._program, env, config, use_api_key=settings.use_api_key
-            )
+            account = pool.submit(choose_account, self._program, env, config, use_api_key=settings.use_api_key)
             sandbox = pool.submit(require_sandbox, env) if check_sandbox else None
             version, usage, features = describe(
                 self._program, env, ["--version"], ["exec", "--help"], ["features", "list", *_SETTINGS]

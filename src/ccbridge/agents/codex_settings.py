@@ -35,9 +35,7 @@ def load_config() -> Config:
 def provider_variables(config: Config) -> list[str]:
     """The variables that hold the provider's credentials, whatever they are called."""
     provider = _provider(config)
-    return [
-        name for name in (provider.get("env_key"), *provider.get("env_http_headers", {}).values()) if name
-    ]
+    return [name for name in (provider.get("env_key"), *provider.get("env_http_headers", {}).values()) if name]
 
 
 def choose_account(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from ccbridge.cancellation import Group
 from ccbridge.core.records import Usage
 
 
@@ -17,6 +18,7 @@ class Turn:
     seconds: float
     writes: bool = False
     protected: Sequence[str] = ()  # gitignore-style patterns that a writer may not edit
+    group: Group | None = None
     on_progress: Callable[[str], None] = lambda activity: None
 
 

@@ -57,8 +57,7 @@ def require_support(name: AgentName, version: str, needed: Iterable[str], offere
     words = set(offered.replace(",", " ").split())
     if missing := [word for word in needed if word not in words]:
         raise UsageError(
-            f"`{name}` {version} is too old: it lacks {', '.join(missing)}. "
-            f"Run `{name} update` or `{_INSTALL[name]}`."
+            f"`{name}` {version} is too old: it lacks {', '.join(missing)}. Run `{name} update` or `{_INSTALL[name]}`."
         )
 
 
@@ -74,8 +73,7 @@ def _answer(argv: Sequence[str], env: Mapping[str, str]) -> str:
     if done.returncode != 0:
         name = Path(argv[0]).name
         raise UsageError(
-            f"`{name} {' '.join(argv[1:3])}` failed: {complaint(done)}. "
-            f"Correct what it names, or update `{name}`."
+            f"`{name} {' '.join(argv[1:3])}` failed: {complaint(done)}. Correct what it names, or update `{name}`."
         )
     return done.stdout.decode(errors="replace")
 

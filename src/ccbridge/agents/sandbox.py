@@ -51,8 +51,7 @@ def scratch_folders(checkout: Path) -> list[Path]:
     return sorted(
         folder
         for folder in folders
-        if folder.is_dir()
-        and not any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in guarded)
+        if folder.is_dir() and not any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in guarded)
     )
 
 

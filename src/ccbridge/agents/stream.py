@@ -13,8 +13,7 @@ from ccbridge.process import supervise
 Event = dict[str, Any]
 
 BAD_GATEWAY_REMEDY = (
-    "Some proxies answer 502 to a native output schema: if this repeats, "
-    "set `native_schema = false` in ccb.toml."
+    "Some proxies answer 502 to a native output schema: if this repeats, set `native_schema = false` in ccb.toml."
 )
 
 
@@ -47,6 +46,7 @@ def follow(
         stdout=turn.folder / "events.jsonl",
         stderr=stderr,
         on_line=on_line,
+        group=turn.group,
     )
     trace.exit_code = finished.exit_code
     if finished.timed_out:

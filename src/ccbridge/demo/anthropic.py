@@ -23,9 +23,7 @@ _ERROR_TYPES = {
 
 def is_side_request(body: Json) -> bool:
     """Whether this is the quota probe or the request for a title."""
-    return not body.get("tools") and (
-        body.get("max_tokens") == 1 or "format" in body.get("output_config", {})
-    )
+    return not body.get("tools") and (body.get("max_tokens") == 1 or "format" in body.get("output_config", {}))
 
 
 def parse(body: Json, headers: dict[str, str]) -> Request:

@@ -39,9 +39,7 @@ def parse(body: Json, headers: dict[str, str]) -> Request:
 
 
 def error_body(status: int, message: str) -> Json:
-    return {
-        "error": {"type": "server_error" if status >= 500 else "invalid_request_error", "message": message}
-    }
+    return {"error": {"type": "server_error" if status >= 500 else "invalid_request_error", "message": message}}
 
 
 def events(step: Step, request: Request) -> Iterator[Json]:

@@ -83,9 +83,7 @@ class Stage:
         self.bin.mkdir(exist_ok=True)
         for name in _SOURCES:
             launcher = self.bin / name
-            launcher.write_text(
-                f'#!/bin/sh\nexec {shlex.quote(str(real_cli(name)))} "$@"\n', encoding="utf-8"
-            )
+            launcher.write_text(f'#!/bin/sh\nexec {shlex.quote(str(real_cli(name)))} "$@"\n', encoding="utf-8")
             launcher.chmod(0o755)
         self._server = ModelServer(self.claude, self.codex)
         self.url = self._server.url

@@ -1,0 +1,74 @@
+"""The terminal's view of a run: finished steps scroll by, above a panel that shows the present."""
+
+import time
+from contextlib import suppress
+from typing import Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.panel import Panel
+from rich.spinner import Spinner
+from rich.text import Text
+
+from ccbridge.core.text import count, duration, one_line
+from ccbridge.runs.events import Event
+from ccbridge.runs.state import State
+
+_MARKS = {"finished": ("✓", "green"), "failed": ("✗", "red"), "note": ("·", "dim")}
+_FINDINGS_SHOWN = 5
+
+
+class LiveView:
+    def __init__(self) -> None:
+        self._state: State | None = None
+        self._busy: dict[str, tuple[Event, str]] = {}
+        self._started = time.time()
+        self._spinner = Spinner("dots")
+        self._live = Live(console=Console(stderr=True), get_renderable=self._panel, transient=True)
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with suppress(OSError):  # the terminal may have been closed
+            self._live.stop()
+
+    def watch(self, event: Event, state: State) -> None:
+        self._state = state
+        if event.kind == "started":
+            self._busy[event.step] = (event, "")
+        elif event.kind == "activity":
+            self._busy[event.step] = (self._busy.get(event.step, (event, ""))[0], event.text)
+        else:
+            start, _ = self._busy.pop(event.step, (None, ""))
+            doing = f"{start.text}: " if start and event.actor != "ccb" else ""
+            line = Text.assemble(_MARKS[event.kind], " ", (f"{event.actor:<6} ", "bold"), doing, event.text)
+            with suppress(OSError):
+                self._live.console.print(line)
+
+    def _panel(self) -> RenderableType:
+        state, now = self._state, time.time()
+        if state is None:
+            return Text("Getting ready…", style="dim")
+        frame = self._spinner.frames[int(now * 8) % len(self._spinner.frames)]
+        rows = [
+            Text.assemble(
+                (f"{frame} ", "cyan"), (f"{start.actor} ", "bold"), start.text,
+                (f"  {duration(now - start.time)}  {activity}", "dim"), no_wrap=True, overflow="ellipsis",
+            )
+            for start, activity in list(self._busy.values())
+        ]  # fmt: skip
+        for result in state.checks:
+            rows.append(Text(one_line(f"{result.command}: {result.summary}"), "green" if result.passed else "red"))
+        unresolved = [entry for entry in state.findings if entry.status == "open"]
+        for entry in unresolved[:_FINDINGS_SHOWN]:
+            rows.append(Text(one_line(f"{entry.id} {entry.severity}: {entry.title}"), "yellow"))
+        for name, account in state.accounts.items():
+            tokens = state.usage[name].tokens if name in state.usage else 0
+            rows.append(Text(one_line(f"{name}: {count(tokens, 'token')}, paid by {account}"), "dim"))
+        title = (
+            f"{state.workflow} {state.run} · {count(state.rounds, 'round')} written · "
+            f"{count(len(unresolved), 'open finding')} · {duration(now - self._started)}"
+        )
+        return Panel(Group(*rows), title=Text(title), title_align="left", border_style="dim")

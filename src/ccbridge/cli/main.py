@@ -1,0 +1,58 @@
+"""The `ccb` command. A subcommand's module is imported only when it is called."""
+
+import json
+import sys
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from ccbridge.core.errors import Cancelled, CcbError, UsageError
+from ccbridge.core.text import printable
+
+_MODULES = {
+    "relay": "relay",
+    **dict.fromkeys(("runs", "show", "diff", "apply", "discard"), "runs"),
+    "demo": "demo",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _MODULES:
+            return None
+        command: click.Command = getattr(import_module(f"ccbridge.cli.{_MODULES[name]}"), name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        wants_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if not wants_json:
+                raise
+            _fail(UsageError(error.format_message()), wants_json)
+        except CcbError as error:
+            _fail(error, wants_json)
+        except KeyboardInterrupt:
+            _fail(Cancelled(), wants_json)
+        except BrokenPipeError:
+            raise  # click ends quietly when a pager or `head` closes the pipe
+        except OSError as error:
+            _fail(CcbError(f"{error}. Fix that, then try again."), wants_json)
+
+
+def _fail(error: CcbError, wants_json: bool) -> NoReturn:
+    click.echo(f"ccb: {printable(str(error))}", err=True)
+    if wants_json:
+        click.echo(json.dumps({"error": str(error), "exit_code": error.exit_code}))
+    sys.exit(error.exit_code)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="ccbridge", prog_name="ccb")
+def ccb() -> None:
+    """Make Claude Code and Codex work together. Models propose; ccb measures and decides."""

@@ -1,0 +1,63 @@
+"""Results go to stdout: as text for a person, or as one JSON object."""
+
+import json
+import os
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+import click
+
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.text import printable
+from ccbridge.runs.report import Block, as_json, describe
+from ccbridge.runs.store import RunFolder
+
+json_option = click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
+
+_COLOURS = {"good": "green", "bad": "red", "warning": "yellow"}
+_INDENTS = {"item": "  ", "detail": "     ", "code": "     │ "}
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_blocks(blocks: Iterable[Block]) -> None:
+    width = min(shutil.get_terminal_size().columns, 120) if sys.stdout.isatty() else None
+    lines, previous = [], ""
+    for block in blocks:
+        if block.kind == "heading" or (block.kind == "item" and previous in ("detail", "code")):
+            lines.append("")
+        indent = "  " if block.kind == "code" and previous == "heading" else _INDENTS.get(block.kind, "")
+        for line in printable(block.text).split("\n"):
+            pieces = [indent + line]
+            if width and block.kind != "code":
+                hanging = "     " if indent else ""
+                pieces = textwrap.wrap(
+                    line, width, initial_indent=indent, subsequent_indent=hanging,
+                    break_long_words=False, break_on_hyphens=False,
+                ) or [""]  # fmt: skip
+            is_bold, is_dim = block.kind in ("title", "heading"), block.tone == "quiet"
+            lines += [
+                click.style(p, fg=_COLOURS.get(block.tone), bold=is_bold or None, dim=is_dim or None) for p in pieces
+            ]
+        previous = block.kind
+    click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
+
+
+def print_run(folder: RunFolder, wants_json: bool) -> str:
+    state, status = folder.look()
+    if wants_json:
+        print_json(as_json(state, folder, status))
+    else:
+        print_blocks(describe(state, folder, status))
+    return status
+
+
+def finish(folder: RunFolder, wants_json: bool) -> NoReturn:
+    """Print the result and exit with its outcome's code."""
+    status = print_run(folder, wants_json)
+    sys.exit(Outcome(status).exit_code if status in list(Outcome) else Outcome.FAILED.exit_code)

@@ -1,0 +1,126 @@
+"""Commands on stored runs. RUN is an id or the start of one, and defaults to the latest."""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ccbridge.cli.output import json_option, print_json, print_run
+from ccbridge.core.errors import CcbError
+from ccbridge.core.text import count, printable
+from ccbridge.repo.git import Repo
+from ccbridge.runs.delivery import apply_run, discard_run, patch_of
+from ccbridge.runs.report import as_json
+from ccbridge.runs.store import RunFolder, find_run, list_runs
+
+run_argument = click.argument("run", required=False)
+
+
+@click.command()
+@json_option
+def runs(wants_json: bool) -> None:
+    """List this checkout's runs, newest first.
+
+    \b
+    ccb runs
+    """
+    rows = [_row(folder) for folder in list_runs(Repo(Path.cwd()))]
+    if wants_json:
+        print_json({"runs": rows})
+        return
+    lines = [
+        f"{row['run']}  {datetime.fromtimestamp(row['created']):%Y-%m-%d %H:%M}  {row['workflow']:<6}  "
+        f"{row['outcome']:<11}  {printable(row['title'])}{' (applied)' if row['applied'] else ''}"
+        for row in rows
+    ]
+    click.echo("\n".join(lines) or "No runs yet.")
+
+
+def _row(folder: RunFolder) -> dict[str, Any]:
+    row = {"run": folder.id, "dir": str(folder.path)}
+    try:
+        state, status = folder.look()
+    except CcbError as error:  # one damaged run must not hide the others
+        unknown = {"created": folder.path.stat().st_mtime, "workflow": "", "rounds": 0, "applied": False}
+        return {**row, **unknown, "outcome": "unreadable", "title": str(error)}
+    return {
+        **row,
+        **state.model_dump(include={"created", "workflow", "rounds", "applied", "title"}),
+        "outcome": status,
+    }
+
+
+@click.command()
+@run_argument
+@json_option
+def show(run: str | None, wants_json: bool) -> None:
+    """Show a run's report.
+
+    \b
+    ccb show 3fa
+    """
+    print_run(find_run(Repo(Path.cwd()), run), wants_json)
+
+
+@click.command()
+@run_argument
+@json_option
+def diff(run: str | None, wants_json: bool) -> None:
+    """Print a run's patch.
+
+    \b
+    ccb diff 3fa
+    """
+    folder = find_run(Repo(Path.cwd()), run)
+    patch = patch_of(folder).read_bytes()
+    if wants_json:
+        print_json({"run": folder.id, "diff": patch.decode(errors="replace")})
+    elif sys.stdout.isatty():
+        from rich.console import Console
+        from rich.syntax import Syntax
+
+        text = printable(patch.decode(errors="replace"))
+        Console().print(Syntax(text, "diff", theme="ansi_dark", word_wrap=True))
+    else:
+        click.echo(patch, nl=False)
+
+
+@click.command()
+@run_argument
+@click.option("--force", is_flag=True, help="Also apply work that was not accepted.")
+@json_option
+def apply(run: str | None, force: bool, wants_json: bool) -> None:
+    """Apply a run's work to the checkout: all of it or none.
+
+    \b
+    ccb apply 3fa
+    """
+    repo = Repo(Path.cwd())
+    folder = find_run(repo, run)
+    known = len(folder.state().warnings)
+    state = apply_run(repo, folder, force=force)
+    if wants_json:
+        print_json(as_json(state, folder))
+    else:
+        done = f"Applied {count(len(state.files), 'file')} from run {folder.id}. Nothing was staged or committed."
+        click.echo("\n".join([done, *state.warnings[known:]]))
+
+
+@click.command()
+@run_argument
+@click.option("--force", is_flag=True, help="Also discard accepted work that was never applied.")
+@json_option
+def discard(run: str | None, force: bool, wants_json: bool) -> None:
+    """Delete a run and its evidence.
+
+    \b
+    ccb discard 3fa
+    """
+    folder = find_run(Repo(Path.cwd()), run)
+    discard_run(folder, force=force)
+    if wants_json:
+        print_json({"run": folder.id, "discarded": True})
+    else:
+        click.echo(f"Discarded run {folder.id}.")

@@ -1,0 +1,57 @@
+"""Set the stage for `ccb demo`: the sample project, a throw-away home, and the scripted models."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ccbridge import process
+from ccbridge.agents.sandbox import SandboxUnavailable, require_sandbox
+from ccbridge.demo import sample
+from ccbridge.demo.stage import Stage
+from ccbridge.repo.git import Repo
+from ccbridge.runs.state import Spec
+from ccbridge.system import join_command
+from ccbridge.workflows.relay_spec import relay_spec
+
+_KEPT_FOR_DISPLAY = ("TERM", "COLORTERM", "NO_COLOR", "COLUMNS")
+
+
+@dataclass(frozen=True)
+class Show:
+    repo: Repo
+    spec: Spec
+    sandbox_problem: str | None
+
+
+@contextmanager
+def staged(pace: float) -> Iterator[Show]:
+    """While it lasts, this process has the stage's environment in place of the user's."""
+    own = dict(os.environ)
+    with tempfile.TemporaryDirectory(prefix="ccb-demo-") as folder, Stage(Path(folder)) as stage:
+        os.environ.clear()
+        os.environ.update(stage.env | {name: own[name] for name in _KEPT_FOR_DISPLAY if name in own})
+        try:
+            sample.write_script(stage, pace)
+            yield _prepare(stage.folder / "sample")
+        finally:
+            os.environ.clear()
+            os.environ.update(own)
+
+
+def _prepare(project: Path) -> Show:
+    project.mkdir()
+    for name, text in sample.FILES.items():
+        (project / name).write_text(text, encoding="utf-8")
+    process.capture(["git", "init", "-q"], cwd=project)
+    repo = Repo(project)
+    spec = relay_spec(repo, sample.TASK, checks=[join_command([Path(sys.executable).name, "-m", "unittest"])])
+    try:
+        require_sandbox()
+    except SandboxUnavailable as problem:
+        spec.settings.sandbox = False
+        return Show(repo, spec, str(problem))
+    return Show(repo, spec, None)

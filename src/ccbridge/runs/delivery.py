@@ -1,0 +1,51 @@
+"""Hand a run's work to the user, or throw it away when they say so."""
+
+from pathlib import Path
+
+from ccbridge.core.errors import UsageError
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.secrets import Credentials
+from ccbridge.repo.apply import apply_patch
+from ccbridge.repo.git import Repo
+from ccbridge.runs.state import State
+from ccbridge.runs.store import PATCH, RunFolder, damaged
+
+
+def patch_of(folder: RunFolder) -> Path:
+    if not folder.state().files:
+        raise UsageError(f"Run {folder.id} changed no files. See `ccb show {folder.id}`, or pick one from `ccb runs`.")
+    if not (folder.path / PATCH).exists():
+        raise damaged(folder.path / PATCH, "it is missing")
+    return folder.path / PATCH
+
+
+def apply_run(repo: Repo, folder: RunFolder, *, force: bool = False) -> State:
+    with folder.locked():
+        spec, state, patch = folder.spec(), folder.state(), patch_of(folder)
+        if state.outcome is not Outcome.ACCEPTED and not force:
+            raise UsageError(
+                f"Run {folder.id} was not accepted ({state.outcome or 'interrupted'}). Read `ccb diff {folder.id}`; "
+                f"to take it anyway, use `ccb apply {folder.id} --force`."
+            )
+        if state.applied and not force:
+            raise UsageError(f"Run {folder.id} was applied already. To apply it again, add --force.")
+        credentials = Credentials(spec.settings.withhold, spec.settings.share)
+        if apply_patch(repo, patch, spec.base.tree, credentials, folder.path / "before-apply"):
+            state.warnings.append("The checkout had changed since the run began. Run your checks on the merged result.")
+        state.applied = True
+        folder.save(state)
+        return state
+
+
+def discard_run(folder: RunFolder, *, force: bool = False) -> None:
+    with folder.locked():
+        if not force and holds_unapplied_work(folder.state()):
+            raise UsageError(
+                f"Run {folder.id} holds accepted work that was never applied. Use `ccb apply {folder.id}`, "
+                f"or `ccb discard {folder.id} --force` to lose it."
+            )
+    folder.remove()
+
+
+def holds_unapplied_work(state: State) -> bool:
+    return state.outcome is Outcome.ACCEPTED and bool(state.files) and not state.applied

@@ -1,0 +1,156 @@
+"""A run's result, described once as blocks, and its Markdown and JSON forms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from ccbridge.core.ledger import Entry, worst_first
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.text import count, duration, escape_markdown, fence, printable
+from ccbridge.runs.state import State
+from ccbridge.runs.store import PATCH, RunFolder
+
+Tone = Literal["plain", "good", "bad", "warning", "quiet"]
+
+_FILES_SHOWN = 40
+_OUTPUT_LINES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Block:
+    """`detail` and `code` belong to the `item` before them. The text is plain: each format escapes it."""
+
+    kind: Literal["title", "heading", "text", "item", "detail", "code"]
+    text: str
+    tone: Tone = "plain"
+
+
+def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[str, Any]:
+    return state.model_dump(exclude={"pid", "steps"}) | {
+        "outcome": status or state.outcome,
+        "dir": str(folder.path),
+        "findings": [entry.model_dump() for entry in worst_first(state.findings)],
+        "patch": str(folder.path / PATCH) if state.files else None,
+        "next": next_commands(state),
+    }
+
+
+def as_markdown(state: State, folder: RunFolder, status: str | None = None) -> str:
+    parts = []
+    for block in describe(state, folder, status):
+        if block.kind == "code":
+            parts.append("\n".join(f"  {line}" for line in fence(printable(block.text)).split("\n")))
+        else:
+            lead = {"title": "# ", "heading": "## ", "item": "- ", "detail": "  "}.get(block.kind, "")
+            paragraphs = filter(None, map(escape_markdown, block.text.split("\n")))
+            parts.append(lead + ("\n\n" if block.kind == "text" else " ").join(paragraphs))
+    return "\n\n".join(parts) + "\n"
+
+
+def next_commands(state: State) -> list[str]:
+    if not state.files or state.applied or state.outcome is None:
+        return []
+    apply = f"ccb apply {state.run}" + ("" if state.outcome is Outcome.ACCEPTED else " --force")
+    return [f"ccb diff {state.run}", apply]
+
+
+def describe(state: State, folder: RunFolder, status: str | None = None) -> Iterator[Block]:
+    yield from describe_work(state, status)
+    yield Block("heading", "Run")
+    applied = ", applied" if state.applied else ""
+    yield Block(
+        "item",
+        f"{state.workflow} {state.run}: {count(state.rounds, 'round')}, {duration(state.seconds)}{applied}",
+    )
+    for name, usage in state.usage.items():
+        cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f} at API prices"
+        yield Block(
+            "item",
+            f"{name}: {count(usage.tokens, 'token')}{cost}; paid by {state.accounts.get(name, 'its host')}",
+        )
+    yield Block("item", f"evidence: {folder.path}")
+    if commands := next_commands(state):
+        yield Block("heading", "Next")
+        yield Block("code", "\n".join(commands))
+
+
+def describe_work(state: State, status: str | None = None) -> Iterator[Block]:
+    tone: Tone = "warning" if state.outcome is None else "good" if state.outcome.exit_code == 0 else "bad"
+    yield Block("title", f"{status or state.outcome}: {state.title}", tone)
+    if state.reason:
+        yield Block("text", state.reason)
+    if state.resets_at:
+        yield Block("text", f"The limit resets at {datetime.fromtimestamp(state.resets_at):%H:%M on %d %B}.")
+    for heading, blocks in _sections(state):
+        if listed := list(blocks):
+            yield Block("heading", heading)
+            yield from listed
+
+
+def _sections(state: State) -> list[tuple[str, Iterator[Block]]]:
+    findings = [entry for entry in worst_first(state.findings) if entry.status != "noted"]
+    return [
+        ("Findings", (block for entry in findings for block in _finding(entry))),
+        (
+            "Checked and holds",
+            (Block("item", each.title) for each in state.findings if each.status == "noted"),
+        ),
+        ("Criteria", _criteria(state)),
+        ("Checks", _checks(state)),
+        ("Changes", _changes(state)),
+        ("Not shown to the agents", (Block("item", f"{each.path}: {each.reason}") for each in state.skipped)),
+        ("Notes", (Block("item", warning, "warning") for warning in state.warnings)),
+    ]
+
+
+def _finding(entry: Entry) -> Iterator[Block]:
+    if entry.status != "open":
+        yield Block("item", f"{entry.id} {entry.status} ({entry.severity}): {entry.title}", "quiet")
+        return
+    yield Block("item", f"{entry.id} {entry.severity}: {entry.title}", "bad" if entry.blocks else "warning")
+    citation = f"unverified: {entry.citation_note}" if entry.verified is False else entry.citation_note
+    about = [entry.place, citation, entry.dimension, f"raised by {' and '.join(entry.raised_by)}"]
+    yield Block("detail", " · ".join(filter(None, about)), "quiet")
+    if entry.quote:
+        yield Block("code", entry.quote)
+    yield Block("detail", entry.content)
+    if entry.recommendation:
+        yield Block("detail", f"Do: {entry.recommendation}")
+    for remark in (entry.last("fixed", "rebutted"), entry.last("open", "reopened")):
+        if remark:
+            action = "kept open" if remark.action == "open" else remark.action
+            yield Block("detail", f"{remark.by}, {action}: {remark.reason}")
+
+
+def _criteria(state: State) -> Iterator[Block]:
+    for criterion in state.criteria:
+        mark = "met" if criterion.met else "not met"
+        yield Block("item", f"{criterion.id} {mark}: {criterion.text}", "good" if criterion.met else "bad")
+        if not criterion.met and criterion.evidence:
+            yield Block("detail", criterion.evidence, "quiet")
+
+
+def _checks(state: State) -> Iterator[Block]:
+    if state.no_checks:
+        yield Block("item", "None was run (--no-checks): only the review speaks for this work.", "warning")
+    for result in state.checks:
+        yield Block("item", f"{result.command}: {result.summary}", "good" if result.passed else "bad")
+        if not result.passed and result.output.strip():
+            yield Block("code", "\n".join(result.output.strip().split("\n")[-_OUTPUT_LINES_SHOWN:]))
+
+
+def _changes(state: State) -> Iterator[Block]:
+    if state.summary:
+        yield Block("text", f"The writer says: {state.summary}")
+    for position, file in enumerate(state.files):
+        if file.path in state.edited_tests:
+            yield Block(
+                "item",
+                f"{file.path} (an existing test, {file.status}) +{file.added} -{file.removed}",
+                "warning",
+            )
+        elif position < _FILES_SHOWN:
+            yield Block("item", f"{file.path} ({file.status}) +{file.added} -{file.removed}")
+    if len(state.files) > _FILES_SHOWN:
+        yield Block("item", f"{count(len(state.files), 'file')} in all; `ccb diff` shows them", "quiet")

@@ -1,0 +1,107 @@
+"""A run in progress: what a workflow is given to do its steps with."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from ccbridge import process
+from ccbridge.agents.contract import Agent
+from ccbridge.core.errors import Cancelled
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.secrets import Credentials, mask
+from ccbridge.core.text import duration, one_line
+from ccbridge.repo.git import Repo
+from ccbridge.runs.events import Event, Watcher
+from ccbridge.runs.journal import Journal
+from ccbridge.runs.store import RecordT, RunFolder, damaged
+
+T = TypeVar("T")
+
+_MOST_AT_ONCE = 6
+
+
+class Stop(Exception):
+    """Ends the run at once, with an outcome that is never a success."""
+
+    def __init__(self, outcome: Outcome, reason: str) -> None:
+        assert outcome.exit_code != 0
+        super().__init__(reason)
+        self.outcome = outcome
+
+
+class Run:
+    def __init__(self, folder: RunFolder, repo: Repo, agents: dict[str, Agent], watcher: Watcher) -> None:
+        self.folder, self.repo, self.agents = folder, repo, agents
+        self.spec, self.state = folder.spec(), folder.state()
+        self.settings = self.spec.settings
+        self.credentials = Credentials(self.settings.withhold, self.settings.share)
+        self.journal = Journal(folder.path / "journal.jsonl", self.state.steps)
+        self.group = process.Group()
+        self.lock = threading.RLock()
+        self._watcher = watcher
+        self._started = time.monotonic() - self.state.seconds
+
+    def step(self, name: str, shape: type[RecordT], work: Callable[[], RecordT]) -> RecordT:
+        """Do the work once, ever: a finished step is answered from the journal."""
+        if name in self.journal.results:
+            try:
+                return shape.model_validate(self.journal.results[name])
+            except ValidationError as error:
+                raise damaged(self.journal.path, f"step {name} cannot be read") from error
+        process.raise_if_cancelled(self.group)
+        result = work()
+        self.journal.record(name, result.model_dump())
+        self.save()
+        return result
+
+    def together(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        """Run jobs at the same time. The first failure stops the others, and is what the caller sees."""
+        if len(jobs) == 1:
+            return [jobs[0]()]
+        with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+            futures = [pool.submit(job) for job in jobs]
+            if wait(futures, return_when=FIRST_EXCEPTION).not_done:
+                self.group.cancel()
+        errors = [error for future in futures if (error := future.exception())]
+        if errors:
+            raise min(errors, key=lambda error: isinstance(error, Cancelled))
+        return [future.result() for future in futures]
+
+    def allow_seconds(self, minutes: float) -> float:
+        """How long the next step may take. Raises when the run's own time is up."""
+        limit = self.settings.total_minutes * 60
+        left = limit - (time.monotonic() - self._started)
+        if left <= 0:
+            raise Stop(Outcome.EXHAUSTED, f"The run used its {duration(limit)}. Raise `total_minutes` for more.")
+        return min(minutes * 60, left)
+
+    def new_attempt(self, step: str) -> Path:
+        """A folder that no attempt has used, so that an old output is never read again."""
+        parent = self.folder.path / step
+        folder = parent / f"attempt-{len(list(parent.glob('attempt-*'))) + 1}"
+        folder.mkdir(parents=True)
+        return folder
+
+    def emit(self, kind: Any, text: str, step: str = "", actor: str = "ccb") -> None:
+        event = Event(time=time.time(), kind=kind, step=step, actor=actor, text=one_line(mask(text), 400))
+        with self.lock:
+            with (self.folder.path / "events.jsonl").open("a", encoding="utf-8") as log:
+                log.write(event.model_dump_json() + "\n")
+            self._watcher(event, self.state)
+
+    def warn(self, text: str) -> None:
+        with self.lock:
+            if text not in self.state.warnings:
+                self.state.warnings.append(text)
+                self.emit("note", text)
+
+    def save(self) -> None:
+        with self.lock:
+            self.state.seconds = time.monotonic() - self._started
+            self.state.steps = len(self.journal.results)
+            self.folder.save(self.state)

@@ -1,0 +1,141 @@
+"""Run folders. Each has one writer, the holder of its lock. Damaged state is an error, never a reset."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from ccbridge.config import explain
+from ccbridge.core.errors import CcbError, UsageError
+from ccbridge.core.records import Record
+from ccbridge.repo.git import Repo
+from ccbridge.runs.state import FORMAT, Spec, State
+from ccbridge.system import remove_tree
+
+RecordT = TypeVar("RecordT", bound=Record)
+
+PATCH = "changes.patch"
+_LOCK_PATIENCE = 1  # seconds; a listing holds the lock for an instant
+
+
+def write_durably(path: Path, content: str | bytes) -> None:
+    """A reader, or a crash, sees the old content or the new and never a part."""
+    unfinished = path.with_name(f".{path.name}.new")
+    with unfinished.open("wb") as file:
+        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
+    unfinished.replace(path)
+
+
+def to_json(record: Record) -> str:
+    # Through `json`, which can hold a file name that is not valid UTF-8.
+    return json.dumps(record.model_dump(), indent=1)
+
+
+def damaged(path: Path, problem: object) -> CcbError:
+    return CcbError(f"{path} is damaged ({problem}). Restore it, or remove the run with `ccb discard --force`.")
+
+
+def load(path: Path, shape: type[RecordT]) -> RecordT:
+    try:
+        stored = json.loads(path.read_bytes())
+        if isinstance(stored, dict) and isinstance(stored.get("format"), int) and stored["format"] > FORMAT:
+            raise UsageError(f"{path} was written by a newer ccb (format {stored['format']}). Upgrade ccb.")
+        return shape.model_validate(stored)
+    except ValidationError as error:
+        raise damaged(path, explain(error)) from error
+    except (OSError, ValueError) as error:
+        raise damaged(path, error) from error
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def id(self) -> str:
+        return self.path.name.rpartition("-")[2]
+
+    @property
+    def worktrees(self) -> Path:
+        return self.path.parents[1] / "worktrees" / self.id
+
+    def spec(self) -> Spec:
+        return load(self.path / "spec.json", Spec)
+
+    def state(self) -> State:
+        return load(self.path / "state.json", State)
+
+    def save(self, record: Spec | State) -> None:
+        write_durably(self.path / ("spec.json" if isinstance(record, Spec) else "state.json"), to_json(record))
+
+    @contextmanager
+    def locked(self, seconds: float = _LOCK_PATIENCE) -> Iterator[None]:
+        lock = FileLock(self.path / "lock")
+        try:
+            lock.acquire(timeout=seconds, poll_interval=0.01)
+        except Timeout:
+            raise UsageError(f"Run {self.id} is still going. Wait for it, or stop it first.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_running(self) -> bool:
+        try:
+            with self.locked(0.03):
+                return False
+        except UsageError:
+            return True
+
+    def look(self) -> tuple[State, str]:
+        """The state and its status: the outcome, `running`, or `interrupted` when its worker is gone."""
+        state = self.state()
+        if state.outcome is None:
+            if self.is_running():
+                return state, "running"
+            state = self.state()  # it may have ended just now
+        return state, state.outcome or "interrupted"
+
+    def remove(self) -> None:
+        remove_tree(self.worktrees)
+        remove_tree(self.path)
+
+
+def create_run(repo: Repo, spec: Spec, title: str, files: dict[str, str]) -> RunFolder:
+    taken = {folder.id for folder in list_runs(repo)}
+    while (run_id := os.urandom(3).hex()) in taken:
+        pass
+    name = f"{datetime.now(UTC):%Y%m%d-%H%M%S%f}-{run_id}"
+    # Built under a hidden name, so that a listing never meets half a run.
+    draft = RunFolder(repo.home / "runs" / f".{name}")
+    for relative, text in files.items():
+        (draft.path / relative).parent.mkdir(parents=True, exist_ok=True)
+        (draft.path / relative).write_bytes(text.encode(errors="replace"))
+    draft.save(spec)
+    draft.save(State(run=run_id, workflow=spec.workflow, title=title, created=time.time()))
+    return RunFolder(draft.path.rename(draft.path.with_name(name)))
+
+
+def list_runs(repo: Repo) -> list[RunFolder]:
+    """Newest first."""
+    return [RunFolder(path) for path in sorted((repo.home / "runs").glob("[0-9]*"), reverse=True)]
+
+
+def find_run(repo: Repo, prefix: str | None) -> RunFolder:
+    runs = list_runs(repo)
+    if not runs:
+        raise UsageError(f"{repo.root} has no runs yet. Start one, for example with `ccb relay`.")
+    matches = [run for run in runs if run.id.startswith(prefix)] if prefix is not None else runs[:1]
+    if len(matches) != 1:
+        raise UsageError(f"{'Several runs start' if matches else 'No run starts'} with `{prefix}`. See `ccb runs`.")
+    return matches[0]

@@ -1,0 +1,143 @@
+"""Ask one agent one question. Every attempt leaves a folder that is a complete record of it."""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic
+
+from ccbridge import process
+from ccbridge.agents.contract import Trace, Turn
+from ccbridge.core.errors import CcbError, TurnFailure
+from ccbridge.core.records import Usage, agent_name
+from ccbridge.core.replies import InvalidReply, ReplyT, parse_reply, schema_of
+from ccbridge.core.secrets import mask
+from ccbridge.core.text import cut, duration, fence, one_line
+from ccbridge.runs.readable import reply_as_markdown
+from ccbridge.runs.run import Run
+
+MAX_PROMPT_CHARACTERS = 900_000  # Codex refuses 1,048,576
+_RETRY_PAUSE_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Question(Generic[ReplyT]):
+    step: str
+    agent: str
+    purpose: str  # completes "claude is ..."
+    prompt: str
+    shape: type[ReplyT]
+    worktree: Path
+    writes: bool = False
+    protected: Sequence[str] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)  # copies of what the request relies on
+    check: Callable[[ReplyT], None] = lambda reply: None  # raises InvalidReply
+
+
+def ask(run: Run, question: Question[ReplyT]) -> ReplyT:
+    """A transient failure or an invalid reply gets one more attempt. A valid reply is final."""
+    try:
+        return _attempt(run, question, "")
+    except TurnFailure as failure:
+        if not failure.retry:
+            raise
+        if failure.kind == "transient":
+            process.pause(_RETRY_PAUSE_SECONDS)
+        return _attempt(run, question, _second_chance(failure, question.writes))
+
+
+def _second_chance(failure: TurnFailure, writes: bool) -> str:
+    note = "\n## Second attempt\n\n"
+    if writes:
+        note += "Edits from your first attempt are still in the files. Read them before you edit again.\n\n"
+    if failure.kind == "invalid":
+        note += f"Your first reply could not be used:\n\n{fence(str(failure))}\n\n"
+        note += "Give the same judgement again, in the required form. Do not soften it to fit.\n"
+    return note if writes or failure.kind == "invalid" else ""
+
+
+def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
+    seconds = run.allow_seconds(run.settings.turn_minutes)
+    schema = schema_of(question.shape)
+    is_native = run.settings.agent(agent_name(question.agent)).native_schema
+    if not is_native:
+        addition += f"\nReply with only a JSON object of this schema:\n\n{fence(json.dumps(schema), 'json')}\n"
+    folder = _write_request(run, question, question.prompt + addition, schema)
+    turn = Turn(
+        prompt=folder / "request.md",
+        schema=schema if is_native else None,
+        worktree=question.worktree,
+        folder=folder,
+        seconds=seconds,
+        writes=question.writes,
+        protected=question.protected,
+        group=run.group,
+        on_progress=lambda activity: run.emit("activity", activity, question.step, question.agent),
+    )
+    trace, status, started = Trace(), "interrupted", time.monotonic()
+    _write_manifest(run, question, folder, trace, status, 0)
+    run.emit("started", question.purpose, question.step, question.agent)
+    try:
+        reply = _validated(run.agents[question.agent].take(turn, trace), question, folder)
+        status = "answered"
+    except TurnFailure as failure:
+        status = f"failed: {failure.kind}"
+        run.emit("failed", str(failure), question.step, question.agent)
+        if failure.kind == "timeout":
+            run.allow_seconds(0)  # it may be the run's time that ran out
+        raise
+    finally:
+        _write_manifest(run, question, folder, trace, status, time.monotonic() - started)
+        with run.lock:
+            run.state.usage[question.agent] = run.state.usage.get(question.agent, Usage()) + (trace.usage or Usage())
+    run.emit("finished", f"answered in {duration(time.monotonic() - started)}", question.step, question.agent)
+    return reply
+
+
+def _write_request(run: Run, question: Question[ReplyT], prompt: str, schema: dict[str, Any]) -> Path:
+    if len(prompt) > MAX_PROMPT_CHARACTERS:
+        raise CcbError(
+            f"The request for {question.step} has {len(prompt):,} characters; the limit is "
+            f"{MAX_PROMPT_CHARACTERS:,}. Give fewer references, or split the task."
+        )
+    folder = run.new_attempt(question.step)
+    (folder / "request.md").write_bytes(mask(prompt).encode(errors="replace"))
+    (folder / "response.schema.json").write_text(json.dumps(schema, indent=1), encoding="utf-8")
+    for path, content in question.files.items():
+        (folder / "files" / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "files" / path).write_bytes(content)
+    return folder
+
+
+def _validated(text: str, question: Question[ReplyT], folder: Path) -> ReplyT:
+    try:
+        reply = parse_reply(text, question.shape)
+        question.check(reply)
+    except InvalidReply as problem:
+        (folder / "response.md").write_bytes(f"Invalid: {problem}\n\n{fence(text)}\n".encode(errors="replace"))
+        message = f"{question.agent}'s reply is invalid: {one_line(str(problem), 800)}. It said: {cut(text, 4000)}"
+        raise TurnFailure("invalid", message, retry=True) from problem
+    (folder / "response.json").write_text(reply.model_dump_json(indent=1), encoding="utf-8")
+    (folder / "response.md").write_text(reply_as_markdown(reply.model_dump()), encoding="utf-8")
+    return reply
+
+
+def _write_manifest(
+    run: Run, question: Question[ReplyT], folder: Path, trace: Trace, status: str, seconds: float
+) -> None:
+    manifest = {
+        "scenario": run.spec.workflow,
+        "round": run.state.rounds,
+        "step": question.step,
+        "agent": question.agent,
+        "purpose": question.purpose,
+        "status": status,
+        "earlier_rounds": [step for step in list(run.journal.results) if step.startswith("round-")],
+        "command": list(trace.command),
+        "exit_code": trace.exit_code,
+        "model": trace.model,
+        "usage": trace.usage and trace.usage.model_dump(),
+        "seconds": round(seconds, 3),
+    }
+    (folder / "manifest.json").write_text(json.dumps(manifest, indent=1), encoding="utf-8")

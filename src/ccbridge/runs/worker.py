@@ -1,0 +1,92 @@
+"""Carry a workflow to an outcome. However it ends, the state and the report say so."""
+
+import os
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from ccbridge import process
+from ccbridge.agents import connect
+from ccbridge.agents.contract import Agent
+from ccbridge.agents.sandbox import SandboxUnavailable, require_sandbox
+from ccbridge.core.decide import Decision
+from ccbridge.core.errors import Cancelled, CcbError, TurnFailure, UsageError
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import AGENTS
+from ccbridge.repo.git import Repo
+from ccbridge.runs.events import Watcher
+from ccbridge.runs.report import as_markdown
+from ccbridge.runs.run import Run, Stop
+from ccbridge.runs.state import Spec, State
+from ccbridge.runs.store import RunFolder, write_durably
+
+_LOCAL_SETTINGS = ".claude/settings.local.json"
+
+
+def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str, Agent]:
+    """Connect to the run's agents. Whatever is wrong is a UsageError, before anything is spent."""
+    if spec.checks and spec.settings.sandbox:
+        try:
+            require_sandbox()
+        except SandboxUnavailable as error:
+            raise UsageError(f"{error} To run checks without it, set `sandbox = false` in ccb.toml.") from error
+    names = [name for name in AGENTS if name in (spec.author, *spec.reviewers)]
+    is_own = repo.has_git and (repo.root / _LOCAL_SETTINGS).exists() and not repo.tracks(_LOCAL_SETTINGS)
+    with ThreadPoolExecutor() as pool:
+        agents = pool.map(
+            lambda name: connect(
+                name,
+                spec.settings.agent(name),
+                repo.root,
+                own_local_settings=is_own,
+                check_sandbox=check_sandbox,
+            ),
+            names,
+        )
+        return dict(zip(names, agents, strict=True))
+
+
+def work(
+    folder: RunFolder,
+    repo: Repo,
+    agents: dict[str, Agent],
+    workflow: Callable[[Run], Decision],
+    watcher: Watcher,
+) -> State:
+    """Raises UsageError, having removed the run, when its input proves wrong before any model was called."""
+    with folder.locked(), process.cancel_on_signals():
+        run = Run(folder, repo, agents, watcher)
+        state = run.state
+        state.pid, state.outcome = os.getpid(), None
+        run.save()
+        for name, agent in agents.items():
+            state.accounts[name] = agent.account
+            run.emit("note", f"{name} {agent.version} is paid by {agent.account}")
+            for warning in agent.warnings:
+                run.warn(warning)
+        try:
+            decision = workflow(run)
+        except Exception as error:
+            if isinstance(error, UsageError) and not state.usage:
+                folder.remove()
+                raise
+            decision = _ending(run, error)
+        state.outcome, state.reason, state.pid = decision.outcome, decision.reason, None
+        run.save()
+        write_durably(folder.path / "report.md", as_markdown(state, folder))
+        return state
+
+
+def _ending(run: Run, error: Exception) -> Decision:
+    if isinstance(error, Stop):
+        return Decision(error.outcome, str(error))
+    if isinstance(error, Cancelled):
+        return Decision(Outcome.CANCELLED, str(error))
+    if isinstance(error, TurnFailure) and error.kind == "quota":
+        run.state.resets_at = error.resets_at
+        return Decision(Outcome.PAUSED, str(error))
+    if isinstance(error, CcbError | OSError):
+        return Decision(Outcome.FAILED, str(error))
+    crash = run.folder.path / "crash.log"
+    crash.write_text("".join(traceback.format_exception(error)), encoding="utf-8", errors="replace")
+    return Decision(Outcome.FAILED, f"ccb itself failed ({error!r}). Please report it, with {crash}.")

@@ -1,0 +1,115 @@
+"""Read and freeze what the user hands to a run. Whatever cannot be included is an error, never a gap."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveFloat, PositiveInt, ValidationError
+
+from ccbridge.config import Section, explain, read_text
+from ccbridge.core.errors import UsageError
+from ccbridge.core.secrets import Credentials
+from ccbridge.repo.git import Repo
+from ccbridge.repo.snapshots import leads_out
+from ccbridge.runs.state import Document
+
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
+MAX_TASK_CHARACTERS = 200_000
+MAX_REFERENCE_CHARACTERS = 400_000
+
+_LOOKS_LIKE_A_FILE = re.compile(r"\S+\.(?:md|markdown|json|txt)", re.IGNORECASE)
+
+
+class TaskFile(Section):
+    task: str
+    references: list[str] = []
+    checks: list[list[str] | str] = []
+    setup: list[list[str] | str] = []
+    maxRounds: PositiveInt | None = None
+    timeoutMs: PositiveFloat | None = None
+    totalTimeoutMs: PositiveFloat | None = None
+
+
+@dataclass
+class Task:
+    text: str
+    file: Path | None = None
+    references: list[Path] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+def text_or_file(argument: str, what: str) -> tuple[str, Path | None]:
+    is_file = os.path.isfile(argument) or _LOOKS_LIKE_A_FILE.fullmatch(argument)
+    file = Path(argument).expanduser() if is_file else None
+    text = (read_text(file) if file else argument).strip()
+    if not text:
+        raise UsageError(f"The {what} is empty. Write it out, or name a file that holds it.")
+    if len(text) > MAX_TASK_CHARACTERS:
+        raise UsageError(f"The {what} is over the limit of {MAX_TASK_CHARACTERS:,} characters. Shorten it.")
+    return text, file
+
+
+def read_task(repo: Repo, argument: str) -> Task:
+    text, file = text_or_file(argument, "task")
+    if file is None or file.suffix.lower() != ".json":
+        return Task(text, file)
+    try:
+        given = TaskFile.model_validate(json.loads(text))
+    except ValidationError as error:
+        raise UsageError(f"Correct {file}: {explain(error)}") from error
+    except ValueError as error:
+        raise UsageError(f"{file} is not valid JSON: {error}. Correct that line.") from error
+    if not given.task.strip():
+        raise UsageError(f"The task in {file} is empty. Write it out.")
+    settings = {
+        "checks": given.checks or None,
+        "setup": given.setup or None,
+        "rounds": given.maxRounds,
+        "turn_minutes": given.timeoutMs and given.timeoutMs / 60_000,
+        "check_minutes": given.timeoutMs and given.timeoutMs / 60_000,
+        "total_minutes": given.totalTimeoutMs and given.totalTimeoutMs / 60_000,
+    }
+    return Task(given.task.strip(), file, [repo.root / path for path in given.references], settings)
+
+
+def read_instructions(repo: Repo, credentials: Credentials) -> list[Document]:
+    found: dict[str, Document] = {}
+    for name in INSTRUCTION_FILES:
+        if (repo.root / name).is_file() and not _is_withheld(repo, repo.root / name, credentials):
+            text = read_text(repo.root / name)
+            found.setdefault(text, Document(path=name, text=text))  # one is often a link to the other
+    return list(found.values())
+
+
+def read_references(repo: Repo, paths: Iterable[Path], credentials: Credentials) -> list[Document]:
+    documents: dict[str, Document] = {}
+    size = 0
+    for given in paths:
+        is_folder = given.is_dir()
+        for path in sorted(given.rglob("*")) if is_folder else [given]:
+            if is_folder and (path.is_dir() or any(part[0] == "." for part in path.relative_to(given).parts)):
+                continue
+            if _is_withheld(repo, path, credentials):
+                raise UsageError(
+                    f"{path} is a credential file or a link out of the repository, which ccb does not send. "
+                    "Leave it out, name the link's target, or list it under `share` in ccb.toml."
+                )
+            name = repo.relative(path) or str(path.resolve())
+            documents[name] = Document(path=name, text=read_text(path))
+            size += len(documents[name].text)
+            if size > MAX_REFERENCE_CHARACTERS:
+                raise UsageError(
+                    f"With {path}, the references pass the limit of {MAX_REFERENCE_CHARACTERS:,} characters. "
+                    "Name fewer: the agents can read the project's files themselves."
+                )
+    return list(documents.values())
+
+
+def _is_withheld(repo: Repo, path: Path, credentials: Credentials) -> bool:
+    inside = repo.relative(path)
+    names = [inside or path.as_posix(), repo.relative(path.resolve()) or path.resolve().as_posix()]
+    return any(name in credentials for name in names) or (inside is not None and leads_out(repo.root, inside))

@@ -1,0 +1,38 @@
+"""Prompts are Markdown templates. A run keeps its own copy, so an upgrade never changes one midway."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ccbridge.core.text import fence
+from ccbridge.runs.run import Run
+
+_PACKAGED = Path(__file__).with_name("prompts")
+
+
+def packaged_prompts() -> dict[str, str]:
+    return {path.name: path.read_text(encoding="utf-8") for path in sorted(_PACKAGED.glob("*.md"))}
+
+
+def hashes(prompts: dict[str, str]) -> dict[str, str]:
+    return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in prompts.items()}
+
+
+def render(run: Run, name: str, **values: Any) -> str:
+    return _environment(run.folder.path / "prompts").get_template(f"{name}.md").render(spec=run.spec, **values)
+
+
+@cache
+def _environment(folder: Path) -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(folder),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["fence"] = fence
+    return environment

@@ -1,0 +1,81 @@
+"""Turn what the user typed into a relay's frozen spec."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ccbridge.config import load_settings
+from ccbridge.core.errors import UsageError
+from ccbridge.core.patterns import literal
+from ccbridge.core.records import AgentName, other
+from ccbridge.core.secrets import Credentials
+from ccbridge.core.sections import CRITERIA, OUT_OF_SCOPE, listed_under
+from ccbridge.repo.commands import parse_command
+from ccbridge.repo.git import Repo
+from ccbridge.repo.protected import protected_patterns
+from ccbridge.repo.snapshots import take_snapshot
+from ccbridge.repo.suggestions import as_flags, suggest_checks, suggest_setup
+from ccbridge.runs.state import Spec
+from ccbridge.workflows.inputs import read_instructions, read_references, read_task
+
+
+def relay_spec(
+    repo: Repo,
+    task: str,
+    *,
+    checks: Sequence[str] = (),
+    setup: Sequence[str] = (),
+    no_checks: bool = False,
+    references: Sequence[Path] = (),
+    allow: Sequence[str] = (),
+    writer: AgentName | None = None,
+    rounds: int | None = None,
+) -> Spec:
+    if checks and no_checks:
+        raise UsageError("--check and --no-checks contradict each other. Drop one.")
+    given = read_task(repo, task)
+    settings = load_settings(repo.root).overridden(**given.settings)
+    settings = settings.overridden(checks=list(checks) or None, setup=list(setup) or None, writer=writer, rounds=rounds)
+    settings.allow = [*settings.allow, *(allowed_pattern(repo, path) for path in allow)]
+    commands = [] if no_checks else [parse_command(check) for check in settings.checks]
+    if not commands and not no_checks:
+        raise UsageError(_ask_for_checks(repo.root))
+    steps = [parse_command(step) for step in ([settings.setup] if isinstance(settings.setup, str) else settings.setup)]
+    credentials = Credentials(settings.withhold, settings.share)
+    documents = read_references(repo, [*given.references, *references], credentials)
+    instructions = read_instructions(repo, credentials)
+    named = [repo.root / document.path for document in [*documents, *instructions]] + [given.file] * bool(given.file)
+    inside = [name for path in named if path for form in (path, path.resolve()) if (name := repo.relative(form))]
+    return Spec(
+        workflow="relay",
+        checkout=str(repo.root),
+        settings=settings,
+        base=take_snapshot(repo, credentials),
+        task=given.text,
+        author=settings.writer,
+        reviewers=[other(settings.writer)],
+        criteria=listed_under(CRITERIA, given.text),
+        out_of_scope=listed_under(OUT_OF_SCOPE, given.text),
+        instructions=instructions,
+        references=documents,
+        checks=commands,
+        setup=steps if commands else [],
+        protected=[*protected_patterns(repo.root, [*commands, *steps], inside), *settings.protect],
+    )
+
+
+def allowed_pattern(repo: Repo, path: str) -> str:
+    """`--allow` takes a path from the current folder, or a pattern."""
+    if "*" in path:
+        return path
+    inside = repo.relative(Path(path))
+    if inside is None:
+        raise UsageError(f"--allow {path} is outside {repo.root}. Name a path in the project.")
+    return "*" if inside == "." else literal(inside)
+
+
+def _ask_for_checks(root: Path) -> str:
+    found = suggest_checks(root)
+    if not found:
+        return 'Work is accepted only when checks pass. Add --check "COMMAND", or --no-checks to rely on the review.'
+    flags = f"{as_flags('--setup', suggest_setup(root))} {as_flags('--check', found)}".strip()
+    return f"Work is accepted only when checks pass, and none was given. This project seems to need: {flags}"
