@@ -9,7 +9,7 @@ from pathlib import Path
 
 CALC = "def add(a, b):\n    return a + b\n"
 TEST = "from calc import add\n\nassert add(1, 2) == 3\n"
-CHECK = "python -m tests.test_calc"
+CHECK = "python -c '__import__(\"tests.test_calc\")'"
 
 
 @dataclass

@@ -7,7 +7,7 @@ import signal
 import psutil
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, writes
-from project import CALC, CHECK, finish, until
+from project import CALC, CHECK, TEST, finish, until
 
 from ccbridge.demo.script import HttpError, Say, Shell, Write
 
@@ -60,8 +60,9 @@ def test_a_failing_check_is_not_accepted_whatever_the_reviewer_says(project, sta
     assert project.ccb("apply", "--force").code == 0 and "return 0" in project.read("calc.py")
 
 
-def test_a_gutted_test_needs_the_reviewers_explicit_ruling(project, stage):
-    stage.claude.play(*writes({"calc.py": "def add(a, b):\n    return 0\n", "tests/test_calc.py": "pass\n"}))
+@pytest.mark.parametrize("gutted", ["pass\n", TEST.replace("calc", "operator")])
+def test_a_gutted_test_needs_the_reviewers_explicit_ruling(project, stage, gutted):
+    stage.claude.play(*writes({"calc.py": "def add(a, b):\n    return 0\n", "tests/test_calc.py": gutted}))
     stage.codex.play(brief(), review())
 
     done = project.relay("--rounds", "1")
@@ -173,7 +174,7 @@ def test_agents_get_uncommitted_work_but_no_credentials(project, stage):
     stage.codex.play(Shell("cat idea.txt .env deploy.pem; git log -p"), brief(), review())
     stage.claude.play(*writes())
 
-    done = project.relay(check="test -f deploy.pem")
+    done = project.relay(check="test ! -f deploy.pem")
 
     assert done.outcome == ("accepted", 0)
     assert "UNSAVED" in stage.codex.requests[1].text and "-SECRET" not in stage.codex.requests[1].text
@@ -191,7 +192,7 @@ def test_a_markdown_task_keeps_its_criteria_as_written(project, stage):
 
 
 def test_a_json_task_brings_references_checks_and_limits(project, stage):
-    task = {"task": "Add sub", "references": ["spec.md"], "checks": [CHECK.split()], "totalTimeoutMs": 5000}
+    task = {"task": "Add sub", "references": ["spec.md"], "checks": [["true"]], "totalTimeoutMs": 5000}
     project.write({"task.json": json.dumps(task), "spec.md": "THE SPEC"})
     stage.codex.play(Say("never in time", delay=120))
     done = project.relay(task="task.json", check=None)
@@ -228,6 +229,7 @@ def test_ctrl_c_keeps_half_written_work_and_leaves_no_process(project, stage):
         ({}, ["Do it", "--check", "no-such-program"], "`no-such-program` was not found"),
         ({}, ["Do it", "--check", "false | cat"], "without a shell"),
         ({}, ["Do it", "--check", "true", "--setup", "false"], "setup command `false` fails"),
+        ({}, ["Do it", "--check", "true", "--setup", "python -m pip install -e ."], "into your own Python"),
         ({}, ["Do it", "--check", "true", "--ref", "gone.md"], "gone.md does not exist"),
         ({".env": "A=1"}, ["Do it", "--check", "true", "--ref", ".env"], "credential file"),
         ({}, ["gone.md", "--check", "true"], "gone.md does not exist"),
@@ -246,14 +248,17 @@ def test_bad_input_is_one_line_and_costs_nothing(project, stage, files, argument
     assert project.fingerprint() == before and project.ccb("runs").out == "No runs yet.\n"
 
 
-def test_a_check_that_would_import_the_checkout_is_refused(project, stage, tmp_path):
+@pytest.mark.parametrize("check", ["pytest", "npm test", "make test"])
+def test_a_check_that_would_import_the_checkout_is_refused(project, stage, tmp_path, check):
     venv = tmp_path / "venv"
     (venv / "lib/python3.11/site-packages").mkdir(parents=True)
     (venv / "lib/python3.11/site-packages/__editable__.app.pth").write_text(f"{project.root}/src\n")
     (venv / "bin").mkdir()
-    (venv / "bin/pytest").write_text(f"#!{venv}/bin/python\n")
-    (venv / "bin/pytest").chmod(0o755)
-    done = project.relay(check=f"{venv}/bin/pytest")
+    for name in ("pytest", "python3", "npm"):
+        (venv / "bin" / name).write_text(f"#!{venv}/bin/python\n")
+        (venv / "bin" / name).chmod(0o755)
+    os.environ["PATH"] = f"{venv}/bin:{os.environ['PATH']}"
+    done = project.write({"package.json": '{"scripts": {"test": "pytest"}}'}).relay(check=check)
     assert done.code == 2 and "would test your checkout" in done.err
 
 
@@ -261,3 +266,11 @@ def test_the_demo_is_accepted_in_two_rounds_and_says_that_it_is_scripted(project
     done = project.ccb("demo")
     assert done.code == 0 and "SCRIPTED" in done.out and "F1 closed" in done.out
     assert not stage.codex.requests and not (stage.home / ".local").exists()
+
+
+def test_a_check_typed_in_a_subfolder_runs_there(project, stage):
+    project.commit({"pkg/calc.py": CALC, "pkg/tests/test_calc.py": project.read("tests/test_calc.py")})
+    stage.claude.play(*writes({"pkg/calc.py": "def add(a, b):\n    return 0\n"}))
+    stage.codex.play(brief(), review())
+    done = project.relay("--rounds", "1", cwd="pkg")
+    assert done.outcome == ("exhausted", 1) and done.json["baseline"][0]["passed"]

@@ -7,7 +7,8 @@ from ccbridge.core.secrets import Credentials
 from ccbridge.repo.apply import DoesNotApply, apply_patch
 from ccbridge.repo.changes import file_diffs, make_patch
 from ccbridge.repo.git import Repo
-from ccbridge.repo.protected import Protection, protected_patterns
+from ccbridge.repo.protected import PROTECTED, Protection
+from ccbridge.repo.scripts import scripts_run_by
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.repo.worktrees import Worktree
 
@@ -103,6 +104,8 @@ def test_a_folder_without_git_works_and_gets_none(tmp_path):
         ("sh ci/run.sh", "ci/run.sh", True),
         ("./ci/run.sh", "ci/run.sh", True),
         ("npm test", "ci/run.sh", True),
+        ("A=1 timeout 60 ci/run.sh; true", "ci/run.sh", True),
+        ("python -m ci.verify", "ci/verify.py", True),
         ("make test", "Makefile", True),
         ("python -m pytest", "pytest.py", True),
         ("pytest", "tests/conftest.py", True),
@@ -111,5 +114,38 @@ def test_a_folder_without_git_works_and_gets_none(tmp_path):
     ],
 )
 def test_what_a_check_runs_is_protected_and_what_it_examines_is_not(app, command, path, is_protected):
-    app.write({"ci/run.sh": "", "package.json": '{"scripts": {"test": "tsc && bash ci/run.sh"}}'})
-    assert (path in Protection(protected_patterns(app.root, [command.split()], []), [])) is is_protected
+    app.write(
+        {"ci/run.sh": "", "package.json": '{"scripts": {"test": "tsc && npm run unit", "unit": "bash ci/run.sh"}}'}
+    )
+    assert (path in Protection([*PROTECTED, *scripts_run_by([command], app.root, ".")], [])) is is_protected
+
+
+def test_files_in_a_repository_that_the_writer_made_are_kept(app):
+    worktree = worktree_of(app)
+    Project(worktree.path / "pkg").with_sample()
+    apply(worktree)
+    assert app.read("pkg/calc.py") == CALC and not (app.root / "pkg/.git").exists()
+
+
+def test_a_merge_in_conflict_is_taken_as_it_is_on_disk(app):
+    for branch in ("a", "b"):
+        app.git("checkout", "-qb", branch, "main")
+        app.git("mv", "calc.py", f"{branch}.py")
+        app.commit()
+    app.git("merge", "a", check=False)
+    assert {file.name for file in worktree_of(app).path.glob("*.py")} == {"a.py", "b.py"}
+
+
+@pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
+def test_an_edit_that_git_was_told_to_overlook_is_seen(app, mark):
+    app.write({"calc.py": "local\n"}).git("update-index", mark, "calc.py")
+    assert (worktree_of(app).path / "calc.py").read_text() == "local\n"
+
+
+def test_line_ends_are_converted_for_the_checkout_only(app):
+    app.git("config", "core.autocrlf", "true")
+    worktree = worktree_of(app.write({"calc.py": CALC.replace("\n", "\r\n")}))
+    assert (worktree.path / "calc.py").read_bytes() == CALC.encode()
+    Project(worktree.path).write({"calc.py": CALC + "# more\n"})
+    apply(worktree)
+    assert app.read("calc.py") == (CALC + "# more\n").replace("\n", "\r\n")

@@ -7,6 +7,7 @@ from pathlib import Path
 from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.secrets import Credentials
+from ccbridge.core.text import some
 from ccbridge.repo.changes import list_changes, make_patch
 from ccbridge.repo.git import GitError, Repo
 from ccbridge.repo.snapshots import take_snapshot
@@ -38,8 +39,14 @@ def apply_patch(repo: Repo, patch: Path, base: str, credentials: Credentials, ba
 
 def _write(repo: Repo, now: str, merged: str, backup: Path) -> None:
     patch = make_patch(repo, now, merged)
+    changes = list_changes(repo, now, merged, renames=False)
+    if absent := [c.path for c in changes if c.status != "added" and not os.path.lexists(repo.root / c.path)]:
+        raise DoesNotApply(
+            f"Nothing was applied: your sparse checkout leaves out {some(absent)}. "
+            "Widen it with `git sparse-checkout add`, then apply again."
+        )
     repo.git("apply", "--check", "--whitespace=nowarn", stdin=patch)
-    paths = [change.path for change in list_changes(repo, now, merged, renames=False)]
+    paths = [change.path for change in changes]
     existing = [path for path in paths if (repo.root / path).is_symlink() or (repo.root / path).is_file()]
     remove_tree(backup)
     for path in existing:

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ccbridge.core.errors import UsageError
-from ccbridge.repo.suggestions import as_flags, suggest_setup
+from ccbridge.repo.suggestions import as_flags, package_scripts, suggest_setup
 from ccbridge.system import VENV_BIN, find_program, join_command, split_command
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
@@ -17,7 +17,7 @@ _SECRET_NAME = re.compile(
 )
 _CHOOSES_ENVIRONMENT = {"VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PYTHONHOME", "OLDPWD"}
 # These never import from the Python on PATH: they are another language's, or build their own environment.
-_OWN_ENVIRONMENT = re.compile(r"npm|npx|pnpm|yarn|bun|node|deno|cargo|go|mvn|gradlew?|dotnet|uv|tox|nox|hatch|ruff")
+_OWN_ENVIRONMENT = re.compile(r"npx|node|deno|cargo|go|mvn|gradlew?|dotnet|uv|tox|nox|hatch|ruff")
 
 
 def parse_command(command: str | Sequence[str]) -> list[str]:
@@ -36,15 +36,19 @@ def parse_command(command: str | Sequence[str]) -> list[str]:
     return ["env", *argv] if re.match(r"\w+=", argv[0]) else argv
 
 
-def command_environment(checkout: Path, worktree: Path, temp: Path, passed: Iterable[str]) -> dict[str, str]:
+def command_environment(
+    checkout: Path, worktree: Path, folder: str, temp: Path, passed: Iterable[str]
+) -> dict[str, str]:
     """The user's environment, without its secrets and with paths into the checkout moved to the worktree."""
 
     def moved(entry: str) -> str:
         path = Path(entry)
         if not path.is_absolute() or not (real := path.resolve()).is_relative_to(checkout):
             return entry
-        # A virtual environment's tools stay usable; `refuse_wrong_tree` looks at what it has installed.
-        return entry if (path.parent / "pyvenv.cfg").exists() else str(worktree / real.relative_to(checkout))
+        # The checkout's virtual environment may lend its tools, as long as it would not import the checkout.
+        if (path.parent / "pyvenv.cfg").exists() and not _install_record(checkout, [path.parent]):
+            return entry
+        return str(worktree / real.relative_to(checkout))
 
     env = {
         name: os.pathsep.join(map(moved, value.split(os.pathsep)))
@@ -52,11 +56,12 @@ def command_environment(checkout: Path, worktree: Path, temp: Path, passed: Iter
         if not _SECRET_NAME.search(name.upper()) and name not in _CHOOSES_ENVIRONMENT
     }
     env |= {name: os.environ[name] for name in passed if name in os.environ}
-    own_tools = [str(worktree / ".venv" / VENV_BIN), str(worktree / "node_modules" / ".bin")]
+    places = dict.fromkeys([worktree / folder, worktree])
+    own_tools = [str(place / tools) for place in places for tools in (f".venv/{VENV_BIN}", "node_modules/.bin")]
     env["PATH"] = os.pathsep.join([*own_tools, env.get("PATH", os.defpath)])
     env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temp))
     # CI keeps test runners out of watch mode, and from rewriting their stored snapshots.
-    return env | {"CI": "true", "NO_COLOR": "1", "PWD": str(worktree), "CCBRIDGE_TURN": "1"}
+    return env | {"CI": "true", "NO_COLOR": "1", "PWD": str(worktree / folder), "CCBRIDGE_TURN": "1"}
 
 
 def require_program(argv: Sequence[str], checkout: Path, worktree: Path, env: Mapping[str, str]) -> Path:
@@ -78,13 +83,27 @@ def refuse_wrong_tree(argv: Sequence[str], checkout: Path, worktree: Path, env: 
         program.is_relative_to(checkout) and not (program.parents[1] / "pyvenv.cfg").exists()
     ):
         cause = "it names your checkout by its absolute path. Make that path relative"
-    elif not _OWN_ENVIRONMENT.fullmatch(program.stem) and (record := _installed_from(checkout, program, env)):
+    elif _may_use_python(program, worktree) and (record := _installed_from(checkout, program, env)):
         cause = f"its Python has this project installed from your checkout ({record})"
     if cause:
         raise UsageError(
             f"`{join_command(argv)}` would test your checkout instead of the writer's work: {cause}."
             f"{setup_advice(checkout)}"
         )
+
+
+def refuse_outside_install(argv: Sequence[str], checkout: Path, worktree: Path, env: Mapping[str, str]) -> None:
+    """pip would point the user's own Python at a worktree that is about to be deleted."""
+    program = require_program(argv, checkout, worktree, env)
+    is_pip = program.stem.startswith("pip") or list(argv[1:3]) == ["-m", "pip"]
+    if is_pip and "install" in argv and not program.is_relative_to(worktree) and "--target" not in argv:
+        raise UsageError(f"`{join_command(argv)}` would install into your own Python.{setup_advice(checkout)}")
+
+
+def _may_use_python(program: Path, worktree: Path) -> bool:
+    if program.stem in ("npm", "pnpm", "yarn", "bun"):
+        return any(re.search(r"\b(?:python|pytest)", line) for line in package_scripts(worktree).values())
+    return not _OWN_ENVIRONMENT.fullmatch(program.stem)
 
 
 def setup_advice(checkout: Path) -> str:
@@ -106,6 +125,10 @@ def _installed_from(checkout: Path, program: Path, env: Mapping[str, str]) -> Pa
         prefixes += [Path.home() / ".local", python.parents[1] / "local"]
         if python.parent.name == "shims":  # pyenv picks one of its versions at run time
             prefixes += python.parents[1].glob("versions/*")
+    return _install_record(checkout, prefixes)
+
+
+def _install_record(checkout: Path, prefixes: Iterable[Path]) -> Path | None:
     for prefix in prefixes:
         for packages in [*prefix.glob("lib/python*/*-packages"), prefix / "Lib" / "site-packages"]:
             for pattern in ("*.pth", "*.egg-link", "*.dist-info/direct_url.json"):

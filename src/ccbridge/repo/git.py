@@ -113,7 +113,11 @@ class Repo:
             "GIT_WORK_TREE": str(work_tree or self.root),
             "GIT_INDEX_FILE": str(index or self.store / "no-index"),
         }
-        done = process.capture(["git", *arguments], cwd=work_tree or self.root, env=env, stdin=stdin, seconds=_SECONDS)
+        # Worktrees get line ends as committed: a script that runs in the checkout must run there too.
+        options = ["-c", "core.autocrlf=input"] if work_tree and self._converts_line_ends else []
+        done = process.capture(
+            ["git", *options, *arguments], cwd=work_tree or self.root, env=env, stdin=stdin, seconds=_SECONDS
+        )
         if done.returncode not in ok:
             raise GitError(f"git {arguments[0]} failed: {one_line(done.stderr.decode(errors='replace'), 600)}")
         return done.stdout
@@ -175,9 +179,11 @@ class Repo:
         self._prepare_store()
         env = {**clean_environment(), **_IDENTITY, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
         env |= {"GIT_DIR": str(self.git_dir), "GIT_OBJECT_DIRECTORY": str(self.store / "objects")}
-        filters = process.capture(["git", "config", "-z", "--name-only", "--get-regexp", r"^filter\."], env=env)
+        listing = process.capture(["git", "config", "-z", "--get-regexp", r"^filter\.|^core\.autocrlf$"], env=env)
+        chosen = dict(row.partition("\n")[::2] for row in split_paths(listing.stdout))
         # A filter is a command, often a script in the very tree that an agent has just edited.
-        settings = _SETTINGS | {key: "" for key in split_paths(filters.stdout) if not key.startswith("filter.lfs.")}
+        settings = _SETTINGS | {key: "" for key in chosen if re.match(r"filter\.(?!lfs\.)", key)}
+        self._converts_line_ends = chosen.get("core.autocrlf", "false").lower() in ("true", "yes", "on", "1", "")
         for number, (key, value) in enumerate(settings.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         return env | {"GIT_CONFIG_COUNT": str(len(settings))}

@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path, PurePosixPath
 
-from ccbridge.core.patterns import Patterns, literal
+from ccbridge.core.patterns import Patterns
 from ccbridge.repo.changes import FileDiff
-from ccbridge.repo.suggestions import package_scripts
 
 _INSTRUCTIONS = "AGENTS.md AGENTS.override.md CLAUDE.md CLAUDE.local.md .claude .codex .agents .mcp.json ccb.toml"
 _GIT_AND_CI = """
@@ -27,16 +25,7 @@ _TEST_RUNNERS = """
     vitest.setup.* vitest.workspace.* playwright.config.* cypress.config.* karma.conf.* .mocharc* .nycrc*
     ava.config.* eslint.config.* .eslintrc* .eslintignore biome.json tsconfig*.json .rspec phpunit.xml* .golangci.*
 """
-DEFAULTS = " ".join([_INSTRUCTIONS, _GIT_AND_CI, _DEPENDENCIES, _TEST_RUNNERS]).split()
-
-_RECIPES = {
-    "make": ["Makefile", "GNUmakefile", "*.mk"],
-    "just": ["justfile", ".justfile"],
-    "task": ["Taskfile.yml", "Taskfile.yaml"],
-    "rake": ["Rakefile"],
-}
-_INTERPRETER = re.compile(r"(?:python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl|php|(?:ba|z|da)?sh|pwsh)(?:\.exe)?")
-_PACKAGE_RUNNERS = ("npm", "pnpm", "yarn", "bun")
+PROTECTED = " ".join([_INSTRUCTIONS, _GIT_AND_CI, _DEPENDENCIES, _TEST_RUNNERS]).split()
 
 _TEST_FILE = re.compile(
     r"(?:^|/)(?:tests?|specs?|__tests__|__snapshots__)/|(?:^|/)(?:test_[^/]*|tests?\.\w+)$"
@@ -47,15 +36,8 @@ _DISABLING = re.compile(
     r"skip|xfail|expectedFailure|\bx(?:it|test|describe)\(|\.(?:only|todo)\b|@Disabled|@Ignore|#\[ignore"
     r"|\breturn\s*(?:None|true|True)?\s*;?\s*$|\bexit\(|__test__|^\s*(?:if (?:False|0)\b|if \(false\)|/\*(?!.*\*/))"
 )
+_NAME = re.compile(r"[\w./@-]+")
 _DEFINED = re.compile(r"\s*def (test\w*)")
-
-
-def protected_patterns(root: Path, commands: Iterable[Sequence[str]], named: Iterable[str]) -> list[str]:
-    """The defaults, the paths in `named`, and whatever the check and setup commands run."""
-    patterns = [*DEFAULTS, *map(literal, named)]
-    for command in commands:
-        patterns += _run_by(command, root)
-    return list(dict.fromkeys(patterns))
 
 
 class Protection:
@@ -76,40 +58,13 @@ def may_weaken(diff: FileDiff, before: str) -> bool:
     return (
         diff.change.status != "modified"
         or diff.is_binary
-        or any(not _IMPORT.match(line) for line in diff.lines("-"))
+        or any(not _is_still_imported(line, added) for line in diff.lines("-"))
         or any(_DISABLING.search(line) for line in added)
         or any(f"def {name[1]}(" in before for line in added if (name := _DEFINED.match(line)))
     )
 
 
-def _run_by(command: Sequence[str], root: Path) -> list[str]:
-    """Scripts that a command executes. Files that it only examines, as in `ruff check app.py`, stay open."""
-    words = [word for argument in command for word in argument.split()]
-    patterns: list[str] = []
-    is_program = True
-    for position, word in enumerate(words):
-        name = PurePosixPath(word).name
-        patterns += _RECIPES.get(name, [])
-        if word == "-m" and position + 1 < len(words):
-            # `python -m pytest` would run a pytest.py in the root in place of the real one.
-            module = words[position + 1].split(".")[0]
-            if not (root / module).is_dir() and not (root / "src" / module).is_dir():
-                patterns += [literal(f"{module}.py"), literal(module)]
-            is_program = False
-        elif word in ("--test", "--check"):
-            is_program = False
-        elif word in ("&&", "||", ";", "-c", "env", "run", "-f", "--config") or _INTERPRETER.fullmatch(name):
-            is_program = True
-        elif is_program and not word.startswith("-") and "=" not in word:
-            if not PurePosixPath(word).is_absolute() and (root / word).is_file():
-                patterns.append(literal(PurePosixPath(word).as_posix()))
-            is_program = False
-    if words and words[0] in _PACKAGE_RUNNERS:
-        for script in _package_scripts(root, words[1:]):
-            patterns += _run_by(["env", script], root)
-    return patterns
-
-
-def _package_scripts(root: Path, names: Sequence[str]) -> list[str]:
-    scripts = package_scripts(root)
-    return [scripts[stage + name] for name in names for stage in ("pre", "", "post") if stage + name in scripts]
+def _is_still_imported(line: str, added: Sequence[str]) -> bool:
+    """An import that only gained names. One that now names another module may test something else."""
+    names = set(_NAME.findall(line))
+    return bool(_IMPORT.match(line)) and (not names or any(names <= set(_NAME.findall(new)) for new in added))

@@ -47,11 +47,10 @@ class Snapshot(Record):
 def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Snapshot:
     # An empty index would drop files that are tracked although ignored, so work on a copy of the real one.
     with repo.scratch_index(repo.git_dir / "index") as index:
-        rows = split_paths(repo.git("ls-files", "-z", "--stage", index=index))
-        modes = {row.partition("\t")[2]: row[:6] for row in rows}
+        modes, unmerged = _read_index(repo, index)
         snapshot = Snapshot(tree="", head=repo.resolve("HEAD^{commit}"))
         kept = []
-        for path in changed_paths(repo, repo.root, index):
+        for path in dict.fromkeys([*changed_paths(repo, repo.root, index), *unmerged]):
             if path not in modes and prefix + path in credentials:
                 snapshot.left_out.append(Skipped(path=path, reason=CREDENTIAL))
             elif problem := cannot_store(repo.root, path):
@@ -138,6 +137,21 @@ def largest_folder(sizes: Iterable[tuple[str, int]]) -> str:
     whole = totals.pop("")
     heavy = [path for path, size in totals.items() if size * 2 > whole]
     return max(heavy, key=len) if heavy else totals.most_common(1)[0][0]
+
+
+def _read_index(repo: Repo, index: Path) -> tuple[dict[str, str], list[str]]:
+    """Each tracked path's mode, and the paths in conflict. Marks that hide an edit from git are cleared."""
+    modes, unmerged, marked = {}, [], []
+    for row in split_paths(repo.git("ls-files", "-z", "-v", "--stage", index=index)):
+        header, _, path = row.partition("\t")
+        modes[path] = header[2:8]
+        if header[-1] != "0":
+            unmerged.append(path)
+        elif header[0] != "H" and os.path.lexists(repo.root / path):
+            marked.append(path)
+    for flag in ("--no-assume-unchanged", "--no-skip-worktree") if marked else ():
+        repo.git("update-index", flag, "-z", "--stdin", index=index, stdin=join_paths(marked))
+    return modes, unmerged
 
 
 def _is_stored_kind(folder: Path, path: str) -> bool:

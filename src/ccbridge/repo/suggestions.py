@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from pathlib import Path
 
 from ccbridge.system import VENV_BIN
@@ -32,7 +33,7 @@ def suggest_setup(root: Path) -> list[str]:
     if (root / "uv.lock").exists():
         return [*steps, "uv sync"]
     if (root / "pyproject.toml").exists() or (root / "setup.py").exists():
-        return [*steps, "python3 -m venv .venv", f".venv/{VENV_BIN}/pip install -e . pytest"]
+        return [*steps, "python3 -m venv .venv", f".venv/{VENV_BIN}/pip install -e .{_test_extra(root)} pytest"]
     return steps
 
 
@@ -52,3 +53,11 @@ def suggest_checks(root: Path) -> list[str]:
 
 def as_flags(flag: str, commands: list[str]) -> str:
     return " ".join(f'{flag} "{command}"' for command in commands)
+
+
+def _test_extra(root: Path) -> str:
+    try:
+        extras = tomllib.loads((root / "pyproject.toml").read_text("utf-8-sig"))["project"]["optional-dependencies"]
+    except (OSError, ValueError, KeyError):
+        return ""
+    return next((f"[{name}]" for name in ("test", "tests", "dev") if name in extras), "")

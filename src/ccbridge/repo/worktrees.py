@@ -15,11 +15,13 @@ from ccbridge.system import remove_tree
 
 
 class Worktree:
-    def __init__(self, repo: Repo, folder: Path, base: Snapshot, *, for_agents: bool = True) -> None:
+    def __init__(self, repo: Repo, folder: Path, base: Snapshot, *, with_history: bool = False) -> None:
         self.repo, self.folder, self.base = repo, folder, base
         self.path = folder / (repo.root.name or "root")
         self.index = folder / "ccb.index"
-        self.hidden = [each.path for each in base.withheld] if for_agents else []
+        self.hidden = [each.path for each in base.withheld]
+        # History would show an agent a hidden file again.
+        self._with_history = with_history or not self.hidden
         self.built: set[str] = set()  # what `setup` made; it is not the writer's work
 
     def reset(self, tree: str) -> None:
@@ -38,7 +40,13 @@ class Worktree:
     def snapshot(self) -> str:
         """What the folder holds now. Hidden files count as unchanged."""
         self.index.with_name("ccb.index.lock").unlink(missing_ok=True)
-        stage(self.repo, self.path, self.index, [p for p in self.touched() if not cannot_store(self.path, p)])
+        touched = self.touched()
+        # Scaffolding tools run `git init`, and git does not look into a repository inside another.
+        while nested := [path for path in touched if path.endswith("/")]:
+            for path in nested:
+                remove_tree(self.path / path / ".git")
+            touched = self.touched()
+        stage(self.repo, self.path, self.index, [p for p in touched if not cannot_store(self.path, p)])
         if not self.hidden:
             return self.repo.line("write-tree", index=self.index)
         with self.repo.scratch_index(self.index) as index:
@@ -99,8 +107,7 @@ class Worktree:
 
     def _write_git_folder(self) -> None:
         """HEAD is the base, so `git diff HEAD` there shows the run's change."""
-        # History would show a hidden file again, so it comes along only when nothing is hidden.
-        parent = ["-p", self.base.head] if self.base.head and not self.hidden else []
+        parent = ["-p", self.base.head] if self.base.head and self._with_history else []
         head = self.repo.line(
             "commit-tree",
             "--no-gpg-sign",

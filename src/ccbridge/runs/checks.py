@@ -11,7 +11,7 @@ from ccbridge.core.records import Record
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import cut, duration, one_line, printable, some
 from ccbridge.repo.changes import list_changes
-from ccbridge.repo.commands import command_environment, refuse_wrong_tree, require_program, setup_advice
+from ccbridge.repo.commands import command_environment, refuse_outside_install, refuse_wrong_tree, setup_advice
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
 from ccbridge.system import join_command, remove_tree
@@ -29,7 +29,7 @@ class Checked(Record):
 class Checker:
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.worktree = Worktree(run.repo, run.folder.worktrees / "checks", run.spec.base, for_agents=False)
+        self.worktree = Worktree(run.repo, run.folder.worktrees / "checks", run.spec.base, with_history=True)
         self._unused: str | None = None  # the snapshot that is set up, if no check has run on it yet
 
     def prove_runnable(self) -> None:
@@ -43,7 +43,8 @@ class Checker:
                 f"{one_line(failed.output[-600:], 600)}). Correct it, then run again."
             )
         for argv in spec.checks:
-            refuse_wrong_tree(argv, self.run.repo.root, self.worktree.path, self._environment(self.worktree))
+            env = self._environment(self.worktree, spec.checks_in)
+            refuse_wrong_tree(argv, self.run.repo.root, self.worktree.path / spec.checks_in, env)
 
     def baseline(self) -> Checked:
         checked = self.check("baseline", self.run.spec.base.tree)
@@ -51,6 +52,8 @@ class Checker:
         for result in checked.results:
             if not result.passed:
                 advice = "" if self.run.spec.setup else setup_advice(self.run.repo.root)
+                if self.worktree.hidden:
+                    advice += f" If it needs {some(self.worktree.hidden)}, list that under `share` in ccb.toml."
                 self.run.warn(f"`{result.command}` already failed before any change ({result.summary}).{advice}")
         return checked
 
@@ -62,7 +65,7 @@ class Checker:
     def set_up(self, step: str, worktree: Worktree, snapshot: str) -> CheckResult | None:
         """The setup command that failed, if one did."""
         for number, argv in enumerate(self.run.spec.setup, 1):
-            result = self._execute(f"{step}/setup-{number}", argv, worktree, snapshot)
+            result = self._execute(f"{step}/setup-{number}", argv, worktree, self.run.spec.setup_in, snapshot)
             if not result.passed:
                 return result
         return None
@@ -79,7 +82,7 @@ class Checker:
             return Checked(results=[failed])
         self._unused = None
         results = [
-            self._execute(f"{step}/check-{number}", argv, self.worktree, snapshot)
+            self._execute(f"{step}/check-{number}", argv, self.worktree, self.run.spec.checks_in, snapshot)
             for number, argv in enumerate(self.run.spec.checks, 1)
         ]
         return Checked(results=results, rewrote=self.worktree.modified())
@@ -94,24 +97,27 @@ class Checker:
         rewritten = [path for path in checked.rewrote if path not in usual]
         return [f"running the checks rewrote {some(rewritten)}; deliver files that they leave alone"] * bool(rewritten)
 
-    def _environment(self, worktree: Worktree) -> dict[str, str]:
+    def _environment(self, worktree: Worktree, folder: str) -> dict[str, str]:
         temp = worktree.folder / "temp"
         temp.mkdir(exist_ok=True)
-        return command_environment(self.run.repo.root, worktree.path, temp, self.run.settings.pass_env)
+        return command_environment(self.run.repo.root, worktree.path, folder, temp, self.run.settings.pass_env)
 
-    def _execute(self, step: str, argv: Sequence[str], worktree: Worktree, snapshot: str) -> CheckResult:
-        run, command, env = self.run, join_command(argv), self._environment(worktree)
+    def _execute(self, step: str, argv: Sequence[str], worktree: Worktree, folder: str, snapshot: str) -> CheckResult:
+        run, command, env = self.run, join_command(argv), self._environment(worktree, folder)
+        cwd = worktree.path / folder
+        cwd.mkdir(parents=True, exist_ok=True)
         try:
-            require_program(argv, run.repo.root, worktree.path, env)
+            refuse_outside_install(argv, run.repo.root, cwd, env)
         except UsageError as missing:
             if snapshot == run.spec.base.tree:
                 raise
             return CheckResult(command=command, snapshot=snapshot, passed=False, summary=str(missing))
+        label = command if worktree is self.worktree else f"{command} for the writer"
         log = run.new_attempt(step) / "output.log"
-        run.emit("started", f"running {command}", step)
+        run.emit("started", f"running {label}", step)
         done = process.supervise(
             sandboxed(argv, worktree.path, Path(env["TMPDIR"]), run.repo.root) if run.settings.sandbox else argv,
-            cwd=worktree.path,
+            cwd=cwd,
             env=env,
             seconds=run.allow_seconds(run.settings.check_minutes),
             stdout=log,
@@ -122,7 +128,7 @@ class Checker:
             run.allow_seconds(0)  # it may be the run's time that ran out
         passed = done.exit_code == 0
         summary = "passed" if passed else "timed out" if done.timed_out else f"exit {done.exit_code}"
-        run.emit("finished" if passed else "failed", f"{command}: {summary} in {duration(done.seconds)}", step)
+        run.emit("finished" if passed else "failed", f"{label}: {summary} in {duration(done.seconds)}", step)
         limit = PASSED_OUTPUT_CHARACTERS if passed else FAILED_OUTPUT_CHARACTERS
         # Paths are made relative, or the writer would look for them in this copy instead of its own.
         output = log.read_text(encoding="utf-8", errors="replace").replace(f"{worktree.path}/", "")

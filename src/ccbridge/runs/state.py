@@ -34,6 +34,8 @@ class Spec(Record):
     references: list[Document] = []
     checks: list[list[str]] = []
     setup: list[list[str]] = []
+    checks_in: str = "."
+    setup_in: str = "."
     protected: list[str] = []
     prompts: dict[str, str] = {}  # file name to SHA-256
 

@@ -76,7 +76,8 @@ class Relay:
                 path,
                 f"The writer changed {path}, which is protected",
                 "ccb undid that change. The file defines how the work is built, checked or instructed.",
-                f"Do the task without it, or report a blocker so that the user can pass --allow {path}.",
+                "Do the task without it, or report a blocker so that the user can "
+                + ("list it under `share`." if path in self.run.credentials else f"pass --allow {path}."),
             )
             for path in draft.undone
         ]

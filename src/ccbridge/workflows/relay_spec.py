@@ -11,7 +11,8 @@ from ccbridge.core.secrets import Credentials
 from ccbridge.core.sections import CRITERIA, OUT_OF_SCOPE, listed_under
 from ccbridge.repo.commands import parse_command
 from ccbridge.repo.git import Repo
-from ccbridge.repo.protected import protected_patterns
+from ccbridge.repo.protected import PROTECTED
+from ccbridge.repo.scripts import scripts_run_by
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.repo.suggestions import as_flags, suggest_checks, suggest_setup
 from ccbridge.runs.state import Spec
@@ -45,6 +46,15 @@ def relay_spec(
     instructions = read_instructions(repo, credentials)
     named = [repo.root / document.path for document in [*documents, *instructions]] + [given.file] * bool(given.file)
     inside = [name for path in named if path for form in (path, path.resolve()) if (name := repo.relative(form))]
+    # A command runs where it was written: in the current folder if typed, at the root if a file holds it.
+    here = repo.relative(Path.cwd()) or "."
+    checks_in, setup_in = here if checks else ".", here if setup else "."
+    scripts = [
+        pattern
+        for folder, group in ((checks_in, commands), (setup_in, steps))
+        for argv in group
+        for pattern in scripts_run_by(argv, repo.root, folder)
+    ]
     return Spec(
         workflow="relay",
         checkout=str(repo.root),
@@ -59,7 +69,9 @@ def relay_spec(
         references=documents,
         checks=commands,
         setup=steps if commands else [],
-        protected=[*protected_patterns(repo.root, [*commands, *steps], inside), *settings.protect],
+        checks_in=checks_in,
+        setup_in=setup_in,
+        protected=[*PROTECTED, *map(literal, inside), *scripts, *settings.protect],
     )
 
 
