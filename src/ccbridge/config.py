@@ -48,6 +48,7 @@ class Settings(Section):
     withhold: list[str] = []
     share: list[str] = []
     writer: AgentName = "claude"
+    reviewer: AgentName = "codex"
     rounds: PositiveInt = 3
     turn_minutes: PositiveFloat = 30
     check_minutes: PositiveFloat = 20
@@ -102,10 +103,13 @@ def explain(error: ValidationError) -> str:
     return f"{where}: {message}" if where else message
 
 
-def load_settings(checkout: Path) -> Settings:
+def load_settings(checkout: Path, project_text: str | None = None) -> Settings:
+    """`project_text` stands in for the checkout's own file."""
     merged: dict[str, Any] = {}
-    for path in (user_settings_path(), checkout / SETTINGS_FILE):
-        for key, value in (_parse(read_text(path), path) if path.exists() else {}).items():
+    for path, text in ((user_settings_path(), None), (checkout / SETTINGS_FILE, project_text)):
+        if text is None:
+            text = read_text(path) if path.exists() else ""
+        for key, value in _parse(text, path).items():
             merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
     return Settings.model_validate(merged)
 

@@ -11,7 +11,8 @@ from ccbridge.core.errors import Cancelled, CcbError, UsageError
 from ccbridge.core.text import printable
 
 _MODULES = {
-    "relay": "relay",
+    **dict.fromkeys(("relay", "codify"), "relay"),
+    **dict.fromkeys(("review", "ask", "dismiss"), "review"),
     **dict.fromkeys(("runs", "show", "diff", "apply", "discard"), "runs"),
     "demo": "demo",
 }

@@ -12,10 +12,8 @@ import click
 
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import printable
-from ccbridge.runs.report import Block, as_json, describe
+from ccbridge.runs.report import Block, as_json, as_markdown, describe
 from ccbridge.runs.store import RunFolder
-
-json_option = click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
 
 _COLOURS = {"good": "green", "bad": "red", "warning": "yellow"}
 _INDENTS = {"item": "  ", "detail": "     ", "code": "     │ "}
@@ -48,16 +46,18 @@ def print_blocks(blocks: Iterable[Block]) -> None:
     click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
 
 
-def print_run(folder: RunFolder, wants_json: bool) -> str:
+def print_run(folder: RunFolder, form: str) -> str:
     state, status = folder.look()
-    if wants_json:
+    if form == "json":
         print_json(as_json(state, folder, status))
+    elif form == "md":
+        click.echo(as_markdown(state, folder, status), nl=False)
     else:
         print_blocks(describe(state, folder, status))
     return status
 
 
-def finish(folder: RunFolder, wants_json: bool) -> NoReturn:
+def finish(folder: RunFolder, form: str) -> NoReturn:
     """Print the result and exit with its outcome's code."""
-    status = print_run(folder, wants_json)
+    status = print_run(folder, form)
     sys.exit(Outcome(status).exit_code if status in list(Outcome) else Outcome.FAILED.exit_code)

@@ -7,12 +7,14 @@ from typing import Any
 
 import click
 
-from ccbridge.cli.output import json_option, print_json, print_run
+from ccbridge.cli.options import json_option
+from ccbridge.cli.output import print_json, print_run
 from ccbridge.core.errors import CcbError
 from ccbridge.core.text import count, printable
 from ccbridge.repo.git import Repo
 from ccbridge.runs.delivery import apply_run, discard_run, patch_of
 from ccbridge.runs.report import as_json
+from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder, find_run, list_runs
 
 run_argument = click.argument("run", required=False)
@@ -38,6 +40,10 @@ def runs(wants_json: bool) -> None:
     click.echo("\n".join(lines) or "No runs yet.")
 
 
+def _writes_code(state: State) -> bool:
+    return state.workflow in ("relay", "codify")
+
+
 def _row(folder: RunFolder) -> dict[str, Any]:
     row = {"run": folder.id, "dir": str(folder.path)}
     try:
@@ -61,7 +67,7 @@ def show(run: str | None, wants_json: bool) -> None:
     \b
     ccb show 3fa
     """
-    print_run(find_run(Repo(Path.cwd()), run), wants_json)
+    print_run(find_run(Repo(Path.cwd()), run), "json" if wants_json else "text")
 
 
 @click.command()
@@ -73,7 +79,7 @@ def diff(run: str | None, wants_json: bool) -> None:
     \b
     ccb diff 3fa
     """
-    folder = find_run(Repo(Path.cwd()), run)
+    folder = find_run(Repo(Path.cwd()), run, _writes_code)
     patch = patch_of(folder).read_bytes()
     if wants_json:
         print_json({"run": folder.id, "diff": patch.decode(errors="replace")})
@@ -98,7 +104,7 @@ def apply(run: str | None, force: bool, wants_json: bool) -> None:
     ccb apply 3fa
     """
     repo = Repo(Path.cwd())
-    folder = find_run(repo, run)
+    folder = find_run(repo, run, _writes_code)
     known = len(folder.state().warnings)
     state = apply_run(repo, folder, force=force)
     if wants_json:

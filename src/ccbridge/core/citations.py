@@ -9,7 +9,7 @@ from ccbridge.core.secrets import mask
 
 def cite(finding: Finding, read: Callable[[str], str | None]) -> Cited:
     """`read` gives a path's text in the snapshot, or None when there is no such file."""
-    cited = Cited.model_validate(dict(finding))
+    cited = Cited.model_validate(dict(finding) | {"verified": None, "citation_note": ""})
     if not cited.file:
         return cited
     cited.file = cited.file.replace("\\", "/").removeprefix("./")

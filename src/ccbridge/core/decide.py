@@ -7,6 +7,7 @@ from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.core.replies import Review
+from ccbridge.core.text import some
 
 
 class Criterion(Record):
@@ -32,6 +33,7 @@ class Rules:
     extra_rounds: int = 0  # granted one at a time, while serious findings strictly fall
     patience: int = 2  # refused rebuttals before a finding is a deadlock
     low_findings_approve: bool = False
+    is_review: bool = False  # no author waits for another round
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Facts:
     required_checks: Sequence[str] = ()
     checks: Sequence[CheckResult] = ()
     objections: Sequence[str] = ()  # from ccb's own guards
+    unreviewed: Sequence[str] = ()  # source files that the reviewer could not be shown
+    overruled: bool = False  # the reviewer objects only to what the user has dismissed
     made_progress: bool = True
     trend: Sequence[int] = ()  # open serious findings after each review so far
     round: int = 1
@@ -76,6 +80,11 @@ def decide(facts: Facts, rules: Rules) -> Decision:
     if not obstacles:
         return Decision(Outcome.ACCEPTED, review.result if review else "")
     remaining = "; ".join(obstacles)
+    if rules.is_review:
+        only_unreviewed = facts.unreviewed and len(obstacles) == 1
+        return Decision(
+            Outcome.BLOCKED if only_unreviewed else Outcome.REVISE, f"{remaining[0].upper()}{remaining[1:]}."
+        )
     if not facts.made_progress:
         return Decision(Outcome.STALLED, f"Round {facts.round} brought nothing new: {remaining}.")
     blocking = [entry for entry in facts.findings if entry.blocks]
@@ -95,13 +104,15 @@ def _obstacles(facts: Facts, rules: Rules) -> list[str]:
         obstacles.append(f"{_ids(blocking)} still open")
     if facts.review is None or facts.reviewed_snapshot != facts.snapshot:
         return obstacles or ["this snapshot was not reviewed"]
+    if facts.unreviewed:
+        obstacles.append(f"nobody reviewed {some(list(facts.unreviewed))}")
     for command in facts.required_checks:
         results = [each for each in facts.checks if (each.command, each.snapshot) == (command, facts.snapshot)]
         if not results or not all(result.passed for result in results):
             obstacles.append(f"`{command}` did not pass")
     if unmet := [criterion.id for criterion in facts.criteria if not criterion.met]:
         obstacles.append(f"{', '.join(unmet)} not met")
-    if facts.review.verdict != "approve" and not rules.low_findings_approve:
+    if facts.review.verdict != "approve" and not (rules.low_findings_approve or facts.overruled or blocking):
         obstacles.append("the reviewer wants changes")
     return obstacles
 

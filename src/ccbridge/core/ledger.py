@@ -9,13 +9,15 @@ from ccbridge.core.replies import SEVERITIES, Answer, Dimension, Finding, Invali
 
 _SAME_TITLE = 0.9
 
+Action = Literal["fixed", "rebutted", "accepted", "partly accepted", "closed", "open", "reopened"]
+
 
 class Remark(Record):
     """One thing said about a finding after it was raised."""
 
     round: int
     by: str
-    action: Literal["fixed", "rebutted", "closed", "open", "reopened"]
+    action: Action
     reason: str
 
 
@@ -59,7 +61,8 @@ def worst_first(entries: Iterable[Entry]) -> list[Entry]:
 
 
 class Ledger:
-    def __init__(self, entries: Iterable[Entry] = (), last_number: int = 0) -> None:
+    def __init__(self, entries: Iterable[Entry] = (), dismissed: Iterable[Entry] = (), last_number: int = 0) -> None:
+        self.dismissed = list(dismissed)
         self.entries = list(entries)
         self._last_number = max([last_number, *(int(entry.id[1:]) for entry in self.entries)])
 
@@ -73,7 +76,7 @@ class Ledger:
 
     @property
     def settled(self) -> list[Entry]:
-        return [entry for entry in self.entries if entry.status in ("closed", "dismissed")]
+        return [entry for entry in self.entries if entry.status == "closed"] + self.dismissed
 
     def find(self, finding_id: str) -> Entry | None:
         wanted = finding_id.strip().upper()
@@ -81,26 +84,22 @@ class Ledger:
 
     def raise_finding(self, finding: Cited, by: str, round: int) -> Entry:
         """Number a new finding, or file a repeat under the id that it already has."""
-        known = next((entry for entry in self.entries if _repeats(finding, entry, by, round)), None)
+        known = next((entry for entry in [*self.entries, *self.dismissed] if _repeats(finding, entry, by, round)), None)
         if known is None:
-            self._last_number += 1
-            status = "noted" if finding.type == "validation" else "open"
-            known = Entry.model_validate(
-                {
-                    **dict(finding),
-                    "id": f"F{self._last_number}",
-                    "status": status,
-                    "round": round,
-                    "raised_by": [by],
-                }
-            )
-            self.entries.append(known)
-        elif known.status in ("open", "closed"):
+            return self.add(finding, by, round)
+        if known.status in ("open", "closed"):
             known.severity = min(known.severity, finding.severity, key=SEVERITIES.index)
             known.line = finding.line or known.line
             known.raised_by = list(dict.fromkeys([*known.raised_by, by]))
             _keep_open(known, f"{finding.title}: {finding.content}", by, round)
         return known
+
+    def add(self, finding: Cited, by: str, round: int) -> Entry:
+        self._last_number += 1
+        status = "noted" if finding.type == "validation" else "open"
+        bookkeeping = {"id": f"F{self._last_number}", "status": status, "round": round, "raised_by": [by]}
+        self.entries.append(Entry.model_validate(dict(finding) | bookkeeping))
+        return self.entries[-1]
 
     def require_answers(self, answers: Iterable[Answer]) -> None:
         answered = {entry.id for answer in answers if (entry := self.find(answer.finding_id))}
@@ -140,7 +139,7 @@ def _repeats(finding: Cited, entry: Entry, by: str, round: int) -> bool:
     if by == "ccb" or "ccb" in entry.raised_by:
         return finding.title == entry.title
     same_quote = _squeezed(finding.quote) == _squeezed(entry.quote)
-    if entry.round == round and by in entry.raised_by:
+    if entry.status != "dismissed" and entry.round == round and by in entry.raised_by:
         # One reviewer's list is taken as it stands: two faults can share a line.
         return same_quote and (finding.title, finding.content, finding.line) == (
             entry.title,
@@ -149,6 +148,10 @@ def _repeats(finding: Cited, entry: Entry, by: str, round: int) -> bool:
         )
     if entry.status == "dismissed" and SEVERITIES.index(finding.severity) < SEVERITIES.index(entry.severity):
         return False
+    if entry.round == round and entry.status == "open" and None not in (finding.line, entry.line):
+        # Two reviewers quote one place at different lengths.
+        quotes = sorted(map(_squeezed, (finding.quote, entry.quote)), key=len)
+        return finding.line == entry.line and (quotes[0] in quotes[1] if quotes[0] else finding.title == entry.title)
     if finding.quote and entry.quote:
         return same_quote and (entry.status != "dismissed" or finding.type == entry.type)
     return SequenceMatcher(None, finding.title.casefold(), entry.title.casefold()).ratio() >= _SAME_TITLE

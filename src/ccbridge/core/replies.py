@@ -71,6 +71,44 @@ class Review(Record):
     uncertainty: str
 
 
+class Advice(Review):
+    result: Words
+
+
+class PlanFinding(Finding):
+    dimension: Dimension
+
+
+class PlanReview(Review):
+    key_findings: list[PlanFinding]  # type: ignore[assignment]
+
+
+class Triaged(Record):
+    finding_id: str
+    decision: Literal["accept", "partial", "reject"]
+    reason: Words
+    root_cause: str | None
+    search: str | None
+    paths: list[str]
+    no_pattern: str | None
+
+
+class Triage(Record):
+    decisions: list[Triaged]
+
+
+class Examined(Record):
+    id: str
+    status: Literal["confirmed", "refuted", "partial", "unsure"]
+    reason: Words
+
+
+class Verification(Record):
+    candidates: list[Examined]
+    rulings: list[Ruling]
+    key_findings: list[Finding]
+
+
 ReplyT = TypeVar("ReplyT", bound=Record)
 
 _FENCED = re.compile(r"\A(`{3,})[\w-]*\s*\n(.*)\n\s*\1\Z", re.DOTALL)

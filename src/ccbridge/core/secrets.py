@@ -58,3 +58,7 @@ def mask(text: str) -> str:
     text = _KEY.sub(MASK, text)
     text = _ASSIGNED.sub(rf"\1{MASK}", text)
     return _URL_PASSWORD.sub(rf"\1{MASK}", text)
+
+
+def mask_bytes(content: bytes) -> bytes:
+    return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -65,6 +65,13 @@ def file_diffs(repo: Repo, old: str, new: str, changes: Sequence[Change] | None 
     ]
 
 
+def blob_sizes(repo: Repo, changes: Sequence[Change]) -> list[tuple[str, int]]:
+    """Each path's size after the change, without reading any of them."""
+    names = "".join(f"{change.blobs[1]}\n" for change in changes).encode()
+    rows = repo.git("cat-file", "--batch-check=%(objectsize)", stdin=names).splitlines() if changes else []
+    return [(change.path, int(row) if row.isdigit() else 0) for change, row in zip(changes, rows, strict=True)]
+
+
 def make_patch(repo: Repo, old: str, new: str) -> bytes:
     return _diff_tree(repo, old, new, "-p", "--binary", "--full-index", "--no-renames")
 

@@ -5,6 +5,7 @@ which borrows the repository's own. Nothing that the repository configures is ru
 """
 
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -131,12 +132,26 @@ class Repo:
     def tracks(self, path: str) -> bool:
         return bool(self.git("ls-files", "--", f":(literal){path}", index=self.git_dir / "index"))
 
+    def files(self, tree: str) -> list[str]:
+        return split_paths(self.git("ls-tree", "-rz", "--name-only", tree))
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(self.root / path)
+
     def read(self, tree: str, path: str) -> bytes | None:
-        if "\n" in path or "\0" in path or path.startswith(("/", "./", "../")):
-            return None
-        answer = self.git("cat-file", "--batch", stdin=os.fsencode(f"{tree}:{path}\n"), ok=(0, 128))
-        header, _, content = answer.partition(b"\n")
-        return content[:-1] if re.fullmatch(rb"[0-9a-f]+ blob \d+", header) else None
+        return self.read_all(tree, [path]).get(path)
+
+    def read_all(self, tree: str, paths: Iterable[str]) -> dict[str, bytes]:
+        """The content of those paths that are files in the tree."""
+        asked = [path for path in paths if not re.search(r"[\n\0]|^\.{0,2}/", path)]
+        names = os.fsencode("".join(f"{tree}:{path}\n" for path in asked))
+        answers, contents = io.BytesIO(self.git("cat-file", "--batch", stdin=names) if asked else b""), {}
+        for path in asked:
+            if found := re.fullmatch(rb"[0-9a-f]+ (\w+) (\d+)\n", answers.readline()):
+                content = answers.read(int(found[2]) + 1)[:-1]
+                if found[1] == b"blob":
+                    contents[path] = content
+        return contents
 
     def relative(self, path: Path) -> str | None:
         """The path from the root, or None when it lies outside."""

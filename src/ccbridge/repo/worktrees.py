@@ -22,6 +22,7 @@ class Worktree:
         self.hidden = [each.path for each in base.withheld]
         # History would show an agent a hidden file again.
         self._with_history = with_history or not self.hidden
+        self.masked: set[str] = set()  # files whose keys ccb has blanked here
         self.built: set[str] = set()  # what `setup` made; it is not the writer's work
 
     def reset(self, tree: str) -> None:
@@ -29,12 +30,12 @@ class Worktree:
         self.path.mkdir(parents=True, exist_ok=True)
         self.index.with_name("ccb.index.lock").unlink(missing_ok=True)  # left by a killed run
         was_used = self.index.exists()
-        self._git("read-tree", "--reset", "-u", self._without_hidden(tree))
+        self.git("read-tree", "--reset", "-u", self._without_hidden(tree))
         if self.built:
-            for path in set(split_paths(self._git("ls-files", "-z", "--others"))) - self.built:
+            for path in set(split_paths(self.git("ls-files", "-z", "--others"))) - self.built:
                 remove_tree(self.path / path)
         elif was_used:
-            self._git("clean", "-ffdxq")
+            self.git("clean", "-ffdxq")
         self._write_git_folder()
 
     def snapshot(self) -> str:
@@ -59,16 +60,16 @@ class Worktree:
 
     def modified(self) -> list[str]:
         """The snapshot's own files that have been edited or deleted."""
-        return split_paths(self._git("ls-files", "-z", "--modified"))
+        return split_paths(self.git("ls-files", "-z", "--modified"))
 
     def keep_built(self) -> None:
         """Take all that is untracked now for the product of `setup`."""
-        self.built = set(split_paths(self._git("ls-files", "-z", "--others")))
+        self.built = set(split_paths(self.git("ls-files", "-z", "--others")))
 
     def strays(self) -> list[str]:
         """Files written here that no snapshot can hold: ignored ones, and those in an absent submodule."""
         excludes = [f"--exclude={pattern}" for pattern in [*GENERATED, *INSTALLED]]
-        untracked = split_paths(self._git("ls-files", "-z", "--others", *excludes))
+        untracked = split_paths(self.git("ls-files", "-z", "--others", *excludes))
         in_submodules = [
             file.relative_to(self.path).as_posix()
             for submodule in self.base.absent_submodules
@@ -88,8 +89,8 @@ class Worktree:
     def remove(self) -> None:
         remove_tree(self.folder)
 
-    def _git(self, *arguments: str) -> bytes:
-        return self.repo.git(*arguments, work_tree=self.path, index=self.index)
+    def git(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> bytes:
+        return self.repo.git(*arguments, work_tree=self.path, index=self.index, ok=ok)
 
     def _take_from(self, tree: str, paths: Sequence[str], index: Path) -> None:
         wanted = set(paths)

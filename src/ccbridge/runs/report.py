@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import count, duration, escape_markdown, fence, printable
-from ccbridge.runs.state import State
+from ccbridge.runs.state import Said, State
 from ccbridge.runs.store import PATCH, RunFolder
 
 Tone = Literal["plain", "good", "bad", "warning", "quiet"]
@@ -49,6 +49,12 @@ def as_markdown(state: State, folder: RunFolder, status: str | None = None) -> s
 
 
 def next_commands(state: State) -> list[str]:
+    if state.outcome is Outcome.ANSWERED:
+        return ['ccb ask --continue "QUESTION"']
+    if state.outcome is Outcome.REVISE and (
+        serious := [entry for entry in worst_first(state.findings) if entry.blocks]
+    ):
+        return [f'ccb dismiss {serious[0].id} --reason "WHY"   # or fix the findings, and review again']
     if not state.files or state.applied or state.outcome is None:
         return []
     apply = f"ccb apply {state.run}" + ("" if state.outcome is Outcome.ACCEPTED else " --force")
@@ -91,17 +97,45 @@ def describe_work(state: State, status: str | None = None) -> Iterator[Block]:
 def _sections(state: State) -> list[tuple[str, Iterator[Block]]]:
     findings = [entry for entry in worst_first(state.findings) if entry.status != "noted"]
     return [
+        *((_heading(state, said), _said(state, said)) for said in state.answers),
         ("Findings", (block for entry in findings for block in _finding(entry))),
         (
             "Checked and holds",
             (Block("item", each.title) for each in state.findings if each.status == "noted"),
         ),
+        ("Similar places", _candidates(state)),
+        ("Not covered by the review", (Block("item", each, "warning") for each in state.not_covered)),
+        ("Mentioned, but not in the project", (Block("item", each, "warning") for each in state.missing)),
         ("Criteria", _criteria(state)),
         ("Checks", _checks(state)),
         ("Changes", _changes(state)),
-        ("Not shown to the agents", (Block("item", f"{each.path}: {each.reason}") for each in state.skipped)),
+        (
+            "Not reviewed" if state.compared else "Not shown to the agents",
+            (Block("item", f"{each.path}: {each.reason}") for each in state.skipped),
+        ),
+        ("Keys masked in", (Block("item", path) for path in state.masked)),
         ("Notes", (Block("item", warning, "warning") for warning in state.warnings)),
     ]
+
+
+def _heading(state: State, said: Said) -> str:
+    return f"{said.agent}: {said.verdict}" if state.compared else said.agent
+
+
+def _said(state: State, said: Said) -> Iterator[Block]:
+    if said.text != state.reason:
+        yield Block("text", said.text)
+    yield from (Block("item", f"Suggestion: {each}") for each in said.suggestions)
+    yield from (Block("item", f"Question: {each}") for each in said.questions)
+    if said.uncertainty.strip():
+        yield Block("item", f"Unsure: {said.uncertainty}", "quiet")
+
+
+def _candidates(state: State) -> Iterator[Block]:
+    for each in state.candidates:
+        reason = f". {each.reason}" if each.status in ("refuted", "unsure") else ""
+        tone: Tone = "quiet" if each.status == "refuted" else "warning"
+        yield Block("item", f"{each.file}:{each.line}, like {each.origin}: {each.status}{reason}", tone)
 
 
 def _finding(entry: Entry) -> Iterator[Block]:
@@ -117,7 +151,7 @@ def _finding(entry: Entry) -> Iterator[Block]:
     yield Block("detail", entry.content)
     if entry.recommendation:
         yield Block("detail", f"Do: {entry.recommendation}")
-    for remark in (entry.last("fixed", "rebutted"), entry.last("open", "reopened")):
+    for remark in (entry.last("fixed", "rebutted", "accepted", "partly accepted"), entry.last("open", "reopened")):
         if remark:
             action = "kept open" if remark.action == "open" else remark.action
             yield Block("detail", f"{remark.by}, {action}: {remark.reason}")

@@ -59,15 +59,17 @@ class Run:
         self.save()
         return result
 
-    def together(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
-        """Run jobs at the same time. The first failure stops the others, and is what the caller sees."""
+    def together(self, jobs: Sequence[Callable[[], T]], *, finish_started: bool = False) -> list[T]:
+        """Run jobs at the same time. The first failure stops the others, unless they are worth finishing."""
         if len(jobs) == 1:
             return [jobs[0]()]
         with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
             futures = [pool.submit(job) for job in jobs]
             if wait(futures, return_when=FIRST_EXCEPTION).not_done:
-                self.group.cancel()
-        errors = [error for future in futures if (error := future.exception())]
+                pool.shutdown(wait=False, cancel_futures=True)
+                if not finish_started:
+                    self.group.cancel()
+        errors = [error for future in futures if not future.cancelled() and (error := future.exception())]
         if errors:
             raise min(errors, key=lambda error: isinstance(error, Cancelled))
         return [future.result() for future in futures]
@@ -99,6 +101,10 @@ class Run:
             if text not in self.state.warnings:
                 self.state.warnings.append(text)
                 self.emit("note", text)
+
+    def note_masked(self, path: str) -> None:
+        if path not in self.state.masked:
+            self.state.masked.append(path)
 
     def save(self) -> None:
         with self.lock:

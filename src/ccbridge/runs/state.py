@@ -1,22 +1,58 @@
 """What a run stores: `spec.json`, frozen at the start, and `state.json`, what it has found so far."""
 
+from pathlib import PurePath
 from typing import Literal
 
 from ccbridge.config import Settings
 from ccbridge.core.decide import CheckResult, Criterion
 from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
-from ccbridge.core.records import Record, Usage
+from ccbridge.core.records import AGENTS, AgentName, Record, Usage
 from ccbridge.repo.snapshots import Skipped, Snapshot
+from ccbridge.repo.targets import Target
 
 FORMAT = 1
 
-Workflow = Literal["relay", "codify"]
+Workflow = Literal["relay", "codify", "review", "ask"]
 
 
 class Document(Record):
     path: str
     text: str
+
+    @property
+    def stored_name(self) -> str:
+        """Where a copy goes: a file from outside the repository must not land outside the run's folder."""
+        path = PurePath(self.path)
+        return "/".join(["outside", *path.parts[1:]]) if path.anchor else self.path
+
+
+class Said(Record):
+    """An agent's answer or conclusion, apart from its findings."""
+
+    agent: str
+    verdict: str
+    text: str
+    suggestions: list[str]
+    questions: list[str]
+    uncertainty: str
+
+
+class Exchange(Record):
+    question: str
+    answers: list[Said]
+
+
+class Candidate(Record):
+    """A place that may share the fault of the finding `origin`."""
+
+    id: str
+    origin: str
+    file: str
+    line: int
+    text: str
+    status: str = "unverified"
+    reason: str = ""
 
 
 class Spec(Record):
@@ -37,7 +73,34 @@ class Spec(Record):
     checks_in: str = "."
     setup_in: str = "."
     protected: list[str] = []
+    context: str = ""
+    conversation: str = ""
+    dismissed: list[Entry] = []
+    warnings: list[str] = []
+    # Files that a plan or a question names.
+    mentioned: list[Document] = []
+    missing: list[str] = []
+    unsent: list[Skipped] = []
+    earlier: list[Exchange] = []
+    # A review's subject, and what it takes over from the last review of that.
+    target: Target | None = None
+    plan: Document | None = None
+    focus: str = ""
+    triager: str | None = None
+    round: int = 1
+    earlier_runs: list[str] = []
+    carried: list[Entry] = []
+    last_finding: int = 0
+    reviewed_before: str | None = None
     prompts: dict[str, str] = {}  # file name to SHA-256
+
+    @property
+    def documents(self) -> list[Document]:
+        return [*self.instructions, *self.references, *filter(None, [self.plan])]
+
+    @property
+    def agents(self) -> list[AgentName]:
+        return [name for name in AGENTS if name in (self.author, self.triager, *self.reviewers)]
 
 
 class FileChange(Record):
@@ -72,6 +135,13 @@ class State(Record):
     files: list[FileChange] = []
     edited_tests: list[str] = []
     skipped: list[Skipped] = []
+    masked: list[str] = []
+    missing: list[str] = []
+    key: str = ""
+    compared: str = ""
+    answers: list[Said] = []
+    candidates: list[Candidate] = []
+    not_covered: list[str] = []
     warnings: list[str] = []
     resets_at: float | None = None
     applied: bool = False

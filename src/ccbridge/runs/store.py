@@ -3,8 +3,8 @@
 import json
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from ccbridge.config import explain
 from ccbridge.core.errors import CcbError, UsageError
+from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import FORMAT, Spec, State
@@ -131,11 +132,22 @@ def list_runs(repo: Repo) -> list[RunFolder]:
     return [RunFolder(path) for path in sorted((repo.home / "runs").glob("[0-9]*"), reverse=True)]
 
 
-def find_run(repo: Repo, prefix: str | None) -> RunFolder:
+def finished_runs(repo: Repo, workflow: str, outcomes: Sequence[Outcome]) -> Iterator[tuple[RunFolder, State]]:
+    for folder in list_runs(repo):
+        with suppress(CcbError):  # `ccb runs` names a damaged run; it must not stop new ones
+            state = folder.state()
+            if state.workflow == workflow and state.outcome in outcomes:
+                yield folder, state
+
+
+def find_run(repo: Repo, prefix: str | None, fits: Callable[[State], bool] | None = None) -> RunFolder:
+    """The run with this id or, without one, the latest that fits."""
     runs = list_runs(repo)
     if not runs:
-        raise UsageError(f"{repo.root} has no runs yet. Start one, for example with `ccb relay`.")
-    matches = [run for run in runs if run.id.startswith(prefix)] if prefix is not None else runs[:1]
+        raise UsageError(f"{repo.root} has no runs yet. Start one, for example with `ccb review`.")
+    if prefix is None:
+        return next((run for run in runs if fits is None or fits(run.state())), runs[0])
+    matches = [run for run in runs if run.id.startswith(prefix)]
     if len(matches) != 1:
         raise UsageError(f"{'Several runs start' if matches else 'No run starts'} with `{prefix}`. See `ccb runs`.")
     return matches[0]

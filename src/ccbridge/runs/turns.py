@@ -9,7 +9,7 @@ from typing import Any, Generic
 
 from ccbridge import process
 from ccbridge.agents.contract import Trace, Turn
-from ccbridge.core.errors import CcbError, TurnFailure
+from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.core.records import Usage, agent_name
 from ccbridge.core.replies import InvalidReply, ReplyT, parse_reply, schema_of
 from ccbridge.core.secrets import mask
@@ -97,14 +97,17 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
 
 def _write_request(run: Run, question: Question[ReplyT], prompt: str, schema: dict[str, Any]) -> Path:
     if len(prompt) > MAX_PROMPT_CHARACTERS:
-        raise CcbError(
+        raise UsageError(
             f"The request for {question.step} has {len(prompt):,} characters; the limit is "
             f"{MAX_PROMPT_CHARACTERS:,}. Give fewer references, or split the task."
         )
     folder = run.new_attempt(question.step)
     (folder / "request.md").write_bytes(mask(prompt).encode(errors="replace"))
     (folder / "response.schema.json").write_text(json.dumps(schema, indent=1), encoding="utf-8")
-    for path, content in question.files.items():
+    if run.spec.conversation:
+        (folder / "conversation.md").write_text(run.spec.conversation, encoding="utf-8", errors="replace")
+    documents = {each.stored_name: mask(each.text).encode(errors="replace") for each in run.spec.documents}
+    for path, content in {**documents, **question.files}.items():
         (folder / "files" / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / "files" / path).write_bytes(content)
     return folder
@@ -133,7 +136,7 @@ def _write_manifest(
         "agent": question.agent,
         "purpose": question.purpose,
         "status": status,
-        "earlier_rounds": [step for step in list(run.journal.results) if step.startswith("round-")],
+        "earlier_rounds": [*run.spec.earlier_runs, *(s for s in list(run.journal.results) if s.startswith("round-"))],
         "command": list(trace.command),
         "exit_code": trace.exit_code,
         "model": trace.model,

@@ -12,7 +12,7 @@ from ccbridge.agents.sandbox import SandboxUnavailable, require_sandbox
 from ccbridge.core.decide import Decision
 from ccbridge.core.errors import Cancelled, CcbError, TurnFailure, UsageError
 from ccbridge.core.outcomes import Outcome
-from ccbridge.core.records import AGENTS
+from ccbridge.core.secrets import mask
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.report import as_markdown
@@ -30,7 +30,7 @@ def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str
             require_sandbox()
         except SandboxUnavailable as error:
             raise UsageError(f"{error} To run checks without it, set `sandbox = false` in ccb.toml.") from error
-    names = [name for name in AGENTS if name in (spec.author, *spec.reviewers)]
+    names = spec.agents
     is_own = repo.has_git and (repo.root / _LOCAL_SETTINGS).exists() and not repo.tracks(_LOCAL_SETTINGS)
     with ThreadPoolExecutor() as pool:
         agents = pool.map(
@@ -64,6 +64,12 @@ def work(
             run.emit("note", f"{name} {agent.version} is paid by {agent.account}")
             for warning in agent.warnings:
                 run.warn(warning)
+        for warning in run.spec.warnings:
+            run.warn(warning)
+        for document in run.spec.documents:
+            if mask(document.text) != document.text:
+                run.note_masked(document.path)
+        state.missing, state.answers = run.spec.missing, []
         try:
             decision = workflow(run)
         except Exception as error:

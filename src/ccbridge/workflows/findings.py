@@ -41,10 +41,12 @@ def relative_citations(findings: Iterable[Finding], worktree: Path) -> None:
         finding.file = finding.file and finding.file.removeprefix(f"{worktree}/")
 
 
-def record_review(ledger: Ledger, review: Review, by: str, round: int, read: Reader) -> None:
+def record_review(ledger: Ledger, review: Review, by: str, round: int, read: Reader) -> bool:
+    """Returns whether it wants changes only over what the user has dismissed."""
     ledger.record_rulings(review.rulings, by, round)
-    for finding in review.key_findings:
-        ledger.raise_finding(cite(finding, read), by, round)
+    raised = [ledger.raise_finding(cite(finding, read), by, round) for finding in review.key_findings]
+    repeats_dismissed = any(entry.status == "dismissed" for entry in raised)
+    return review.verdict == "revise" and repeats_dismissed and not any(entry.blocks for entry in raised)
 
 
 def measured_finding(severity: Severity, path: str, title: str, content: str, recommendation: str) -> Cited:

@@ -10,7 +10,9 @@ from ccbridge.core.ledger import Cited, Ledger
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.core.replies import Report, Review
+from ccbridge.runs.readable import reply_as_markdown
 from ccbridge.runs.run import Run
+from ccbridge.runs.store import write_durably
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system import join_command
 from ccbridge.workflows.findings import record_review, relative_citations, snapshot_reader
@@ -58,11 +60,12 @@ class Preset(Protocol):
 class Verdict(Record):
     review: Review
     snapshot: str  # what the worktree held when the reviewer had finished
+    overruled: bool = False
 
 
 def converge(run: Run, preset: Preset, criteria: Sequence[str], start: str) -> Decision:
     numbered = [Criterion(id=f"C{number}", text=text) for number, text in enumerate(criteria, 1)]
-    round = Round(0, Ledger(), numbered, start)
+    round = Round(0, Ledger(dismissed=run.spec.dismissed), numbered, start)
     run.state.findings, run.state.criteria, run.state.trend = round.ledger.entries, round.criteria, []
     seen: set[str] = set()
     for round.number in count(1):
@@ -104,6 +107,7 @@ def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision:
         required_checks=[join_command(argv) for argv in run.spec.checks],
         checks=round.checks,
         objections=round.objections,
+        overruled=verdict is not None and verdict.overruled,
         made_progress=has_news,
         trend=run.state.trend,
         round=round.number,
@@ -130,7 +134,10 @@ def _review(run: Run, preset: Preset, round: Round) -> Verdict:
 
     verdict = run.step(f"{round.step}/review", Verdict, judge)
     read = snapshot_reader(run, round.snapshot, run.spec.base.tree)
-    record_review(round.ledger, verdict.review, run.spec.reviewers[0], round.number, read)
+    verdict.overruled = record_review(round.ledger, verdict.review, run.spec.reviewers[0], round.number, read)
+    write_durably(
+        run.folder.path / f"{run.spec.reviewers[0]}-review.md", reply_as_markdown(verdict.review.model_dump())
+    )
     round.review, round.reviewed = verdict.review, round.snapshot
     run.state.criteria = round.criteria = assess(round.criteria, verdict.review)
     run.state.trend.append(len(round.ledger.blocking))

@@ -1,14 +1,16 @@
 """Prompts are Markdown templates. A run keeps its own copy, so an upgrade never changes one midway."""
 
 import hashlib
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ccbridge.core.text import fence
 from ccbridge.runs.run import Run
+from ccbridge.runs.state import Spec
 
 _PACKAGED = Path(__file__).with_name("prompts")
 
@@ -21,8 +23,17 @@ def hashes(prompts: dict[str, str]) -> dict[str, str]:
     return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in prompts.items()}
 
 
-def render(run: Run, name: str, **values: Any) -> str:
-    return _environment(run.folder.path / "prompts").get_template(f"{name}.md").render(spec=run.spec, **values)
+@dataclass(frozen=True)
+class Prompts:
+    spec: Spec
+    folder: Path = _PACKAGED
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(run.spec, run.folder.path / "prompts")
+
+    def render(self, name: str, **values: Any) -> str:
+        return _environment(self.folder).get_template(f"{name}.md").render(spec=self.spec, **values)
 
 
 @cache

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ccbridge.core.decide import CheckResult, Decision, Rules
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import Brief, InvalidReply, Report, Review
+from ccbridge.core.secrets import mask, mask_bytes
 from ccbridge.core.text import some
 from ccbridge.repo.changes import FileDiff, file_diffs, make_patch
 from ccbridge.repo.protected import Protection, is_existing_test, may_weaken
@@ -16,7 +17,7 @@ from ccbridge.runs.turns import Question, ask
 from ccbridge.system import join_command, remove_tree
 from ccbridge.workflows.findings import measured_finding, require_reasons
 from ccbridge.workflows.loop import Inspection, Round, converge
-from ccbridge.workflows.prompting import render
+from ccbridge.workflows.prompting import Prompts
 from ccbridge.workflows.writing import Desk, Draft
 
 DIFF_CHARACTERS = 300_000
@@ -47,6 +48,7 @@ class Relay:
         self.commands = [join_command(argv) for argv in run.spec.checks]
         self.diffs: list[FileDiff] = []
         self.checked: dict[str, Checked] = {}
+        self.misreported = ""
         self.test_edits: set[str] = set()
 
     def prepare(self) -> Brief:
@@ -111,16 +113,31 @@ class Relay:
             step=f"{round.step}/review",
             agent=self.spec.reviewers[0],
             purpose=f"reviewing, round {round.number}",
-            prompt=self._render("review-work", round=round, diff=shown, unshown=unshown, state=self.run.state),
+            prompt=self._render(
+                "review-work",
+                round=round,
+                diff=shown,
+                unshown=unshown,
+                misreported=self.misreported,
+                state=self.run.state,
+            ),
             shape=Review,
             worktree=self.desk.worktree.path,
+            files=self._copies(diffs),
             check=lambda review: None if has_failed else require_reasons(review, round.ledger),
         )
+
+    def _copies(self, diffs: Sequence[FileDiff]) -> dict[str, bytes]:
+        contents = self.run.repo.read_all(self.run.state.snapshot or self.base, [d.change.path for d in diffs])
+        for diff in diffs:
+            if mask(diff.text) != diff.text:
+                self.run.note_masked(diff.change.path)
+        return {path: mask_bytes(content) for path, content in contents.items()}
 
     def _render(self, name: str, **values: object) -> str:
         baseline = self.checked[self.base].results if self.base in self.checked else []
         failing = [result for result in baseline if not result.passed]
-        return render(self.run, name, commands=self.commands, failing_before=failing, **values)
+        return Prompts.of(self.run).render(name, commands=self.commands, failing_before=failing, **values)
 
     def _furnish_desk(self) -> None:
         self.desk.show(self.base)
@@ -143,7 +160,7 @@ class Relay:
             step="scope",
             agent=self.spec.reviewers[0],
             purpose="scoping the task",
-            prompt=render(self.run, "scope", commands=self.commands),
+            prompt=Prompts.of(self.run).render("scope", commands=self.commands),
             shape=Brief,
             worktree=self.desk.worktree.path,
             check=require_substance,
@@ -169,9 +186,21 @@ class Relay:
             for d in self.diffs
         ]
         state.edited_tests = [diff.change.path for diff in self.diffs if is_existing_test(diff)]
+        self.misreported = _misreported(draft, [path for diff in self.diffs for path in diff.change.paths])
+        if self.misreported:
+            run.warn(f"Round {state.rounds}: {self.misreported}")
         if draft.strays:
             run.warn(f"Ignored by git, so not in the patch but kept in the evidence: {some(draft.strays)}")
         run.save()
+
+
+def _misreported(draft: Draft, changed: Sequence[str]) -> str:
+    claimed = [path.removeprefix("./") for path in draft.report.files_changed]
+    unfounded = [path for path in claimed if path not in [*changed, *draft.touched, *draft.strays]]
+    unmentioned = [path for path in draft.touched if path not in claimed]
+    problems = [f"claims {some(unfounded)}, which git shows unchanged"] * bool(unfounded)
+    problems += [f"does not mention changing {some(unmentioned)}"] * bool(unmentioned)
+    return f"the writer {' and '.join(problems)}." if problems else ""
 
 
 def _within_budget(diffs: Sequence[FileDiff]) -> tuple[str, list[str]]:

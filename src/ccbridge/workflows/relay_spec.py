@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ccbridge.config import load_settings
 from ccbridge.core.errors import UsageError
@@ -15,8 +16,11 @@ from ccbridge.repo.protected import PROTECTED
 from ccbridge.repo.scripts import scripts_run_by
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.repo.suggestions import as_flags, suggest_checks, suggest_setup
+from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Spec
-from ccbridge.workflows.inputs import read_instructions, read_references, read_task
+from ccbridge.workflows.inputs import read_instructions, read_references, read_task, text_or_file
+
+CODIFY_ROUNDS = 2
 
 
 def relay_spec(
@@ -30,6 +34,7 @@ def relay_spec(
     allow: Sequence[str] = (),
     writer: AgentName | None = None,
     rounds: int | None = None,
+    context: str = "",
 ) -> Spec:
     if checks and no_checks:
         raise UsageError("--check and --no-checks contradict each other. Drop one.")
@@ -65,6 +70,8 @@ def relay_spec(
         reviewers=[other(settings.writer)],
         criteria=listed_under(CRITERIA, given.text),
         out_of_scope=listed_under(OUT_OF_SCOPE, given.text),
+        context=context and text_or_file(context, "context")[0],
+        dismissed=dismissed(repo),
         instructions=instructions,
         references=documents,
         checks=commands,
@@ -73,6 +80,14 @@ def relay_spec(
         setup_in=setup_in,
         protected=[*PROTECTED, *map(literal, inside), *scripts, *settings.protect],
     )
+
+
+def codify_spec(repo: Repo, task: str, **options: Any) -> Spec:
+    """The relay in which Codex writes and Claude reviews, for two rounds at most."""
+    options.update(writer=options.get("writer") or "codex", rounds=CODIFY_ROUNDS)
+    spec = relay_spec(repo, task, **options)
+    spec.workflow = "codify"
+    return spec
 
 
 def allowed_pattern(repo: Repo, path: str) -> str:

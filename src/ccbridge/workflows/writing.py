@@ -18,6 +18,7 @@ from ccbridge.runs.turns import Question, ask
 class Draft(Record):
     report: Report
     snapshot: str
+    touched: list[str]  # in this turn
     undone: list[str]  # paths that the author may not change
     strays: list[str]  # files that no snapshot can hold
     blocker: str | None
@@ -47,7 +48,7 @@ class Desk:
             except Exception:
                 self.save_unfinished(step, start)
                 raise
-            return self._collect(step, report)
+            return self._collect(step, start, report)
 
         return self.run.step(step, Draft, turn)
 
@@ -60,7 +61,7 @@ class Desk:
             self.run.warn(f"The work of an unfinished turn is saved in {patch}")
         self._keep_strays(step)
 
-    def _collect(self, step: str, report: Report) -> Draft:
+    def _collect(self, step: str, start: str, report: Report) -> Draft:
         run, worktree = self.run, self.worktree
         written = snapshot = worktree.snapshot()
         undone = [
@@ -76,7 +77,9 @@ class Desk:
             write_durably(run.folder.path / step / "undone.patch", make_patch(run.repo, snapshot, written))
         strays = self._keep_strays(step)
         blocker = (report.blocker or "").strip() or self._submodule_blocker(step, strays)
-        return Draft(report=report, snapshot=snapshot, undone=undone, strays=strays, blocker=blocker)
+        touched = [change.path for change in list_changes(run.repo, start, written, renames=False)]
+        report.files_changed = [path.removeprefix(f"{worktree.path}/") for path in report.files_changed]
+        return Draft(report=report, snapshot=snapshot, touched=touched, undone=undone, strays=strays, blocker=blocker)
 
     def _keep_strays(self, step: str) -> list[str]:
         strays = [path for path in self.worktree.strays() if not path.endswith("/")]

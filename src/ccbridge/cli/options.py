@@ -1,0 +1,14 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+json_option = click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
+context_option = click.option(
+    "--context", default="", metavar="TEXT|FILE", help="Your goal, and what was tried or ruled out."
+)
+ref_option = click.option(
+    "--ref", "references", multiple=True, type=Path, metavar="PATH", help="A file to send whole. Repeatable."
+)
+rounds_option = click.option("--rounds", type=click.IntRange(min=1), metavar="N", help="The most rounds to try.")

@@ -1,0 +1,126 @@
+"""`ccb review`, `ccb ask` and `ccb dismiss`."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from ccbridge.cli.options import context_option, json_option, ref_option
+from ccbridge.cli.output import finish, print_blocks, print_json
+from ccbridge.cli.progress import watching
+from ccbridge.core.errors import UsageError
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import AGENTS
+from ccbridge.core.text import count, one_line
+from ccbridge.repo.git import Repo
+from ccbridge.runs.dismissals import dismiss_finding
+from ccbridge.runs.report import Block
+from ccbridge.runs.state import Document, Spec
+from ccbridge.runs.store import find_run
+from ccbridge.workflows.inputs import MAX_REFERENCE_CHARACTERS
+from ccbridge.workflows.launch import launch, preview
+from ccbridge.workflows.review_spec import ask_spec, plan_document, read_plan, review_spec
+
+_AGENT_OR_BOTH = click.Choice([*AGENTS, "both"])
+
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be sent, and call no model.")
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=Path)
+@click.option("--base", metavar="REF", help="Compare with this branch or commit instead of the likeliest base.")
+@click.option("--commit", metavar="REV", help="Review one commit.")
+@click.option("--plan", metavar="FILE", help="Audit a plan; - reads it from stdin.")
+@click.option("--reviewer", type=_AGENT_OR_BOTH, help="Who reviews.")
+@click.option("--focus", default="", metavar="TEXT", help="Where to look hardest.")
+@context_option
+@ref_option
+@click.option("--verify", is_flag=True, help="Have the other agent triage the findings, and hunt for their siblings.")
+@click.option("--fresh", is_flag=True, help="Carry nothing over from the last review.")
+@dry_run_option
+@click.option("--format", "form", type=click.Choice(["text", "md"]), default="text", help="The result's form.")
+@json_option
+def review(plan: str | None, dry_run: bool, form: str, wants_json: bool, **options: Any) -> None:
+    """Review the branch and all uncommitted work, a commit, or a plan.
+
+    \b
+    ccb review --reviewer both --focus "the retry logic"
+    """
+    repo = Repo(Path.cwd())
+    spec = review_spec(repo, plan=None if plan is None else _plan(repo, plan), **options)
+    _start(repo, spec, dry_run, "json" if wants_json else form)
+
+
+@click.command()
+@click.argument("question")
+@click.option("--to", type=_AGENT_OR_BOTH, help="Who answers.")
+@context_option
+@ref_option
+@click.option("--continue", "follow_up", is_flag=True, help="Follow up on the last answer.")
+@dry_run_option
+@json_option
+def ask(dry_run: bool, wants_json: bool, **options: Any) -> None:
+    """Get advice from an agent that can read the project.
+
+    \b
+    ccb ask "Why does src/cache.py miss after a restart?" --to both
+    """
+    repo = Repo(Path.cwd())
+    _start(repo, ask_spec(repo, **options), dry_run, "json" if wants_json else "text")
+
+
+@click.command()
+@click.argument("finding", metavar="ID")
+@click.option("--reason", required=True, metavar="TEXT", help="Why it does not apply. Later reviewers are told.")
+@click.option("--run", metavar="RUN", help="The run that raised it; by default the latest with findings.")
+@json_option
+def dismiss(finding: str, reason: str, run: str | None, wants_json: bool) -> None:
+    """Settle a finding for good in this repository.
+
+    \b
+    ccb dismiss F2 --reason "The gateway validates this input"
+    """
+    repo = Repo(Path.cwd())
+    entry = dismiss_finding(repo, find_run(repo, run, lambda state: bool(state.findings)), finding, reason)
+    if wants_json:
+        print_json(entry.model_dump())
+    else:
+        click.echo(f"Dismissed {entry.id}: {one_line(entry.title)}")
+
+
+def _plan(repo: Repo, name: str) -> Document:
+    if name != "-":
+        return read_plan(repo, Path(name))
+    try:
+        text = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read(MAX_REFERENCE_CHARACTERS + 1)
+    except UnicodeDecodeError as error:
+        raise UsageError("The plan on stdin is not UTF-8 text. Save it as UTF-8.") from error
+    if len(text) > MAX_REFERENCE_CHARACTERS:
+        raise UsageError(f"The plan is over the limit of {MAX_REFERENCE_CHARACTERS:,} characters. Shorten it.")
+    return plan_document(text)
+
+
+def _start(repo: Repo, spec: Spec, dry_run: bool, form: str) -> NoReturn:
+    if not dry_run:
+        with watching() as watcher:
+            folder = launch(repo, spec, watcher)
+        finish(folder, form)
+    shown = preview(repo, spec)
+    if form == "json":
+        print_json(shown)
+    else:
+        blocks = [Block("text", request["text"]) for request in shown["requests"]]
+        size = f"{count(len(shown['requests']), 'request')}, {count(shown['characters'], 'character')}"
+        blocks += [
+            Block("heading", f"Dry run: {spec.task}"),
+            Block("item", f"{size}, to {' and '.join(spec.reviewers)}"),
+        ]
+        blocks += [
+            Block("item", f"not sent: {each['path']} ({each['reason']})", "warning") for each in shown["skipped"]
+        ]
+        blocks += [Block("item", f"keys masked in {path}", "warning") for path in shown["masked"]]
+        blocks += [Block("item", f"mentioned, but missing: {path}", "warning") for path in spec.missing]
+        print_blocks(blocks)
+    sys.exit(0 if shown["requests"] else Outcome.EMPTY.exit_code)

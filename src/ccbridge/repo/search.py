@@ -1,0 +1,25 @@
+"""Searches that a model proposed. They are data to `git grep`, and never reach a shell."""
+
+import os
+from collections.abc import Sequence
+
+from ccbridge.core.records import Record
+from ccbridge.repo.worktrees import Worktree
+
+_LINE_CHARACTERS = 300
+
+
+class Match(Record):
+    file: str
+    line: int
+    text: str
+
+
+def search(worktree: Worktree, pattern: str, globs: Sequence[str]) -> list[Match]:
+    """Raises GitError for a pattern that is not a valid expression."""
+    output = worktree.git("grep", "-nzIP", "--no-color", "--no-column", "-e", pattern, "--", *globs, ok=(0, 1))
+    rows = (row.split(b"\0", 2) for row in output.split(b"\n") if row.count(b"\0") >= 2)
+    return [
+        Match(file=os.fsdecode(file), line=int(line), text=text.decode(errors="replace").strip()[:_LINE_CHARACTERS])
+        for file, line, text in rows
+    ]

@@ -1,0 +1,160 @@
+"""What a review compares: by default, the branch against its base, plus all uncommitted work."""
+
+import os
+import posixpath
+from collections.abc import Sequence
+from pathlib import Path
+
+from ccbridge.core.errors import UsageError
+from ccbridge.core.records import Record
+from ccbridge.core.secrets import Credentials
+from ccbridge.repo.git import SYMLINK, Repo, join_paths, split_paths
+from ccbridge.repo.snapshots import (
+    CREDENTIAL,
+    INSTALLED,
+    OUTWARD_LINK,
+    Skipped,
+    Snapshot,
+    graft,
+    take_snapshot,
+)
+
+_BASES = ["origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop"]
+_UNSHALLOW = "This is a shallow clone. Run `git fetch --unshallow`, or set `fetch-depth: 0` in actions/checkout."
+
+
+class Target(Record):
+    old: str  # the tree to compare the snapshot with
+    description: str
+    key: str  # reviews with the same key share a ledger
+    paths: list[str] = []
+
+    def covers(self, path: str) -> bool:
+        return not self.paths or any(f"{path}/".startswith(f"{each}/") for each in self.paths)
+
+
+def working_target(repo: Repo, base: str | None, credentials: Credentials) -> tuple[Target, Snapshot]:
+    snapshot = take_snapshot(repo, credentials)
+    if snapshot.head is None:
+        if base:
+            raise UsageError(f"{repo.root} has no commits, so there is no `{base}` to compare with. Drop --base.")
+        reason = "there are no commits yet" if repo.has_git else "it is not a git repository"
+        return Target(old=_empty_tree(repo), description=f"every file in {repo.root} ({reason})", key="all"), snapshot
+    branch = repo.line("symbolic-ref", "-q", "--short", "HEAD", ok=(0, 1)) or f"HEAD ({snapshot.head[:8]})"
+    name, start = (base, _merge_base(repo, base)) if base else _nearest_base(repo, branch, snapshot.head)
+    description = f"{branch} against {name} ({start[:8]}), plus staged, unstaged and untracked work"
+    if start == snapshot.head:
+        description = f"staged, unstaged and untracked work against {branch} ({start[:8]})"
+    old = _with_submodules(repo, start, snapshot.submodules)
+    return Target(old=old, description=description, key=f"branch {branch}"), snapshot
+
+
+def commit_target(repo: Repo, revision: str, credentials: Credentials) -> tuple[Target, Snapshot]:
+    commit = _commit(repo, revision)
+    parent = repo.resolve(f"{commit}^1")
+    if parent is None and b"\nparent " in repo.git("cat-file", "commit", commit).partition(b"\n\n")[0]:
+        raise UsageError(f"The parent of {revision} is missing. {_UNSHALLOW}")
+    snapshot = Snapshot(tree=repo.line("rev-parse", f"{commit}^{{tree}}"), head=commit)
+    for row in split_paths(repo.git("ls-tree", "-rz", commit)):
+        path = row.partition("\t")[2]
+        if path in credentials:
+            snapshot.withheld.append(Skipped(path=path, reason=CREDENTIAL))
+        elif row.startswith(SYMLINK):
+            link = posixpath.join(posixpath.dirname(path), os.fsdecode(repo.read(commit, path) or b""))
+            if posixpath.normpath(link).split("/")[0] in ("", ".."):
+                snapshot.withheld.append(Skipped(path=path, reason=OUTWARD_LINK))
+    old = repo.line("rev-parse", f"{parent}^{{tree}}") if parent else _empty_tree(repo)
+    description = f"commit {commit[:8]} against {f'its parent ({parent[:8]})' if parent else 'nothing'}"
+    return Target(old=old, description=description, key=f"commit {commit}"), snapshot
+
+
+def unlisted(repo: Repo, paths: Sequence[str]) -> list[Skipped]:
+    """What sits among these files without git ever mentioning it, or ccb taking it: pipes, sockets, installs."""
+    known = set(paths)
+    folders = {""} | {path[: end + 1] for path in {p.rpartition("/")[0] + "/" for p in paths} for end in _slashes(path)}
+    found = {}
+    for folder in folders:
+        if not os.access(repo.root / folder, os.R_OK | os.X_OK) or not (repo.root / folder).is_dir():
+            continue
+        with os.scandir(repo.root / folder) as entries:
+            for entry in entries:
+                path = folder + entry.name
+                if path in known or entry.is_file(follow_symlinks=False) or entry.is_symlink():
+                    continue
+                if not entry.is_dir():
+                    found[path] = Skipped(path=path, reason="not a regular file")
+                elif f"{entry.name}/" in INSTALLED and f"{path}/" not in folders:
+                    found[f"{path}/"] = Skipped(path=f"{path}/", reason="installed dependencies")
+                elif not os.access(entry.path, os.R_OK | os.X_OK):
+                    found[f"{path}/"] = Skipped(path=f"{path}/", reason="cannot be read", source=True)
+    ignored = (
+        split_paths(repo.git("check-ignore", "-z", "--stdin", stdin=join_paths(found), ok=(0, 1))) if found else []
+    )
+    return [skipped for path, skipped in sorted(found.items()) if path not in ignored]
+
+
+def paths_inside(repo: Repo, paths: Sequence[Path]) -> list[str]:
+    inside = []
+    for path in paths:
+        if (name := repo.relative(path)) is None:
+            raise UsageError(f"{path} is outside {repo.root}. Name paths in the project.")
+        inside.append(name)
+    return [] if "." in inside else sorted(inside)
+
+
+def _slashes(folder: str) -> list[int]:
+    return [position for position, character in enumerate(folder) if character == "/" and position]
+
+
+def _empty_tree(repo: Repo) -> str:
+    return repo.line("mktree")
+
+
+def _is_shallow(repo: Repo) -> bool:
+    return (repo.common_dir / "shallow").exists()
+
+
+def _commit(repo: Repo, revision: str) -> str:
+    commit = repo.resolve(f"{revision}^{{commit}}")
+    if commit is None:
+        remedy = _UNSHALLOW if _is_shallow(repo) else "Check the name, or fetch it."
+        raise UsageError(f"`{revision}` names no commit in {repo.root}. {remedy}")
+    return commit
+
+
+def _merge_base(repo: Repo, base: str) -> str:
+    start = repo.line("merge-base", "HEAD", _commit(repo, base), ok=(0, 1))
+    if not start:
+        remedy = _UNSHALLOW if _is_shallow(repo) else "Name another with --base."
+        raise UsageError(f"HEAD shares no history with {base}. {remedy}")
+    return start
+
+
+def _nearest_base(repo: Repo, branch: str, head: str) -> tuple[str, str]:
+    refs = {f"refs/{'remotes' if '/' in name else 'heads'}/{name}": name for name in _BASES}
+    rows = map(str.split, repo.line("for-each-ref", "--format=%(refname) %(symref:short)", *refs).splitlines())
+    existing = {row[0]: row[1] if row[1:] else refs.get(row[0]) for row in rows}
+    names = [name for name in dict.fromkeys(existing.get(ref) for ref in refs) if name and name != branch]
+    if branch in ("main", "master", "trunk"):  # other local branches grew from this one, not the reverse
+        names = [name for name in names if "/" in name]
+    starts = {repo.line("merge-base", "HEAD", name, ok=(0, 1)): name for name in reversed(names)}
+    starts.pop("", None)
+    if not starts:
+        if _is_shallow(repo) and (names or branch not in _BASES):
+            raise UsageError(f"The base of {branch} cannot be found. {_UNSHALLOW} For uncommitted work: --base HEAD.")
+        return branch, head
+    nearest = next(iter(starts)) if len(starts) == 1 else repo.line("merge-base", "--independent", *starts).split()[0]
+    return starts[nearest], nearest
+
+
+def _with_submodules(repo: Repo, commit: str, submodules: Sequence[str]) -> str:
+    """The commit's tree with submodules spelt out as in the snapshot, so that their changes show as diffs."""
+    if not submodules:
+        return repo.line("rev-parse", f"{commit}^{{tree}}")
+    with repo.scratch_index() as index:
+        repo.git("read-tree", commit, index=index)
+        for path in submodules:
+            row = repo.line("ls-files", "--stage", "--", f":(literal){path}", index=index).split()
+            if row[:1] == ["160000"] and (tree := repo.resolve(f"{row[1]}^{{tree}}")):
+                graft(repo, index, path, tree)
+        return repo.line("write-tree", index=index)

@@ -1,0 +1,42 @@
+"""Findings that the user has settled for good in this repository."""
+
+from filelock import FileLock
+
+from ccbridge.core.errors import UsageError
+from ccbridge.core.ledger import Entry, Ledger, Remark
+from ccbridge.core.records import Record
+from ccbridge.repo.git import Repo
+from ccbridge.runs.report import as_markdown
+from ccbridge.runs.state import FORMAT
+from ccbridge.runs.store import RunFolder, load, to_json, write_durably
+
+_FILE = "dismissed.json"
+
+
+class Dismissals(Record):
+    format: int = FORMAT
+    findings: list[Entry] = []
+
+
+def dismissed(repo: Repo) -> list[Entry]:
+    return load(repo.home / _FILE, Dismissals).findings if (repo.home / _FILE).exists() else []
+
+
+def dismiss_finding(repo: Repo, folder: RunFolder, finding_id: str, reason: str) -> Entry:
+    if not reason.strip():
+        raise UsageError("The reason is empty. Later reviewers are told it, so say why the finding does not apply.")
+    with folder.locked(), FileLock(repo.home / f"{_FILE}.lock"):
+        state = folder.state()
+        entry = Ledger(state.findings).find(finding_id)
+        if entry is None or entry.status == "dismissed":
+            problem = "is dismissed already" if entry else "does not exist"
+            raise UsageError(f"{finding_id} {problem} in run {folder.id}. See `ccb show`, or pick a run with --run.")
+        entry.status = "dismissed"
+        entry.history.append(Remark(round=state.rounds, by="user", action="closed", reason=reason))
+        earlier = dismissed(repo)
+        # Numbers start again on each branch, so a dismissal has one of its own.
+        kept = entry.model_copy(update={"id": f"D{len(earlier) + 1}"})
+        write_durably(repo.home / _FILE, to_json(Dismissals(findings=[*earlier, kept])))
+        folder.save(state)
+        write_durably(folder.path / "report.md", as_markdown(state, folder))
+        return entry

@@ -1,0 +1,195 @@
+"""Turn what the user typed into the frozen spec of a review or a question."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ccbridge.config import SETTINGS_FILE, Settings, load_settings
+from ccbridge.core.errors import UsageError
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import AGENTS, other
+from ccbridge.core.secrets import Credentials
+from ccbridge.repo.changes import list_changes
+from ccbridge.repo.git import Repo
+from ccbridge.repo.snapshots import CREDENTIAL, Skipped, Snapshot, take_snapshot
+from ccbridge.repo.targets import Target, commit_target, paths_inside, unlisted, working_target
+from ccbridge.runs.dismissals import dismissed
+from ccbridge.runs.state import Document, Exchange, Spec, State, Workflow
+from ccbridge.runs.store import finished_runs
+from ccbridge.workflows.bundle import include_mentions
+from ccbridge.workflows.inputs import INSTRUCTION_FILES, read_instructions, read_references, text_or_file
+
+
+def review_spec(
+    repo: Repo,
+    *,
+    base: str | None = None,
+    commit: str | None = None,
+    plan: Document | None = None,
+    paths: Sequence[Path] = (),
+    reviewer: str | None = None,
+    focus: str = "",
+    context: str = "",
+    references: Sequence[Path] = (),
+    verify: bool = False,
+    fresh: bool = False,
+) -> Spec:
+    if sum(each is not None for each in (base, commit, plan)) > 1 or (plan and paths):
+        raise UsageError("Give only one of --base, --commit and --plan, and no paths with --plan.")
+    settings = load_settings(repo.root)
+    if plan:
+        spec = _reading_spec(repo, settings, "review", f"the plan {plan.path}", reviewer, context, references)
+        spec.plan, spec.target = plan, Target(old=spec.base.tree, description=spec.task, key=f"plan {plan.path}")
+        include_mentions(repo, spec, plan.text, plan.path.rpartition("/")[0])
+    else:
+        spec = _change_spec(repo, settings, base, commit, paths, reviewer, context, references)
+    spec.focus, spec.dismissed = focus, dismissed(repo)
+    spec.triager = other(spec.reviewers[-1]) if verify else None
+    if not fresh:
+        _carry_over(repo, spec)
+    return spec
+
+
+def ask_spec(
+    repo: Repo,
+    question: str,
+    *,
+    to: str | None = None,
+    context: str = "",
+    references: Sequence[Path] = (),
+    follow_up: bool = False,
+) -> Spec:
+    if not question.strip():
+        raise UsageError("The question is empty. Write it out.")
+    spec = _reading_spec(repo, load_settings(repo.root), "ask", question, to, context, references)
+    if follow_up:
+        last = next(finished_runs(repo, "ask", [Outcome.ANSWERED]), None)
+        if last is None:
+            raise UsageError("No question has been answered here yet. Ask without --continue.")
+        earlier, state = last[0].spec(), last[1]
+        spec.earlier = [*earlier.earlier, Exchange(question=earlier.task, answers=state.answers)]
+        spec.earlier_runs = [*earlier.earlier_runs, state.run]
+        spec.reviewers = spec.reviewers if to else earlier.reviewers
+        spec.context = "\n\n".join(dict.fromkeys(filter(None, [earlier.context, spec.context])))
+        spec.references = list({each.path: each for each in [*earlier.references, *spec.references]}.values())
+    include_mentions(repo, spec, question)
+    return spec
+
+
+def read_plan(repo: Repo, path: Path) -> Document:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. Name the plan's file.")
+    settings = load_settings(repo.root)
+    [document] = read_references(repo, [path], Credentials(settings.withhold, settings.share))
+    return plan_document(document.text, document.path)
+
+
+def plan_document(text: str, path: str = "(the plan)") -> Document:
+    if not text.strip():
+        raise UsageError("The plan is empty. Write it first.")
+    return Document(path=path, text=text)
+
+
+def _reading_spec(
+    repo: Repo,
+    settings: Settings,
+    workflow: Workflow,
+    task: str,
+    agent: str | None,
+    context: str,
+    references: Sequence[Path],
+    snapshot: Snapshot | None = None,
+) -> Spec:
+    credentials = Credentials(settings.withhold, settings.share)
+    return Spec(
+        workflow=workflow,
+        checkout=str(repo.root),
+        settings=settings,
+        task=task,
+        reviewers=list(AGENTS) if agent == "both" else [agent or settings.reviewer],
+        context=context and text_or_file(context, "context")[0],
+        instructions=read_instructions(repo, credentials),
+        references=read_references(repo, references, credentials),
+        base=snapshot or take_snapshot(repo, credentials),
+    )
+
+
+def _change_spec(
+    repo: Repo,
+    settings: Settings,
+    base: str | None,
+    commit: str | None,
+    paths: Sequence[Path],
+    reviewer: str | None,
+    context: str,
+    references: Sequence[Path],
+) -> Spec:
+    def collect() -> tuple[Target, Snapshot]:
+        credentials = Credentials(settings.withhold, settings.share)
+        return commit_target(repo, commit, credentials) if commit else working_target(repo, base, credentials)
+
+    target, snapshot = collect()
+    changed = {path for change in list_changes(repo, target.old, snapshot.tree) for path in change.paths}
+    warnings = []
+    # A change must not set the rules of its own review. An edit that the user has not committed is their own.
+    if SETTINGS_FILE in changed and snapshot.head:
+        committed = repo.read(snapshot.head, SETTINGS_FILE)
+        if committed == repo.read(snapshot.tree, SETTINGS_FILE):
+            settings = load_settings(repo.root, _text_in(repo, target.old, SETTINGS_FILE) or "")
+            target, snapshot = collect()
+            warnings.append(f"The change edits {SETTINGS_FILE}, so the review used the base's settings.")
+    credentials = Credentials(settings.withhold, settings.share)
+    known = {each.path for each in snapshot.withheld}
+    snapshot.withheld += [Skipped(path=p, reason=CREDENTIAL) for p in sorted(changed - known) if p in credentials]
+    files = repo.files(snapshot.tree)
+    if not commit:
+        snapshot.left_out += unlisted(repo, [*files, *(each.path for each in snapshot.left_out)])
+    if inside := paths_inside(repo, paths):
+        known_paths = [*files, *changed, *(each.path for each in snapshot.left_out)]
+        for path in inside:
+            if not any(f"{each}/".startswith(f"{path}/") for each in known_paths):
+                raise UsageError(f"{path} matches no file that git sees here. Check the path.")
+        target.paths, target.key = inside, f"{target.key} {inside}"
+        target.description += f", in {', '.join(inside)}"
+    spec = _reading_spec(repo, settings, "review", target.description, reviewer, context, references, snapshot)
+    spec.target, spec.warnings = target, warnings
+    if snapshot.head:
+        spec.instructions = [each for each in spec.instructions if each.path not in changed] + [
+            Document(path=name, text=text)
+            for name in INSTRUCTION_FILES
+            if name in changed and (text := _text_in(repo, target.old, name))
+        ]
+    return spec
+
+
+def _text_in(repo: Repo, tree: str, path: str) -> str | None:
+    content = repo.read(tree, path)
+    return None if content is None else content.decode("utf-8-sig", errors="replace")
+
+
+def _carry_over(repo: Repo, spec: Spec) -> None:
+    """Take up the ledger of the last review of the same thing and, if it saw all of that, its snapshot."""
+    assert spec.target
+    if spec.plan and spec.plan.path.startswith("("):
+        return
+    runs = finished_runs(repo, "review", [Outcome.ACCEPTED, Outcome.REVISE, Outcome.BLOCKED])
+    folder, state = next(((f, s) for f, s in runs if s.key == spec.target.key), (None, None))
+    if folder is None or state is None:
+        return
+    earlier = folder.spec()
+    same_base = spec.plan is not None or (earlier.target is not None and earlier.target.old == spec.target.old)
+    spec.carried = [e for e in state.findings if e.status == "open" or (same_base and e.status == "closed")]
+    spec.earlier_runs = [*earlier.earlier_runs, folder.id]
+    spec.last_finding = max([earlier.last_finding, *(int(entry.id[1:]) for entry in state.findings)])
+    spec.round = state.rounds + 1 if same_base or spec.carried else 1
+    if same_base and not spec.plan and _saw_everything(earlier, state, spec) and repo.resolve(f"{earlier.base.tree}:"):
+        spec.reviewed_before = earlier.base.tree
+
+
+def _saw_everything(earlier: Spec, state: State, spec: Spec) -> bool:
+    return (
+        state.outcome is not Outcome.BLOCKED
+        and earlier.base.tree != spec.base.tree
+        and set(spec.reviewers) <= set(earlier.reviewers)
+        and spec.focus == earlier.focus
+        and (spec.settings.withhold, spec.settings.share) == (earlier.settings.withhold, earlier.settings.share)
+    )
