@@ -82,17 +82,21 @@ def test_a_change_past_the_limit_names_the_folder_and_costs_nothing(project, sta
 
 def test_odd_files_are_accounted_for_and_secrets_stay(project, stage, tmp_path):
     (tmp_path / "outside").write_text("MARKER")
+    project.commit({"old.py": f"key = '{KEY}'\n"})
     project.write({".env": "PASS=hunter2", "app.py": f"key = '{KEY}'\n", "logo.png": b"\0PNG", "wide.py": b"a\0b\0"})
     (project.root / "link").symlink_to(tmp_path / "outside")
     (project.root / "dangling").symlink_to("nothing")
     os.mkfifo(project.root / "pipe")
-    stage.codex.play(Shell("cat link .env app.py"), review())
+    stage.codex.play(Shell("cat link .env app.py old.py"), review())
 
     done = project.ccb("review", "--json")
 
     sent = stage.codex.requests[-1].text
     assert not any(secret in sent for secret in ("MARKER", "hunter2", KEY)) and "b/dangling" in sent
-    assert set(skipped(done)) == {".env", "link", "pipe", "logo.png", "wide.py"} and done.json["masked"] == ["app.py"]
+    assert set(skipped(done)) == {".env", "link", "pipe", "logo.png", "wide.py"} and done.json["masked"] == [
+        "app.py",
+        "old.py",
+    ]
     assert done.outcome == ("blocked", 3) and "wide.py" in done.json["reason"]
 
 
@@ -120,6 +124,7 @@ def test_both_review_blind_and_their_findings_merge(branch, stage):
     stage.codex.play(review("approve", [finding("Order", "high", line=6, quote="return a - b")]))
     done = branch.ccb("review", "--reviewer", "both", "--json")
     merged = [(each["severity"], each["raised_by"]) for each in done.json["findings"]]
+    assert done.json["findings"][0]["title"] == "Order" and "claude, also found: Sign" in branch.ccb("show").out
     assert done.outcome == ("revise", 1) and merged == [("high", ["claude", "codex"]), ("high", ["claude"])]
 
 
@@ -192,3 +197,15 @@ def test_codify_ends_after_two_rounds_and_compares_claims_with_git(project, stag
     assert done.outcome == ("exhausted", 1) and done.json["rounds"] == 2
     assert "claims imagined.py" in done.json["warnings"][0] and "claims imagined.py" in stage.claude.requests[1].text
     assert "open on inspection" in (done.dir / "claude-review.md").read_text()
+
+
+def test_a_dismissal_does_not_hide_another_fault_on_the_same_line(branch, stage):
+    stage.codex.play(*(review("revise", [finding(title, line=6, quote="a - b")]) for title in ("Overflow", "Swapped")))
+    branch.ccb("review")
+    branch.ccb("dismiss", "F1", "--reason", "Small numbers only")
+    assert branch.ccb("review", "--json").outcome == ("revise", 1)
+
+
+def test_an_unknown_base_is_asked_for(branch):
+    branch.git("branch", "-m", "main", "production")
+    assert "--base production" in branch.ccb("review").err

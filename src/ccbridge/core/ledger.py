@@ -7,9 +7,9 @@ from typing import Literal
 from ccbridge.core.records import Record
 from ccbridge.core.replies import SEVERITIES, Answer, Dimension, Finding, InvalidReply, Ruling
 
-_SAME_TITLE = 0.9
+_SAME_TITLE, _LIKE_TITLE = 0.9, 0.6
 
-Action = Literal["fixed", "rebutted", "accepted", "partly accepted", "closed", "open", "reopened"]
+Action = Literal["also found", "fixed", "rebutted", "accepted", "partly accepted", "closed", "open", "reopened"]
 
 
 class Remark(Record):
@@ -63,6 +63,7 @@ def worst_first(entries: Iterable[Entry]) -> list[Entry]:
 class Ledger:
     def __init__(self, entries: Iterable[Entry] = (), dismissed: Iterable[Entry] = (), last_number: int = 0) -> None:
         self.dismissed = list(dismissed)
+        self.suppressed: list[str] = []  # repeats of dismissed findings
         self.entries = list(entries)
         self._last_number = max([last_number, *(int(entry.id[1:]) for entry in self.entries)])
 
@@ -88,10 +89,21 @@ class Ledger:
         if known is None:
             return self.add(finding, by, round)
         if known.status in ("open", "closed"):
-            known.severity = min(known.severity, finding.severity, key=SEVERITIES.index)
+            is_news = known.round == round and known.status == "open" and by not in known.raised_by
+            lesser, worse = sorted((finding, known.model_copy()), key=lambda each: -SEVERITIES.index(each.severity))
+            speaker = by if lesser is finding else known.raised_by[0]
+            if worse is finding:
+                for name in ("type", "severity", "title", "content", "recommendation"):
+                    setattr(known, name, getattr(finding, name))
             known.line = finding.line or known.line
             known.raised_by = list(dict.fromkeys([*known.raised_by, by]))
-            _keep_open(known, f"{finding.title}: {finding.content}", by, round)
+            if is_news:
+                said = f"{lesser.title}. {lesser.content} Do: {lesser.recommendation}"
+                known.history.append(Remark(round=round, by=speaker, action="also found", reason=said))
+            else:
+                _keep_open(known, f"{finding.title}: {finding.content}", by, round)
+        else:
+            self.suppressed += [f"{finding.title} (as {known.id})"] * (known.status == "dismissed")
         return known
 
     def add(self, finding: Cited, by: str, round: int) -> Entry:
@@ -146,15 +158,16 @@ def _repeats(finding: Cited, entry: Entry, by: str, round: int) -> bool:
             entry.content,
             entry.line,
         )
-    if entry.status == "dismissed" and SEVERITIES.index(finding.severity) < SEVERITIES.index(entry.severity):
-        return False
+    likeness = SequenceMatcher(None, finding.title.casefold(), entry.title.casefold()).ratio()
+    if entry.status == "dismissed":
+        # Taking a new fault for a dismissed one would hide it, so this match is the strictest.
+        is_same = likeness >= _SAME_TITLE or (same_quote and likeness >= _LIKE_TITLE)
+        return is_same and SEVERITIES.index(finding.severity) >= SEVERITIES.index(entry.severity)
     if entry.round == round and entry.status == "open" and None not in (finding.line, entry.line):
         # Two reviewers quote one place at different lengths.
         quotes = sorted(map(_squeezed, (finding.quote, entry.quote)), key=len)
         return finding.line == entry.line and (quotes[0] in quotes[1] if quotes[0] else finding.title == entry.title)
-    if finding.quote and entry.quote:
-        return same_quote and (entry.status != "dismissed" or finding.type == entry.type)
-    return SequenceMatcher(None, finding.title.casefold(), entry.title.casefold()).ratio() >= _SAME_TITLE
+    return same_quote if finding.quote and entry.quote else likeness >= _SAME_TITLE
 
 
 def _squeezed(quote: str | None) -> str:

@@ -36,6 +36,12 @@ _ASSIGNED = re.compile(
 )
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{1,100}:)[^\s/@${<]{6,200}(?=@)")
 _PRIVATE_KEY = re.compile(r"(PRIVATE KEY(?: BLOCK)?-----)([^-]{0,200}(?:[^-]|-(?!----)){0,20000}?)(?=-----END|\Z)")
+# Matches at least every line that `mask` would change, so that git can pick the files worth reading.
+KEY_HINT = (
+    r"(sk-|k_live_|k_test_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|AKIA|ASIA|AIza|npm_|hf_|pypi-|SG\.|eyJ|bearer )"
+    r"""[a-z0-9_+/=-]{10}|(key|secret|token|passw(or)?d)["']?[[:blank:]]*(=>|:=|[:=])[[:blank:]]*["']?[a-z0-9_+/=-]{20}"""
+    r"|://[^ :/@]+:[^ /@]{6,}@|PRIVATE KEY"
+)
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/=]{16,}")
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from ccbridge.core.records import Record
+from ccbridge.repo.git import GitError, split_paths
 from ccbridge.repo.worktrees import Worktree
 
 _LINE_CHARACTERS = 300
@@ -23,3 +24,11 @@ def search(worktree: Worktree, pattern: str, globs: Sequence[str]) -> list[Match
         Match(file=os.fsdecode(file), line=int(line), text=text.decode(errors="replace").strip()[:_LINE_CHARACTERS])
         for file, line, text in rows
     ]
+
+
+def files_matching(worktree: Worktree, pattern: str) -> list[str]:
+    """`pattern` must mean the same as a Perl and as an extended expression. Case is ignored."""
+    try:
+        return split_paths(worktree.git("grep", "-lzIiP", "--no-color", "-e", pattern, ok=(0, 1)))
+    except GitError:  # Apple builds git without PCRE, which is many times faster
+        return split_paths(worktree.git("grep", "-lzIiE", "--no-color", "-e", pattern, ok=(0, 1)))

@@ -19,7 +19,8 @@ from ccbridge.repo.snapshots import (
     take_snapshot,
 )
 
-_BASES = ["origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop"]
+_BASES = ["origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop", "dev"]
+_BASES += [f"origin/{name}" for name in ("trunk", "develop", "dev")]
 _UNSHALLOW = "This is a shallow clone. Run `git fetch --unshallow`, or set `fetch-depth: 0` in actions/checkout."
 
 
@@ -40,13 +41,13 @@ def working_target(repo: Repo, base: str | None, credentials: Credentials) -> tu
             raise UsageError(f"{repo.root} has no commits, so there is no `{base}` to compare with. Drop --base.")
         reason = "there are no commits yet" if repo.has_git else "it is not a git repository"
         return Target(old=_empty_tree(repo), description=f"every file in {repo.root} ({reason})", key="all"), snapshot
-    branch = repo.line("symbolic-ref", "-q", "--short", "HEAD", ok=(0, 1)) or f"HEAD ({snapshot.head[:8]})"
+    branch = repo.line("symbolic-ref", "-q", "--short", "HEAD", ok=(0, 1)) or "HEAD"
     name, start = (base, _merge_base(repo, base)) if base else _nearest_base(repo, branch, snapshot.head)
     description = f"{branch} against {name} ({start[:8]}), plus staged, unstaged and untracked work"
     if start == snapshot.head:
         description = f"staged, unstaged and untracked work against {branch} ({start[:8]})"
     old = _with_submodules(repo, start, snapshot.submodules)
-    return Target(old=old, description=description, key=f"branch {branch}"), snapshot
+    return Target(old=old, description=description, key=f"branch {branch if branch != 'HEAD' else start}"), snapshot
 
 
 def commit_target(repo: Repo, revision: str, credentials: Credentials) -> tuple[Target, Snapshot]:
@@ -142,6 +143,12 @@ def _nearest_base(repo: Repo, branch: str, head: str) -> tuple[str, str]:
     if not starts:
         if _is_shallow(repo) and (names or branch not in _BASES):
             raise UsageError(f"The base of {branch} cannot be found. {_UNSHALLOW} For uncommitted work: --base HEAD.")
+        others = set(repo.line("for-each-ref", "--format=%(refname:short)", "refs/heads").split()) - {branch}
+        if others and branch not in _BASES:
+            raise UsageError(
+                f"ccb cannot tell what {branch} branched from. Name it, as in --base {min(others)}; "
+                "--base HEAD reviews only uncommitted work."
+            )
         return branch, head
     nearest = next(iter(starts)) if len(starts) == 1 else repo.line("merge-base", "--independent", *starts).split()[0]
     return starts[nearest], nearest

@@ -151,7 +151,11 @@ def _finding(entry: Entry) -> Iterator[Block]:
     yield Block("detail", entry.content)
     if entry.recommendation:
         yield Block("detail", f"Do: {entry.recommendation}")
-    for remark in (entry.last("fixed", "rebutted", "accepted", "partly accepted"), entry.last("open", "reopened")):
+    for remark in (
+        entry.last("also found"),
+        entry.last("fixed", "rebutted", "accepted", "partly accepted"),
+        entry.last("open", "reopened"),
+    ):
         if remark:
             action = "kept open" if remark.action == "open" else remark.action
             yield Block("detail", f"{remark.by}, {action}: {remark.reason}")

@@ -8,8 +8,9 @@ from itertools import count
 from filelock import FileLock, Timeout
 
 from ccbridge.core.mentions import find_mentions
-from ccbridge.core.secrets import Credentials, mask_bytes
+from ccbridge.core.secrets import KEY_HINT, Credentials, mask_bytes
 from ccbridge.repo.git import Repo
+from ccbridge.repo.search import files_matching
 from ccbridge.repo.snapshots import CREDENTIAL, Skipped
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
@@ -73,6 +74,7 @@ def reading_room(run: Run) -> Iterator[Worktree]:
         try:
             worktree = Worktree(run.repo, folder, run.spec.base)
             worktree.reset(run.spec.base.tree)
+            masked_copies(run, worktree, files_matching(worktree, KEY_HINT))
             yield worktree
             return
         finally:

@@ -45,6 +45,8 @@ class Task:
 def text_or_file(argument: str, what: str) -> tuple[str, Path | None]:
     is_file = os.path.isfile(argument) or _LOOKS_LIKE_A_FILE.fullmatch(argument)
     file = Path(argument).expanduser() if is_file else None
+    if file and file.resolve().as_posix() in Credentials():
+        raise UsageError(f"{file} is a credential file, which ccb does not send. Write the {what} elsewhere.")
     text = (read_text(file) if file else argument).strip()
     if not text:
         raise UsageError(f"The {what} is empty. Write it out, or name a file that holds it.")

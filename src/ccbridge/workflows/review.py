@@ -84,6 +84,8 @@ def _record(run: Run, ledger: Ledger, opinions: Sequence[Opinion], read: Reader)
         if record_review(ledger, each.review, each.agent, run.spec.round, read):
             overruled.append(each)
         run.state.answers.append(each.as_answer())
+    for repeat in ledger.suppressed:
+        run.warn(f"Left out because you dismissed it: {repeat}")
     if run.spec.plan and opinions:
         covered = {getattr(finding, "dimension", None) for each in opinions for finding in each.review.key_findings}
         run.state.not_covered = [dimension for dimension in get_args(Dimension) if dimension not in covered]

@@ -9,7 +9,7 @@ from ccbridge.core.ledger import Ledger
 from ccbridge.core.mentions import SOURCE_SUFFIXES
 from ccbridge.core.secrets import mask
 from ccbridge.repo.changes import FileDiff, blob_sizes, file_diffs, list_changes
-from ccbridge.repo.git import Repo
+from ccbridge.repo.git import GITLINK, Repo
 from ccbridge.repo.snapshots import Skipped, largest_folder
 from ccbridge.runs.state import Spec
 from ccbridge.workflows.bundle import Bundle, Request
@@ -71,7 +71,8 @@ def _reviewable(repo: Repo, spec: Spec, old: str, skipped: list[Skipped]) -> lis
         if not any(map(spec.target.covers, diff.change.paths)):
             continue
         if reason := withheld.get(path) or withheld.get(diff.change.old_path):
-            skipped.append(Skipped(path=path, reason=reason))
+            is_source = path not in withheld and diff.change.blobs[0] != diff.change.blobs[1]
+            skipped.append(Skipped(path=path, reason=reason, source=is_source))
         elif diff.is_binary:
             is_source = path.rpartition(".")[2].lower() in SOURCE_SUFFIXES and diff.change.status != "deleted"
             reason = "holds NUL bytes, as UTF-16 does; save it as UTF-8" if is_source else "binary"
@@ -80,6 +81,8 @@ def _reviewable(repo: Repo, spec: Spec, old: str, skipped: list[Skipped]) -> lis
             skipped.append(Skipped(path=path, reason="a long change to a generated lock file"))
         else:
             diffs.append(diff)
+            if diff.change.mode == GITLINK and diff.change.status != "deleted":
+                skipped.append(Skipped(path=path, reason="a submodule: only its commit id was compared"))
     _refuse_past(MAX_DIFF_CHARACTERS, [(diff.change.path, len(diff.text)) for diff in diffs])
     return diffs
 

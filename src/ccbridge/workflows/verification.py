@@ -82,14 +82,20 @@ def _matches(worktree: Worktree, triaged: Triaged) -> list[Match]:
 
 def _candidates(run: Run, worktree: Worktree, ledger: Ledger, triage: Sequence[Triaged]) -> list[Candidate]:
     candidates: list[Candidate] = []
+    known = {
+        (entry.file, entry.line + offset)
+        for entry in [*ledger.open, *ledger.dismissed]
+        if entry.line
+        for offset in range(len((entry.quote or " ").splitlines()))
+    }
     for each in triage:
         origin = ledger.find(each.finding_id)
         assert origin
-        own_lines = range(origin.line or 0, (origin.line or 0) + len((origin.quote or " ").splitlines()))
-        matches = [m for m in _matches(worktree, each) if not (m.file == origin.file and m.line in own_lines)]
+        matches = [match for match in _matches(worktree, each) if (match.file, match.line) not in known]
         if len(matches) > MATCHES_PER_PATTERN:
             run.warn(f"The search for {origin.id} has {len(matches):,} matches; {MATCHES_PER_PATTERN} were examined.")
         for match in matches[:MATCHES_PER_PATTERN]:
+            known.add((match.file, match.line))
             number = len(candidates) + 1
             candidates.append(
                 Candidate(id=f"P{number}", origin=origin.id, file=match.file, line=match.line, text=mask(match.text))
