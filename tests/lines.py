@@ -60,3 +60,22 @@ def review_fields(verdict="approve", findings=(), closed=(), kept=(), met=("C1",
 
 def review(*arguments, **options):
     return Reply(review_fields(*arguments, **options))
+
+
+def draft(detail="Use a queue."):
+    return f"## Decision\n{detail}\n## Rejected alternatives\n- Cron: slow\n## Acceptance criteria\n- Jobs survive\n"
+
+
+def drafts(detail="Use a queue.", **reported):
+    return writes({"draft.md": draft(detail)}, **reported)
+
+
+def says(position, status="continue", issues=(), reasoning=None):
+    reasoning = reasoning or f"Because {position} ({status})"
+    fields = {"position": position, "reasoning": reasoning, "agreement": "", "open_issues": list(issues)}
+    return Reply(fields | {"debate_status": status})
+
+
+def divides(*tasks, confirmed=False):
+    assignments = [{"agent": "codex", "task": task} for task in tasks]
+    return Reply({"analysis": "One part", "assignments": assignments, "confirmed": confirmed})

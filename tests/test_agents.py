@@ -131,9 +131,9 @@ def test_a_writer_changes_only_the_worktree(name, desk, stage, monkeypatch):
 
 
 def test_claude_cannot_edit_protected_paths(desk, stage):
-    protected = ["AGENTS.md", "tests/", "/setup.cfg", "ci/*.yml", "/app/(a b)/x, y.ts", "*.rst", "!b.rst"]
+    protected = ["AGENTS.md", "tests/", "/setup.cfg", "ci/*.yml", "/app/(a b)/x, y.ts", "*.rst"]
     refused = ["AGENTS.md", "d/AGENTS.md", "d/tests/e/t.py", "setup.cfg", "ci/a.yml", "app/(a b)/x, y.ts"]
-    allowed = ["d/setup.cfg", "d/ci/a.yml", "src/a.py", "b.rst"]
+    allowed = ["d/setup.cfg", "d/ci/a.yml", "src/a.py"]
     refused.append("a.rst")
     stage.claude.play(Write(dict.fromkeys(refused + allowed, "x")), APPROVE)
 

@@ -50,6 +50,8 @@ class Settings(Section):
     writer: AgentName = "claude"
     reviewer: AgentName = "codex"
     rounds: PositiveInt = 3
+    plan_rounds: PositiveInt = 5
+    debate_rounds: PositiveInt = 5
     turn_minutes: PositiveFloat = 30
     check_minutes: PositiveFloat = 20
     total_minutes: PositiveFloat = 180

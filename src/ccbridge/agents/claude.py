@@ -25,7 +25,7 @@ _CONFINED = (
     "none",
 )
 _REVIEWER = ("--tools", "Read,Glob,Grep", "--permission-mode", "dontAsk")
-_WRITER = ("--tools", "Read,Glob,Grep,Edit,Write", "--permission-mode", "acceptEdits")
+_WRITER = ("--tools", "Read,Glob,Grep,Edit,Write", "--permission-mode")
 _PER_TURN = ("--settings", "--json-schema", "--disallowedTools", "--model", "--effort")
 _NEEDED = [word for word in _HEADLESS + _CONFINED + _WRITER + _PER_TURN if word.startswith("--")]
 
@@ -57,7 +57,8 @@ class Claude:
         return events.answer(stderr)
 
     def _command(self, turn: Turn, settings_file: str) -> list[str]:
-        argv = [self._program, *_HEADLESS, *_CONFINED, *(_WRITER if turn.writes else _REVIEWER)]
+        mode = ["dontAsk", "--allowedTools", f"Edit(/{turn.only})"] if turn.only else ["acceptEdits"]
+        argv = [self._program, *_HEADLESS, *_CONFINED, *([*_WRITER, *mode] if turn.writes else _REVIEWER)]
         argv += ["--settings", settings_file]
         if self._settings.model:
             argv.append(f"--model={self._settings.model}")

@@ -60,10 +60,9 @@ def protecting(patterns: Sequence[str]) -> list[str]:
     """Deny rules for gitignore-style patterns. `Edit` also covers Write; a `Write` rule does nothing."""
     rules = []
     for pattern in patterns:
-        negation, path = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
-        path = path if "/" in path.rstrip("/") else f"**/{path}"
+        path = pattern if "/" in pattern.rstrip("/") else f"**/{pattern}"
         path = path.lstrip("/") if "/" in path.strip("/") else path
-        rules.append(_rule("Edit", negation + path + ("**" if path.endswith("/") else "")))
+        rules.append(_rule("Edit", path + ("**" if path.endswith("/") else "")))
     return rules
 
 

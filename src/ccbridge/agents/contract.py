@@ -18,6 +18,7 @@ class Turn:
     seconds: float
     writes: bool = False
     protected: Sequence[str] = ()  # gitignore-style patterns that a writer may not edit
+    only: str | None = None  # the one file that a writer may edit
     group: Group | None = None
     on_progress: Callable[[str], None] = lambda activity: None
 

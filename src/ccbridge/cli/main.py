@@ -13,7 +13,9 @@ from ccbridge.core.text import printable
 _MODULES = {
     **dict.fromkeys(("relay", "codify"), "relay"),
     **dict.fromkeys(("review", "ask", "dismiss"), "review"),
+    **dict.fromkeys(("plan", "debate"), "plan"),
     **dict.fromkeys(("runs", "show", "diff", "apply", "discard"), "runs"),
+    "resume": "starting",
     "demo": "demo",
 }
 

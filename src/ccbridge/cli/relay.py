@@ -7,18 +7,15 @@ from typing import Any
 import click
 
 from ccbridge.cli.options import context_option, json_option, ref_option, rounds_option
-from ccbridge.cli.output import finish
-from ccbridge.cli.progress import watching
-from ccbridge.core.outcomes import Outcome
+from ccbridge.cli.starting import start
 from ccbridge.core.records import AGENTS
 from ccbridge.repo.git import Repo
-from ccbridge.runs.delivery import apply_run
 from ccbridge.runs.state import Spec
-from ccbridge.workflows.launch import launch
 from ccbridge.workflows.relay_spec import codify_spec, relay_spec
 
 _SHARED = [
-    click.argument("task", metavar="TASK|FILE"),
+    click.argument("task", metavar="TASK|FILE", required=False),
+    click.option("--plan", metavar="RUN", help="Implement this accepted plan."),
     click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
     click.option("--setup", multiple=True, metavar="CMD", help="Prepares a fresh copy for the checks. Repeatable."),
     click.option("--no-checks", is_flag=True, help="Accept on the review alone."),
@@ -60,11 +57,6 @@ def codify(**options: Any) -> None:
     _start(codify_spec, **options)
 
 
-def _start(make_spec: Callable[..., Spec], apply: bool, wants_json: bool, **options: Any) -> None:
+def _start(make_spec: Callable[..., Spec], wants_json: bool, **options: Any) -> None:
     repo = Repo(Path.cwd())
-    spec = make_spec(repo, **options)
-    with watching() as watcher:
-        folder = launch(repo, spec, watcher)
-    if apply and folder.state().outcome is Outcome.ACCEPTED:
-        apply_run(repo, folder)
-    finish(folder, "json" if wants_json else "text")
+    start(repo, make_spec(repo, **options), "json" if wants_json else "text")

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 import click
 
 from ccbridge.cli.options import context_option, json_option, ref_option
-from ccbridge.cli.output import finish, print_blocks, print_json
-from ccbridge.cli.progress import watching
+from ccbridge.cli.output import print_blocks, print_json
+from ccbridge.cli.starting import start
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS
@@ -20,7 +20,7 @@ from ccbridge.runs.report import Block
 from ccbridge.runs.state import Document, Spec
 from ccbridge.runs.store import find_run
 from ccbridge.workflows.inputs import MAX_REFERENCE_CHARACTERS
-from ccbridge.workflows.launch import launch, preview
+from ccbridge.workflows.launch import preview
 from ccbridge.workflows.review_spec import ask_spec, plan_document, read_plan, review_spec
 
 _AGENT_OR_BOTH = click.Choice([*AGENTS, "both"])
@@ -104,9 +104,7 @@ def _plan(repo: Repo, name: str) -> Document:
 
 def _start(repo: Repo, spec: Spec, dry_run: bool, form: str) -> NoReturn:
     if not dry_run:
-        with watching() as watcher:
-            folder = launch(repo, spec, watcher)
-        finish(folder, form)
+        start(repo, spec, form)
     shown = preview(repo, spec)
     if form == "json":
         print_json(shown)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
-from ccbridge.core.records import Record
+from ccbridge.core.records import AgentName, Record
 
 Severity = Literal["critical", "high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "high", "medium", "low")
@@ -107,6 +107,25 @@ class Verification(Record):
     candidates: list[Examined]
     rulings: list[Ruling]
     key_findings: list[Finding]
+
+
+class DebateTurn(Record):
+    position: Words
+    reasoning: Words
+    agreement: str
+    open_issues: list[str]
+    debate_status: Literal["continue", "converged", "blocked"]
+
+
+class Assignment(Record):
+    agent: AgentName
+    task: Words
+
+
+class Division(Record):
+    analysis: str
+    assignments: list[Assignment]
+    confirmed: bool
 
 
 ReplyT = TypeVar("ReplyT", bound=Record)

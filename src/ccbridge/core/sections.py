@@ -1,6 +1,7 @@
 """Find the lists under a Markdown document's headings, however people write either."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from markdown_it import MarkdownIt
@@ -58,9 +59,18 @@ def sections(text: str) -> list[Section]:
 
 
 def listed_under(title: re.Pattern[str], text: str) -> list[str]:
-    """The items of every section with such a title, its subsections included."""
-    items: list[str] = []
-    paragraphs: list[str] = []
+    """The items of every section with such a title, its subsections included; failing those, its paragraphs."""
+    found = list(_under(title, text))
+    items = [item for section in found for item in section.items if item]
+    return items or [paragraph for section in found for paragraph in section.paragraphs]
+
+
+def text_under(title: re.Pattern[str], text: str) -> str:
+    parts = [part for section in _under(title, text) for part in (*section.paragraphs, *section.items)]
+    return "\n".join(parts).strip()
+
+
+def _under(title: re.Pattern[str], text: str) -> Iterator[Section]:
     within = None
     for section in sections(text):
         is_known = CRITERIA.search(section.title) or OUT_OF_SCOPE.search(section.title)
@@ -69,7 +79,7 @@ def listed_under(title: re.Pattern[str], text: str) -> list[str]:
         if within is None and title.search(section.title):
             # A document's own title may mention criteria without everything below it being one.
             within = section.level if section.level > 1 else _LABEL_LEVEL - 1
+        elif within is not None and section.level == _LABEL_LEVEL and not section.items:
+            section.paragraphs.insert(0, section.title)  # a short bold sentence, not a label after all
         if within is not None:
-            items += filter(None, section.items)
-            paragraphs += section.paragraphs
-    return items or paragraphs
+            yield section

@@ -86,8 +86,12 @@ class Worktree:
             self._take_from(self.base.tree, paths, index)
             return self.repo.line("write-tree", index=index)
 
-    def remove(self) -> None:
-        remove_tree(self.folder)
+    def with_file(self, tree: str, path: str, content: bytes) -> str:
+        blob = self.repo.git("hash-object", "-w", "--stdin", "--no-filters", stdin=content).decode().strip()
+        with self.repo.scratch_index() as index:
+            self.repo.git("read-tree", tree, index=index)
+            self.repo.git("update-index", "--add", "--replace", "--cacheinfo", f"100644,{blob},{path}", index=index)
+            return self.repo.line("write-tree", index=index)
 
     def git(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> bytes:
         return self.repo.git(*arguments, work_tree=self.path, index=self.index, ok=ok)

@@ -1,5 +1,6 @@
 """Hand a run's work to the user, or throw it away when they say so."""
 
+import os
 from pathlib import Path
 
 from ccbridge.core.errors import UsageError
@@ -7,8 +8,8 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.apply import apply_patch
 from ccbridge.repo.git import Repo
-from ccbridge.runs.state import State
-from ccbridge.runs.store import PATCH, RunFolder, damaged
+from ccbridge.runs.state import Spec, State
+from ccbridge.runs.store import DEBATE, DRAFT, PATCH, RunFolder, damaged
 
 
 def patch_of(folder: RunFolder) -> Path:
@@ -49,3 +50,25 @@ def discard_run(folder: RunFolder, *, force: bool = False) -> None:
 
 def holds_unapplied_work(state: State) -> bool:
     return state.outcome is Outcome.ACCEPTED and bool(state.files) and not state.applied
+
+
+def require_free(out: Path) -> None:
+    if taken := [path for path in (out / DRAFT, out / DEBATE) if os.path.lexists(path)] or [out] * out.is_file():
+        raise UsageError(f"{taken[0]} exists, and ccb does not overwrite it. Give --out a new folder.")
+
+
+def deliver(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
+    """What the user asked to have done at the end: --apply, or --out."""
+    if spec.apply and holds_unapplied_work(state):
+        apply_run(repo, folder)
+    for name in (DRAFT, DEBATE) if spec.out else ():
+        source, target = folder.path / name, Path(spec.out or "", name)
+        delivered = folder.path / "delivered" / name
+        if not source.exists():
+            continue
+        # After a resume the earlier copy is replaced, unless the user has edited it.
+        if target.exists() and not (delivered.exists() and delivered.read_bytes() == target.read_bytes()):
+            target = target.with_stem(f"{target.stem}-{folder.id}-round-{state.rounds}")
+        for copy in (target, delivered):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(source.read_bytes())

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from ccbridge.core.debate import Spoken, latest
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
+from ccbridge.core.replies import DebateTurn
 from ccbridge.core.text import count, duration, escape_markdown, fence, printable
 from ccbridge.runs.state import Said, State
-from ccbridge.runs.store import PATCH, RunFolder
+from ccbridge.runs.store import DRAFT, PATCH, RunFolder
 
 Tone = Literal["plain", "good", "bad", "warning", "quiet"]
 
@@ -32,7 +34,8 @@ def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[
         "dir": str(folder.path),
         "findings": [entry.model_dump() for entry in worst_first(state.findings)],
         "patch": str(folder.path / PATCH) if state.files else None,
-        "next": next_commands(state),
+        "draft": str(folder.path / DRAFT) if (folder.path / DRAFT).exists() else None,
+        "next": next_commands(state, status),
     }
 
 
@@ -48,17 +51,29 @@ def as_markdown(state: State, folder: RunFolder, status: str | None = None) -> s
     return "\n\n".join(parts) + "\n"
 
 
-def next_commands(state: State) -> list[str]:
-    if state.outcome is Outcome.ANSWERED:
-        return ['ccb ask --continue "QUESTION"']
-    if state.outcome is Outcome.REVISE and (
-        serious := [entry for entry in worst_first(state.findings) if entry.blocks]
-    ):
-        return [f'ccb dismiss {serious[0].id} --reason "WHY"   # or fix the findings, and review again']
-    if not state.files or state.applied or state.outcome is None:
-        return []
-    apply = f"ccb apply {state.run}" + ("" if state.outcome is Outcome.ACCEPTED else " --force")
-    return [f"ccb diff {state.run}", apply]
+def next_commands(state: State, status: str | None = None) -> list[str]:
+    if status == "running":
+        return [f"ccb show {state.run} --follow"]
+    if state.applied:
+        return ["git diff"]
+    diff, resume = [f"ccb diff {state.run}"] * bool(state.files), f"ccb resume {state.run}"
+    match state.outcome:
+        case Outcome.ACCEPTED if state.workflow == "plan":
+            return [f'ccb relay --plan {state.run} --check "COMMAND"']
+        case Outcome.ACCEPTED | Outcome.EMPTY:
+            return [*diff, f"ccb apply {state.run}"] if diff else []
+        case Outcome.AGREED:
+            return [f"ccb debate export {state.run}"]
+        case Outcome.ANSWERED:
+            return ['ccb ask --continue "QUESTION"']
+        case Outcome.REVISE:
+            serious = [entry.id for entry in worst_first(state.findings) if entry.blocks][:1]
+            return ["ccb review   # once it is fixed", *(f'ccb dismiss {each} --reason "WHY"' for each in serious)]
+        case Outcome.BLOCKED | Outcome.STALLED:
+            return [*diff, f'{resume} --note "YOUR ANSWER"']
+        case Outcome.EXHAUSTED:
+            return [*diff, f"{resume} {state.limit_flag or f'--rounds {state.rounds + 1}'}"]
+    return [*diff, resume]
 
 
 def describe(state: State, folder: RunFolder, status: str | None = None) -> Iterator[Block]:
@@ -75,8 +90,10 @@ def describe(state: State, folder: RunFolder, status: str | None = None) -> Iter
             "item",
             f"{name}: {count(usage.tokens, 'token')}{cost}; paid by {state.accounts.get(name, 'its host')}",
         )
+    if (folder.path / DRAFT).exists():
+        yield Block("item", f"the plan: {folder.path / DRAFT}")
     yield Block("item", f"evidence: {folder.path}")
-    if commands := next_commands(state):
+    if commands := next_commands(state, status):
         yield Block("heading", "Next")
         yield Block("code", "\n".join(commands))
 
@@ -88,6 +105,8 @@ def describe_work(state: State, status: str | None = None) -> Iterator[Block]:
         yield Block("text", state.reason)
     if state.resets_at:
         yield Block("text", f"The limit resets at {datetime.fromtimestamp(state.resets_at):%H:%M on %d %B}.")
+    if len(state.trend) > 1:
+        yield Block("text", f"Open serious findings: {' → '.join(map(str, state.trend))}", "quiet")
     for heading, blocks in _sections(state):
         if listed := list(blocks):
             yield Block("heading", heading)
@@ -98,6 +117,9 @@ def _sections(state: State) -> list[tuple[str, Iterator[Block]]]:
     findings = [entry for entry in worst_first(state.findings) if entry.status != "noted"]
     return [
         *((_heading(state, said), _said(state, said)) for said in state.answers),
+        *((f"Round {turn.round}: {turn.agent}", _spoken(turn)) for turn in state.debate),
+        ("Who does what", (Block("item", f"{each.agent}: {each.task}") for each in state.assignments)),
+        ("The disagreement", _disagreement(state)),
         ("Findings", (block for entry in findings for block in _finding(entry))),
         (
             "Checked and holds",
@@ -129,6 +151,18 @@ def _said(state: State, said: Said) -> Iterator[Block]:
     yield from (Block("item", f"Question: {each}") for each in said.questions)
     if said.uncertainty.strip():
         yield Block("item", f"Unsure: {said.uncertainty}", "quiet")
+
+
+def _spoken(turn: Spoken) -> Iterator[Block]:
+    for name in DebateTurn.model_fields:
+        value = getattr(turn, name)
+        yield Block("item", f"{name.upper()}: {'; '.join(value) or 'none' if isinstance(value, list) else value}")
+
+
+def _disagreement(state: State) -> Iterator[Block]:
+    for turn in latest(state.debate).values() if state.outcome is Outcome.BLOCKED and not state.assignments else ():
+        yield Block("item", f"{turn.agent}: {turn.position}", "warning")
+        yield from (Block("detail", f"Open: {issue}") for issue in turn.open_issues)
 
 
 def _candidates(state: State) -> Iterator[Block]:

@@ -34,6 +34,10 @@ class Stop(Exception):
         self.outcome = outcome
 
 
+def answer_step(step: str) -> str:
+    return f"user/{step}"
+
+
 class Run:
     def __init__(self, folder: RunFolder, repo: Repo, agents: dict[str, Agent], watcher: Watcher) -> None:
         self.folder, self.repo, self.agents = folder, repo, agents
@@ -59,6 +63,12 @@ class Run:
         self.save()
         return result
 
+    def is_answered(self, step: str) -> bool:
+        """Whether the user has resumed the run from here. If not, the workflow stops, and `resume` will."""
+        answered = answer_step(step) in self.journal.results
+        self.state.waiting_at = None if answered else step
+        return answered
+
     def together(self, jobs: Sequence[Callable[[], T]], *, finish_started: bool = False) -> list[T]:
         """Run jobs at the same time. The first failure stops the others, unless they are worth finishing."""
         if len(jobs) == 1:
@@ -79,7 +89,8 @@ class Run:
         limit = self.settings.total_minutes * 60
         left = limit - (time.monotonic() - self._started)
         if left <= 0:
-            raise Stop(Outcome.EXHAUSTED, f"The run used its {duration(limit)}. Raise `total_minutes` for more.")
+            self.state.limit_flag = f"--minutes {self.settings.total_minutes * 2:g}"
+            raise Stop(Outcome.EXHAUSTED, f"The run used all of its {duration(limit)}.")
         return min(minutes * 60, left)
 
     def new_attempt(self, step: str) -> Path:

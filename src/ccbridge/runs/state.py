@@ -4,16 +4,18 @@ from pathlib import PurePath
 from typing import Literal
 
 from ccbridge.config import Settings
+from ccbridge.core.debate import Spoken
 from ccbridge.core.decide import CheckResult, Criterion
 from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS, AgentName, Record, Usage
+from ccbridge.core.replies import Assignment
 from ccbridge.repo.snapshots import Skipped, Snapshot
 from ccbridge.repo.targets import Target
 
 FORMAT = 1
 
-Workflow = Literal["relay", "codify", "review", "ask"]
+Workflow = Literal["relay", "codify", "review", "ask", "plan", "debate"]
 
 
 class Document(Record):
@@ -75,6 +77,9 @@ class Spec(Record):
     protected: list[str] = []
     context: str = ""
     conversation: str = ""
+    notes: list[str] = []  # from the user, on resuming
+    apply: bool = False
+    out: str | None = None
     dismissed: list[Entry] = []
     warnings: list[str] = []
     # Files that a plan or a question names.
@@ -141,8 +146,13 @@ class State(Record):
     compared: str = ""
     answers: list[Said] = []
     candidates: list[Candidate] = []
+    debate: list[Spoken] = []
+    speaker: str = ""
+    assignments: list[Assignment] = []
+    waiting_at: str | None = None  # the step after which the user's word is needed
     not_covered: list[str] = []
     warnings: list[str] = []
+    limit_flag: str = ""  # what raises the limit that ended the run, unless that was its rounds
     resets_at: float | None = None
     applied: bool = False
 

@@ -23,7 +23,7 @@ from ccbridge.system import remove_tree
 
 RecordT = TypeVar("RecordT", bound=Record)
 
-PATCH = "changes.patch"
+PATCH, DRAFT, DEBATE = "changes.patch", "draft.md", "debate.md"
 _LOCK_PATIENCE = 1  # seconds; a listing holds the lock for an instant
 
 

@@ -31,6 +31,7 @@ class Question(Generic[ReplyT]):
     worktree: Path
     writes: bool = False
     protected: Sequence[str] = ()
+    only: str | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)  # copies of what the request relies on
     check: Callable[[ReplyT], None] = lambda reply: None  # raises InvalidReply
 
@@ -72,6 +73,7 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
         seconds=seconds,
         writes=question.writes,
         protected=question.protected,
+        only=question.only,
         group=run.group,
         on_progress=lambda activity: run.emit("activity", activity, question.step, question.agent),
     )

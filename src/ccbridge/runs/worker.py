@@ -14,10 +14,11 @@ from ccbridge.core.errors import Cancelled, CcbError, TurnFailure, UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.secrets import mask
 from ccbridge.repo.git import Repo
+from ccbridge.runs.delivery import deliver
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.report import as_markdown
 from ccbridge.runs.run import Run, Stop
-from ccbridge.runs.state import Spec, State
+from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder, write_durably
 
 _LOCAL_SETTINGS = ".claude/settings.local.json"
@@ -47,17 +48,14 @@ def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str
 
 
 def work(
-    folder: RunFolder,
-    repo: Repo,
-    agents: dict[str, Agent],
-    workflow: Callable[[Run], Decision],
-    watcher: Watcher,
-) -> State:
+    folder: RunFolder, repo: Repo, agents: dict[str, Agent], workflow: Callable[[Run], Decision], watcher: Watcher
+) -> None:
     """Raises UsageError, having removed the run, when its input proves wrong before any model was called."""
     with folder.locked(), process.cancel_on_signals():
         run = Run(folder, repo, agents, watcher)
         state = run.state
-        state.pid, state.outcome = os.getpid(), None
+        is_new, state.limit_flag = not state.accounts, ""
+        state.pid, state.outcome, state.reason, state.resets_at = os.getpid(), None, "", None
         run.save()
         for name, agent in agents.items():
             state.accounts[name] = agent.account
@@ -73,14 +71,14 @@ def work(
         try:
             decision = workflow(run)
         except Exception as error:
-            if isinstance(error, UsageError) and not state.usage:
+            if isinstance(error, UsageError) and not state.usage and is_new:
                 folder.remove()
                 raise
             decision = _ending(run, error)
         state.outcome, state.reason, state.pid = decision.outcome, decision.reason, None
         run.save()
         write_durably(folder.path / "report.md", as_markdown(state, folder))
-        return state
+    deliver(repo, folder, run.spec, state)
 
 
 def _ending(run: Run, error: Exception) -> Decision:

@@ -12,6 +12,7 @@ from pydantic import PositiveFloat, PositiveInt, ValidationError
 
 from ccbridge.config import Section, explain, read_text
 from ccbridge.core.errors import UsageError
+from ccbridge.core.patterns import literal
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import leads_out
@@ -115,3 +116,13 @@ def _is_withheld(repo: Repo, path: Path, credentials: Credentials) -> bool:
     inside = repo.relative(path)
     names = [inside or path.as_posix(), repo.relative(path.resolve()) or path.resolve().as_posix()]
     return any(name in credentials for name in names) or (inside is not None and leads_out(repo.root, inside))
+
+
+def allowed_pattern(repo: Repo, path: str) -> str:
+    """`--allow` takes a path from the current folder, or a pattern."""
+    if "*" in path:
+        return path
+    inside = repo.relative(Path(path))
+    if inside is None:
+        raise UsageError(f"--allow {path} is outside {repo.root}. Name a path in the project.")
+    return "*" if inside == "." else literal(inside)

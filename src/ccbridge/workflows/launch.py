@@ -18,12 +18,17 @@ _MODULES = {"codify": "relay"}
 
 
 def launch(repo: Repo, spec: Spec, watcher: Watcher, *, check_sandbox: bool = True) -> RunFolder:
-    if os.environ.get("CCBRIDGE_TURN"):
-        raise UsageError("An agent or check that ccb started cannot start another run. Answer without one.")
+    _refuse_nesting()
     agents = preflight(repo, spec, check_sandbox=check_sandbox)
     folder = freeze(repo, spec)
     work(folder, repo, agents, _module(spec).carry_out, watcher)
     return folder
+
+
+def carry_on(repo: Repo, folder: RunFolder, watcher: Watcher) -> None:
+    _refuse_nesting()
+    spec = folder.spec()
+    work(folder, repo, preflight(repo, spec), _module(spec).carry_out, watcher)
 
 
 def freeze(repo: Repo, spec: Spec) -> RunFolder:
@@ -52,6 +57,11 @@ def preview(repo: Repo, spec: Spec) -> dict[str, Any]:
         "masked": [*bundle.masked, *documents],
         "missing": spec.missing,
     }
+
+
+def _refuse_nesting() -> None:
+    if os.environ.get("CCBRIDGE_TURN"):
+        raise UsageError("An agent or check that ccb started cannot start another run. Answer without one.")
 
 
 def _module(spec: Spec) -> Any:

@@ -1,7 +1,8 @@
 """The one loop: author turn, snapshot, guards, checks, reviewer turn, then `decide`."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Protocol
 
@@ -37,6 +38,10 @@ class Round:
     def step(self) -> str:
         return f"round-{self.number}"
 
+    def require_answers(self, report: Report) -> None:
+        if not (report.blocker or "").strip():
+            self.ledger.require_answers(report.answers)
+
 
 @dataclass
 class Inspection:
@@ -51,7 +56,7 @@ class Preset(Protocol):
     rules: Rules
     desk: Desk
 
-    def author_question(self, round: Round) -> Question[Report]: ...
+    def write(self, round: Round) -> Draft: ...
     def inspect(self, round: Round, draft: Draft) -> Inspection: ...
     def check(self, round: Round) -> tuple[list[CheckResult], list[str]]: ...
     def reviewer_question(self, round: Round) -> Question[Review]: ...
@@ -65,22 +70,27 @@ class Verdict(Record):
 
 def converge(run: Run, preset: Preset, criteria: Sequence[str], start: str) -> Decision:
     numbered = [Criterion(id=f"C{number}", text=text) for number, text in enumerate(criteria, 1)]
-    round = Round(0, Ledger(dismissed=run.spec.dismissed), numbered, start)
+    round = Round(0, Ledger(copy.deepcopy(run.spec.carried), run.spec.dismissed), numbered, start)
     run.state.findings, run.state.criteria, run.state.trend = round.ledger.entries, round.criteria, []
     seen: set[str] = set()
     for round.number in count(1):
         decision = _play(run, preset, round, seen)
-        if decision.outcome:
+        if decision.outcome in (Outcome.BLOCKED, Outcome.STALLED) and run.is_answered(round.step):
+            # The user's word is news, and the round that it starts is not counted.
+            seen.clear()
+            preset.rules = replace(preset.rules, rounds=preset.rules.rounds + 1)
+        elif decision.outcome:
             return decision
-        run.emit("note", f"round {round.number} is not accepted: {decision.reason}")
+        else:
+            run.emit("note", f"round {round.number} is not accepted: {decision.reason}")
     raise AssertionError("unreachable")
 
 
 def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision:
     ledger, author = round.ledger, run.spec.author or ""
-    draft = preset.desk.write(f"{round.step}/author", round.snapshot, lambda: preset.author_question(round))
+    draft = preset.write(round)
     run.state.rounds, round.report = round.number, draft.report
-    round.snapshot, round.checks, run.state.checks = draft.snapshot, [], []
+    round.snapshot, round.checks, round.objections, run.state.checks = draft.snapshot, [], [], []
     ledger.record_answers(draft.report.answers, author, round.number)
     inspection = preset.inspect(round, draft)
     for finding in inspection.findings:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, count
 
 from ccbridge.core.ledger import Ledger
 from ccbridge.core.replies import Review
@@ -43,11 +44,13 @@ def gather_opinions(
     """Fills `opinions` in a fixed order, also when it raises. Without a ledger, no verdict is expected."""
     copies = masked_copies(run, worktree, list(dict.fromkeys(path for each in requests for path in each.paths)))
     jobs = [(agent, request) for request in requests for agent in run.spec.reviewers]
+    # A blocked verdict is final for its take. Once the user has answered it, everyone is asked anew.
+    take = next(name for name in chain([""], (f"take-{n}" for n in count(2))) if not run.is_answered(f"{name}/"))
     answered: dict[int, Opinion] = {}
 
     def consult(position: int, agent: str, request: Request) -> None:
         question = Question(
-            step="/".join(filter(None, [f"round-{run.spec.round}", agent, request.name])),
+            step="/".join(filter(None, [f"round-{run.spec.round}", take, agent, request.name])),
             agent=agent,
             purpose=f"reviewing {request.name}".strip() if ledger else "answering",
             prompt=request.prompt,

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ccbridge.core.text import fence
+from ccbridge.core.text import escape_markdown, fence
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Spec
 
@@ -45,5 +45,5 @@ def _environment(folder: Path) -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["fence"] = fence
+    environment.filters.update(fence=fence, escape_markdown=escape_markdown)
     return environment

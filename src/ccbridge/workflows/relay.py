@@ -14,7 +14,7 @@ from ccbridge.runs.run import Run
 from ccbridge.runs.state import FileChange
 from ccbridge.runs.store import PATCH, write_durably
 from ccbridge.runs.turns import Question, ask
-from ccbridge.system import join_command, remove_tree
+from ccbridge.system import join_command
 from ccbridge.workflows.findings import measured_finding, require_reasons
 from ccbridge.workflows.loop import Inspection, Round, converge
 from ccbridge.workflows.prompting import Prompts
@@ -28,14 +28,14 @@ _NEVER_EDITED = ("AGENTS.md", "CLAUDE.md", "/.codex/")
 def carry_out(run: Run) -> Decision:
     run.state.no_checks = not run.spec.checks
     run.state.skipped = [*run.spec.base.withheld, *run.spec.base.left_out]
+    relay = Relay(run)
     try:
-        relay = Relay(run)
         brief = relay.prepare()
         if brief.blocker:
             return Decision(Outcome.BLOCKED, brief.blocker)
         return converge(run, relay, run.spec.criteria or brief.criteria, run.spec.base.tree)
     finally:
-        remove_tree(run.folder.worktrees)
+        relay.desk.clear()
 
 
 class Relay:
@@ -53,11 +53,15 @@ class Relay:
 
     def prepare(self) -> Brief:
         self.run.together([self.checker.prove_runnable, self._furnish_desk])
-        self.run.together([self._check_base, self._scope])
+        step = "scope"
+        self.run.together([self._check_base, lambda: self._scope(step)])
+        while self.brief.blocker and self.run.is_answered(step):
+            step += "-again"
+            self._scope(step)
         return self.brief
 
-    def author_question(self, round: Round) -> Question[Report]:
-        return Question(
+    def write(self, round: Round) -> Draft:
+        question = Question(
             step=f"{round.step}/author",
             agent=self.spec.author or "",
             purpose=f"writing, round {round.number}",
@@ -66,8 +70,9 @@ class Relay:
             worktree=self.desk.worktree.path,
             writes=True,
             protected=[name for name in _NEVER_EDITED if not self.run.settings.allow],
-            check=lambda report: None if report.blocker else round.ledger.require_answers(report.answers),
+            check=round.require_answers,
         )
+        return self.desk.write(round.snapshot, question)
 
     def inspect(self, round: Round, draft: Draft) -> Inspection:
         self.diffs = file_diffs(self.run.repo, self.base, draft.snapshot)
@@ -150,14 +155,14 @@ class Relay:
     def _check_base(self) -> None:
         self.checked[self.base] = self.checker.baseline()
 
-    def _scope(self) -> None:
+    def _scope(self, step: str) -> None:
         def require_substance(brief: Brief) -> None:
             brief.blocker = (brief.blocker or "").strip() or None
             if not brief.blocker and not ((brief.criteria or self.spec.criteria) and brief.next_prompt.strip()):
                 raise InvalidReply("give `criteria` and `next_prompt`, or a `blocker`")
 
         question = Question(
-            step="scope",
+            step=step,
             agent=self.spec.reviewers[0],
             purpose="scoping the task",
             prompt=Prompts.of(self.run).render("scope", commands=self.commands),
@@ -165,7 +170,7 @@ class Relay:
             worktree=self.desk.worktree.path,
             check=require_substance,
         )
-        self.brief = self.run.step("scope", Brief, lambda: ask(self.run, question))
+        self.brief = self.run.step(step, Brief, lambda: ask(self.run, question))
 
     def _is_new_weakening(self, diff: FileDiff) -> bool:
         """An edit that the reviewer has been asked about is not raised again while it stays the same."""

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ccbridge.config import load_settings
+from ccbridge.config import load_settings, read_text
 from ccbridge.core.errors import UsageError
+from ccbridge.core.ledger import Entry
+from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import literal
 from ccbridge.core.records import AgentName, other
 from ccbridge.core.secrets import Credentials
@@ -18,15 +20,18 @@ from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.repo.suggestions import as_flags, suggest_checks, suggest_setup
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Spec
-from ccbridge.workflows.inputs import read_instructions, read_references, read_task, text_or_file
+from ccbridge.runs.store import DRAFT, find_run
+from ccbridge.workflows.inputs import Task, allowed_pattern, read_instructions, read_references, read_task, text_or_file
 
 CODIFY_ROUNDS = 2
 
 
 def relay_spec(
     repo: Repo,
-    task: str,
+    task: str | None,
     *,
+    plan: str | None = None,
+    apply: bool = False,
     checks: Sequence[str] = (),
     setup: Sequence[str] = (),
     no_checks: bool = False,
@@ -38,7 +43,11 @@ def relay_spec(
 ) -> Spec:
     if checks and no_checks:
         raise UsageError("--check and --no-checks contradict each other. Drop one.")
-    given = read_task(repo, task)
+    if task is None and plan is None:
+        raise UsageError("Give a task, a task file, or --plan RUN.")
+    given = Task("") if task is None else read_task(repo, task)
+    draft, settled = _accepted_plan(repo, plan) if plan is not None else ("", [])
+    given.text = "\n\n".join(filter(None, [given.text, draft]))
     settings = load_settings(repo.root).overridden(**given.settings)
     settings = settings.overridden(checks=list(checks) or None, setup=list(setup) or None, writer=writer, rounds=rounds)
     settings.allow = [*settings.allow, *(allowed_pattern(repo, path) for path in allow)]
@@ -72,6 +81,8 @@ def relay_spec(
         out_of_scope=listed_under(OUT_OF_SCOPE, given.text),
         context=context and text_or_file(context, "context")[0],
         dismissed=dismissed(repo),
+        carried=settled,
+        apply=apply,
         instructions=instructions,
         references=documents,
         checks=commands,
@@ -82,7 +93,7 @@ def relay_spec(
     )
 
 
-def codify_spec(repo: Repo, task: str, **options: Any) -> Spec:
+def codify_spec(repo: Repo, task: str | None, **options: Any) -> Spec:
     """The relay in which Codex writes and Claude reviews, for two rounds at most."""
     options.update(writer=options.get("writer") or "codex", rounds=CODIFY_ROUNDS)
     spec = relay_spec(repo, task, **options)
@@ -90,14 +101,14 @@ def codify_spec(repo: Repo, task: str, **options: Any) -> Spec:
     return spec
 
 
-def allowed_pattern(repo: Repo, path: str) -> str:
-    """`--allow` takes a path from the current folder, or a pattern."""
-    if "*" in path:
-        return path
-    inside = repo.relative(Path(path))
-    if inside is None:
-        raise UsageError(f"--allow {path} is outside {repo.root}. Name a path in the project.")
-    return "*" if inside == "." else literal(inside)
+def _accepted_plan(repo: Repo, run: str) -> tuple[str, list[Entry]]:
+    folder = find_run(repo, run)
+    state = folder.state()
+    if (state.workflow, state.outcome) != ("plan", Outcome.ACCEPTED):
+        raise UsageError(f"Run {folder.id} is not an accepted plan. Pick one from `ccb runs`, or resume it first.")
+    # Round 0 says that they come from before this run.
+    settled = [entry.model_copy(update={"round": 0}) for entry in state.findings if entry.status == "closed"]
+    return f"Implement this plan: {state.title}\n\n{read_text(folder.path / DRAFT)}", settled
 
 
 def _ask_for_checks(root: Path) -> str:

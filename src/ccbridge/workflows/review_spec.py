@@ -37,7 +37,7 @@ def review_spec(
         raise UsageError("Give only one of --base, --commit and --plan, and no paths with --plan.")
     settings = load_settings(repo.root)
     if plan:
-        spec = _reading_spec(repo, settings, "review", f"the plan {plan.path}", reviewer, context, references)
+        spec = reading_spec(repo, settings, "review", f"the plan {plan.path}", reviewer, context, references)
         spec.plan, spec.target = plan, Target(old=spec.base.tree, description=spec.task, key=f"plan {plan.path}")
         include_mentions(repo, spec, plan.text, plan.path.rpartition("/")[0])
     else:
@@ -60,7 +60,7 @@ def ask_spec(
 ) -> Spec:
     if not question.strip():
         raise UsageError("The question is empty. Write it out.")
-    spec = _reading_spec(repo, load_settings(repo.root), "ask", question, to, context, references)
+    spec = reading_spec(repo, load_settings(repo.root), "ask", question, to, context, references)
     if follow_up:
         last = next(finished_runs(repo, "ask", [Outcome.ANSWERED]), None)
         if last is None:
@@ -89,7 +89,7 @@ def plan_document(text: str, path: str = "(the plan)") -> Document:
     return Document(path=path, text=text)
 
 
-def _reading_spec(
+def reading_spec(
     repo: Repo,
     settings: Settings,
     workflow: Workflow,
@@ -150,7 +150,7 @@ def _change_spec(
                 raise UsageError(f"{path} matches no file that git sees here. Check the path.")
         target.paths, target.key = inside, f"{target.key} {inside}"
         target.description += f", in {', '.join(inside)}"
-    spec = _reading_spec(repo, settings, "review", target.description, reviewer, context, references, snapshot)
+    spec = reading_spec(repo, settings, "review", target.description, reviewer, context, references, snapshot)
     spec.target, spec.warnings = target, warnings
     if snapshot.head:
         spec.instructions = [each for each in spec.instructions if each.path not in changed] + [

@@ -13,6 +13,7 @@ from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
 from ccbridge.runs.store import write_durably
 from ccbridge.runs.turns import Question, ask
+from ccbridge.system import remove_tree
 
 
 class Draft(Record):
@@ -29,6 +30,8 @@ class Desk:
         self.run, self.may_change = run, may_change
         self.worktree = Worktree(run.repo, run.folder.worktrees / "agents", run.spec.base)
         self._shown: str | None = None
+        self._unsaved = self.worktree.folder / "unsaved"  # exists while the worktree may hold the only copy of work
+        self._save_unfinished()
 
     def show(self, snapshot: str) -> None:
         if self._shown != snapshot:
@@ -39,27 +42,34 @@ class Desk:
         self._shown = self.worktree.snapshot()
         return self._shown
 
-    def write(self, step: str, start: str, question: Callable[[], Question[Report]]) -> Draft:
+    def write(self, start: str, question: Question[Report]) -> Draft:
         def turn() -> Draft:
             self.show(start)
             self._shown = None
-            try:
-                report = ask(self.run, question())
-            except Exception:
-                self.save_unfinished(step, start)
-                raise
-            return self._collect(step, start, report)
+            write_durably(self._unsaved, f"{question.step} {start}")
+            return self._collect(question.step, start, ask(self.run, question))
 
-        return self.run.step(step, Draft, turn)
+        draft = self.run.step(question.step, Draft, turn)
+        self._unsaved.unlink(missing_ok=True)
+        return draft
 
-    def save_unfinished(self, step: str, start: str) -> None:
-        """Keep what a turn wrote before it was cut short."""
+    def clear(self) -> None:
+        """Remove the run's worktrees, once nothing in them can be lost."""
+        self._save_unfinished()
+        remove_tree(self.run.folder.worktrees)
+
+    def _save_unfinished(self) -> None:
+        """Keep what a turn wrote before it was cut short, or before ccb was killed."""
+        if not self._unsaved.exists():
+            return
+        step, start = self._unsaved.read_text(encoding="utf-8").split()
         written = self.worktree.snapshot()
-        if written != start:
+        if written != start and step not in self.run.journal.results:
             patch = self.run.new_attempt(f"{step}/unfinished") / "changes.patch"
             write_durably(patch, make_patch(self.run.repo, self.run.spec.base.tree, written))
             self.run.warn(f"The work of an unfinished turn is saved in {patch}")
         self._keep_strays(step)
+        self._unsaved.unlink()
 
     def _collect(self, step: str, start: str, report: Report) -> Draft:
         run, worktree = self.run, self.worktree

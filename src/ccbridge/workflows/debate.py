@@ -1,0 +1,88 @@
+"""`debate`: both open blind, then alternate until they agree on one conclusion and on who does what."""
+
+from functools import partial
+from itertools import count, cycle
+from pathlib import Path
+
+from ccbridge.core.debate import Spoken, judge, latest, require_reason_for_change
+from ccbridge.core.decide import Decision
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import AGENTS
+from ccbridge.core.replies import DebateTurn, Division, InvalidReply
+from ccbridge.runs.run import Run
+from ccbridge.runs.turns import Question, ask
+from ccbridge.workflows.bundle import reading_room
+from ccbridge.workflows.prompting import Prompts
+
+_DIVISION_TURNS = 4
+
+
+def carry_out(run: Run) -> Decision:
+    run.state.debate, run.state.assignments, run.state.skipped = [], [], run.spec.unsent
+    with reading_room(run) as worktree:
+        decision = _argue(run, worktree.path)
+        return _divide(run, worktree.path, decision) if decision.outcome is Outcome.AGREED else decision
+
+
+def _argue(run: Run, worktree: Path) -> Decision:
+    turns, rounds = run.state.debate, run.settings.debate_rounds
+    run.state.rounds, run.state.speaker = 1, "both"
+    run.save()
+    turns += run.together([partial(_speak, run, worktree, agent, 1) for agent in AGENTS], finish_started=True)
+    owed = 0  # turns that must be taken before the next judgement
+    for position, agent in zip(count(len(AGENTS)), cycle(AGENTS)):
+        decision = judge(turns, rounds)
+        if decision.outcome and owed <= 0:
+            if decision.outcome is Outcome.AGREED or not run.is_answered(f"turn-{position}"):
+                run.state.speaker = ""
+                return decision
+            # Both get to hear what the user said.
+            owed, rounds = len(AGENTS), rounds + 1
+        run.state.rounds, run.state.speaker = position // len(AGENTS) + 1, agent
+        run.save()
+        turns.append(_speak(run, worktree, agent, run.state.rounds))
+        owed -= 1
+    raise AssertionError("unreachable")
+
+
+def _speak(run: Run, worktree: Path, agent: str, round: int) -> Spoken:
+    previous = latest(run.state.debate).get(agent)
+    question = Question(
+        step=f"round-{round}/{agent}",
+        agent=agent,
+        purpose="opening" if round == 1 else f"arguing, round {round}",
+        prompt=Prompts.of(run).render("debate", agent=agent, turns=run.state.debate),
+        shape=DebateTurn,
+        worktree=worktree,
+        check=lambda turn: require_reason_for_change(turn, previous),
+    )
+    turn = run.step(question.step, DebateTurn, lambda: ask(run, question))
+    run.emit("note", f"{turn.debate_status}: {turn.position}", actor=agent)
+    return Spoken(round=round, agent=agent, **dict(turn))
+
+
+def _divide(run: Run, worktree: Path, agreement: Decision) -> Decision:
+    """One side analyses and assigns. It stands once the other confirms it; an amendment goes back."""
+
+    def require_tasks(division: Division) -> None:
+        if not division.assignments and not (division.confirmed and proposal):
+            raise InvalidReply("`assignments` needs at least one task")
+
+    proposal: Division | None = None
+    for number, agent in zip(count(1), cycle(AGENTS)):
+        question = Question(
+            step=f"division-{number}/{agent}",
+            agent=agent,
+            purpose="confirming the tasks" if proposal else "dividing the tasks",
+            prompt=Prompts.of(run).render("divide", agent=agent, conclusion=agreement.reason, proposal=proposal),
+            shape=Division,
+            worktree=worktree,
+            check=require_tasks,
+        )
+        reply = run.step(question.step, Division, partial(ask, run, question))
+        if proposal and reply.confirmed and reply.assignments in ([], proposal.assignments):
+            return agreement
+        proposal, run.state.assignments = reply, reply.assignments
+        if number % _DIVISION_TURNS == 0 and not run.is_answered(question.step):
+            return Decision(Outcome.BLOCKED, f"They agree that: {agreement.reason} But not on who does what.")
+    raise AssertionError("unreachable")

@@ -1,0 +1,105 @@
+"""`plan`: the loop in which one agent drafts a design and the other attacks it."""
+
+import re
+
+from ccbridge.core.decide import CheckResult, Decision, Rules
+from ccbridge.core.replies import Report, Review
+from ccbridge.core.sections import text_under
+from ccbridge.core.text import some
+from ccbridge.repo.changes import file_diffs
+from ccbridge.runs.run import Run
+from ccbridge.runs.store import DEBATE, DRAFT, write_durably
+from ccbridge.runs.turns import Question
+from ccbridge.workflows.loop import Inspection, Round, converge
+from ccbridge.workflows.prompting import Prompts
+from ccbridge.workflows.writing import Desk, Draft
+
+EXTRA_ROUNDS = 2
+
+_DECISION = re.compile(r"decision|chosen|recommend|décision|decisión|entscheidung|решение|决[定策]|決定|결정", re.I)
+_REJECTED = re.compile(r"reject|alternativ|why not|rejet|descart|verworfen|отклон|备选|否决|却下|代替|대안", re.I)
+_UNDECIDED = re.compile(r"\W*(?:tbd|todo|undecided|to be (?:decided|determined)|it depends|either\b.*\bor)\b", re.I)
+
+
+def carry_out(run: Run) -> Decision:
+    plan = Plan(run)
+    try:
+        return converge(run, plan, [], plan.start)
+    finally:
+        plan.record()
+        plan.desk.clear()
+
+
+def gaps(text: str) -> list[str]:
+    """Why this draft takes no side, if it does not."""
+    decision = text_under(_DECISION, text)
+    missing = ["the draft chooses no option under `## Decision`"] * (not decision or bool(_UNDECIDED.match(decision)))
+    return missing + ["the draft gives no reasons under `## Rejected alternatives`"] * (not text_under(_REJECTED, text))
+
+
+class Plan:
+    def __init__(self, run: Run) -> None:
+        self.run, self.spec, self.prompts = run, run.spec, Prompts.of(run)
+        self.rules = Rules(run.settings.plan_rounds, EXTRA_ROUNDS, patience=1, low_findings_approve=True)
+        self.desk = Desk(run, lambda path: path == DRAFT)
+        self.text = run.spec.plan.text if run.spec.plan else ""
+        # Putting it in the first snapshot also keeps a .gitignore from hiding the draft.
+        self.start = self.desk.worktree.with_file(run.spec.base.tree, DRAFT, self.text.encode())
+        run.state.skipped = run.spec.unsent
+
+    def write(self, round: Round) -> Draft:
+        if round.number == 1 and not gaps(self.text):
+            report = Report(summary="", files_changed=[], answers=[], blocker=None)
+            return Draft(report=report, snapshot=self.start, touched=[], undone=[], strays=[], blocker=None)
+        question = Question(
+            step=f"{round.step}/author",
+            agent=self.spec.author or "",
+            purpose=f"drafting, round {round.number}",
+            prompt=self.prompts.render("draft", round=round, draft=self.text),
+            shape=Report,
+            worktree=self.desk.worktree.path,
+            writes=True,
+            only=DRAFT,
+            check=round.require_answers,
+        )
+        return self.desk.write(round.snapshot, question)
+
+    def inspect(self, round: Round, draft: Draft) -> Inspection:
+        self.text = (self.run.repo.read(draft.snapshot, DRAFT) or b"").decode(errors="replace")
+        self.run.state.snapshot = draft.snapshot
+        self.record()
+        if draft.undone:
+            self.run.warn(f"The author may change only {DRAFT}; its edits to {some(draft.undone)} were undone.")
+        objections = gaps(self.text)
+        return Inspection(objections=objections, worth_reviewing=not objections)
+
+    def check(self, round: Round) -> tuple[list[CheckResult], list[str]]:
+        return [], []
+
+    def reviewer_question(self, round: Round) -> Question[Review]:
+        diffs = file_diffs(self.run.repo, round.reviewed, round.snapshot) if round.reviewed else []
+        prompt = self.prompts.render(
+            "attack",
+            round=round,
+            draft=self.text,
+            decision=text_under(_DECISION, self.text),
+            edits="".join(diff.text for diff in diffs),
+            debate=self._debate(),
+        )
+        return Question(
+            step=f"{round.step}/review",
+            agent=self.spec.reviewers[0],
+            purpose=f"attacking, round {round.number}",
+            prompt=prompt,
+            shape=Review,
+            worktree=self.desk.worktree.path,
+            files={DRAFT: self.text.encode(), DEBATE: self._debate().encode()},
+        )
+
+    def record(self) -> None:
+        if self.text:
+            write_durably(self.run.folder.path / DRAFT, self.text)
+            write_durably(self.run.folder.path / DEBATE, self._debate())
+
+    def _debate(self) -> str:
+        return self.prompts.render("plan-debate", state=self.run.state)
