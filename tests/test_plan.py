@@ -7,6 +7,7 @@ from lines import brief, divides, draft, drafts, finding, report, review, says, 
 from project import CHECK, finish, until
 
 from ccbridge.demo.script import HttpError, Say
+from ccbridge.workflows.plan import gaps
 
 QUOTA = HttpError(429, {"error": {"type": "usage_limit_reached", "resets_at": int(time.time()) + 7200}})
 
@@ -111,3 +112,20 @@ def test_status_shows_the_speaker_and_a_failure_is_no_agreement(project, stage):
     seen.append(project.ccb("debate", "status").out)
     assert "round 2 of 5; speaking: claude" in seen[0]
     assert finish(child).outcome == ("failed", 4)
+
+
+def test_resuming_with_more_rounds_loses_no_turn_and_both_hear_the_note(project, stage):
+    stage.claude.play(says("A"), says("B", "converged"), says("B"))
+    stage.codex.play(says("B"), says("B", "converged", ["It loses data"]), says("C", "blocked"))
+    assert project.ccb("debate", "How?", "--rounds", "1", "--json").outcome == ("blocked", 3)
+    assert project.ccb("resume", "--note", "Mind the data", "--json").json["rounds"] == 2
+    done = project.ccb("resume", "--rounds", "5", "--json")
+    assert done.outcome == ("blocked", 3) and len(done.json["debate"]) == 6
+
+
+@pytest.mark.parametrize(
+    ("decision", "is_taken"),
+    [("Todo items go in SQLite.", True), ("### Use Redis", True), ("**Redis**", True), ("TODO", False), ("", False)],
+)
+def test_a_draft_must_take_a_side(decision, is_taken):
+    assert (gaps("## Decision drivers\nSpeed.\n" + draft(decision)) == []) is is_taken

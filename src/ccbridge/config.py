@@ -1,10 +1,9 @@
 """Settings: flags over the project's `ccb.toml` over the user's. None is required."""
 
 import difflib
-import os
 import tomllib
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import platformdirs
 from pydantic import ConfigDict, PositiveFloat, PositiveInt, ValidationError, model_validator
@@ -13,6 +12,8 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AgentName, Record
 
 SETTINGS_FILE = "ccb.toml"
+
+WakeChoice = Literal["auto", "mux_send_keys", "http_post", "none"]
 
 
 class Section(Record):
@@ -38,6 +39,15 @@ class AgentSettings(Section):
     use_api_key: bool = False
 
 
+class LiveSettings(Section):
+    claude_wake: WakeChoice = "auto"
+    codex_wake: WakeChoice = "auto"
+    wake_url: str | None = None
+    sampling: bool = True
+    automatic_turns: PositiveInt = 10
+    nudge_seconds: PositiveFloat = 180
+
+
 class Settings(Section):
     checks: list[str | list[str]] = []
     setup: str | list[str | list[str]] = []
@@ -56,6 +66,7 @@ class Settings(Section):
     check_minutes: PositiveFloat = 20
     total_minutes: PositiveFloat = 180
     native_schema: bool = True
+    live: LiveSettings = LiveSettings.model_construct()
     claude: AgentSettings = AgentSettings.model_construct()
     codex: AgentSettings = AgentSettings.model_construct()
 
@@ -68,11 +79,6 @@ class Settings(Section):
 
     def overridden(self, **flags: Any) -> Self:
         return self.model_copy(update={name: value for name, value in flags.items() if value is not None})
-
-
-def state_home() -> Path:
-    chosen = os.environ.get("CCBRIDGE_HOME")
-    return (Path(chosen).expanduser() if chosen else platformdirs.user_state_path("ccbridge")).resolve()
 
 
 def user_settings_path() -> Path:

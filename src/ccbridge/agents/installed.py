@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from subprocess import CompletedProcess
 
-from ccbridge.config import state_home
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AgentName
+from ccbridge.places import state_home
 from ccbridge.process import capture
 
 _INSTALL = {

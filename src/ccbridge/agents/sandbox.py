@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ccbridge.agents.environment import turn_environment
 from ccbridge.agents.installed import complaint, locate, probe, state_folder
-from ccbridge.config import state_home
 from ccbridge.core.errors import UsageError
+from ccbridge.places import state_home
 from ccbridge.system import TEMP_FOLDERS, tool_caches
 
 

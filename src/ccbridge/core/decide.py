@@ -93,7 +93,7 @@ def decide(facts: Facts, rules: Rules) -> Decision:
     falling = review is not None and len(facts.trend) > 1 and facts.trend[-1] < facts.trend[-2]
     if facts.round < rules.rounds + (rules.extra_rounds if falling else 0):
         return Decision(None, remaining)
-    if rules.extra_rounds and not falling:
+    if rules.extra_rounds and len(facts.trend) > 1 and not falling:
         remaining += ". Serious findings are not falling, so the design may need rethinking"
     return Decision(Outcome.EXHAUSTED, f"Not accepted after round {facts.round}: {remaining}.")
 

@@ -167,6 +167,8 @@ def _repeats(finding: Cited, entry: Entry, by: str, round: int) -> bool:
         # Two reviewers quote one place at different lengths.
         quotes = sorted(map(_squeezed, (finding.quote, entry.quote)), key=len)
         return finding.line == entry.line and (quotes[0] in quotes[1] if quotes[0] else finding.title == entry.title)
+    if entry.status == "closed" and entry.history[-1].round == round:
+        return likeness >= _SAME_TITLE  # the reviewer has just closed it, so it means something else
     return same_quote if finding.quote and entry.quote else likeness >= _SAME_TITLE
 
 

@@ -79,7 +79,7 @@ def _under(title: re.Pattern[str], text: str) -> Iterator[Section]:
         if within is None and title.search(section.title):
             # A document's own title may mention criteria without everything below it being one.
             within = section.level if section.level > 1 else _LABEL_LEVEL - 1
-        elif within is not None and section.level == _LABEL_LEVEL and not section.items:
-            section.paragraphs.insert(0, section.title)  # a short bold sentence, not a label after all
+        elif within is not None and not section.items:
+            section.paragraphs.insert(0, section.title)  # the heading may be all that is said
         if within is not None:
             yield section

@@ -4,7 +4,6 @@ ccb reads the user's repository and never writes to it: new objects go to a stor
 which borrows the repository's own. Nothing that the repository configures is run, except Git LFS.
 """
 
-import hashlib
 import io
 import os
 import re
@@ -16,9 +15,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ccbridge import process
-from ccbridge.config import state_home
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.text import one_line
+from ccbridge.places import make_project_home, project_home, state_home
 
 GITLINK, SYMLINK = "160000", "120000"
 
@@ -95,8 +94,7 @@ class Repo:
             raise UsageError(f"git cannot use {folder} ({problem}). Run ccb inside a working checkout.")
         told = os.fsdecode(found.stdout).splitlines()
         self.root = (Path(told[0]) if self.has_git else folder).resolve()
-        name = re.sub(r"[^\w.-]", "_", self.root.name, flags=re.ASCII)[:30]
-        self.home = state_home() / "projects" / f"{name}-{hashlib.sha256(bytes(self.root)).hexdigest()[:10]}"
+        self.home = project_home(self.root)
         self.store = store or self.home / "store"
         self.git_dir, self.common_dir = (Path(told[1]), Path(told[2])) if self.has_git else (self.store,) * 2
         self.object_format = told[3] if self.has_git else "sha1"
@@ -175,8 +173,7 @@ class Repo:
                 "Run ccb in a project's folder, or set CCBRIDGE_HOME to a folder outside it."
             )
         if not (self.store / "HEAD").exists():
-            state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_project_home(self.root)
             fresh = Path(tempfile.mkdtemp(dir=self.store.parent))
             write_git_folder(fresh, self.object_format, [], "ref: refs/heads/main")
             try:

@@ -31,13 +31,12 @@ def _argue(run: Run, worktree: Path) -> Decision:
     turns += run.together([partial(_speak, run, worktree, agent, 1) for agent in AGENTS], finish_started=True)
     owed = 0  # turns that must be taken before the next judgement
     for position, agent in zip(count(len(AGENTS)), cycle(AGENTS)):
-        decision = judge(turns, rounds)
-        if decision.outcome and owed <= 0:
-            if decision.outcome is Outcome.AGREED or not run.is_answered(f"turn-{position}"):
-                run.state.speaker = ""
-                return decision
-            # Both get to hear what the user said.
-            owed, rounds = len(AGENTS), rounds + 1
+        # Asked at every turn: with a higher limit, a replay would not stop where the user once answered.
+        if run.is_answered(f"turn-{position}"):
+            owed = len(AGENTS)  # both get to hear what the user said
+        if owed <= 0 and (decision := judge(turns, rounds)).outcome:
+            run.state.speaker = ""
+            return decision
         run.state.rounds, run.state.speaker = position // len(AGENTS) + 1, agent
         run.save()
         turns.append(_speak(run, worktree, agent, run.state.rounds))

@@ -76,9 +76,9 @@ def converge(run: Run, preset: Preset, criteria: Sequence[str], start: str) -> D
     for round.number in count(1):
         decision = _play(run, preset, round, seen)
         if decision.outcome in (Outcome.BLOCKED, Outcome.STALLED) and run.is_answered(round.step):
-            # The user's word is news, and the round that it starts is not counted.
+            # The user's word is news, and always earns a round.
             seen.clear()
-            preset.rules = replace(preset.rules, rounds=preset.rules.rounds + 1)
+            preset.rules = replace(preset.rules, rounds=max(preset.rules.rounds, round.number + 1))
         elif decision.outcome:
             return decision
         else:

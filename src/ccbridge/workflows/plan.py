@@ -16,9 +16,12 @@ from ccbridge.workflows.writing import Desk, Draft
 
 EXTRA_ROUNDS = 2
 
-_DECISION = re.compile(r"decision|chosen|recommend|décision|decisión|entscheidung|решение|决[定策]|決定|결정", re.I)
+_DECISION = re.compile(
+    r"(?:decision|chosen|recommend|décision|decisión|entscheidung|решение|决[定策]|決定|결정)(?! (?:drivers|criteria|log))",
+    re.I,
+)
 _REJECTED = re.compile(r"reject|alternativ|why not|rejet|descart|verworfen|отклон|备选|否决|却下|代替|대안", re.I)
-_UNDECIDED = re.compile(r"\W*(?:tbd|todo|undecided|to be (?:decided|determined)|it depends|either\b.*\bor)\b", re.I)
+_UNDECIDED = re.compile(r"\W*(?:(?:todo|n/?a|none)?\W*$|tbd\b|undecided|to be de|it depends|either\b.*\bor\b)", re.I)
 
 
 def carry_out(run: Run) -> Decision:
@@ -32,9 +35,11 @@ def carry_out(run: Run) -> Decision:
 
 def gaps(text: str) -> list[str]:
     """Why this draft takes no side, if it does not."""
-    decision = text_under(_DECISION, text)
-    missing = ["the draft chooses no option under `## Decision`"] * (not decision or bool(_UNDECIDED.match(decision)))
-    return missing + ["the draft gives no reasons under `## Rejected alternatives`"] * (not text_under(_REJECTED, text))
+    wanted = {
+        "the draft chooses no option under `## Decision`": _DECISION,
+        "the draft gives no reasons under `## Rejected alternatives`": _REJECTED,
+    }
+    return [gap for gap, title in wanted.items() if _UNDECIDED.match(text_under(title, text))]
 
 
 class Plan:
