@@ -166,3 +166,17 @@ def remove_tree(path: Path) -> None:
                     if not entry.is_symlink():
                         entry.chmod(0o700)
             shutil.rmtree(path)
+
+
+def write_to_local_socket(address: str, data: bytes, seconds: float) -> None:
+    """The address is a named pipe on Windows, and a Unix socket elsewhere."""
+    if WINDOWS:
+        with open(address, "r+b", buffering=0) as pipe:
+            pipe.write(data)
+        return
+    import socket
+
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(seconds)
+        connection.connect(address)
+        connection.sendall(data)

@@ -1,0 +1,40 @@
+"""A client for Codex's app server: JSON-RPC over a WebSocket on a Unix socket."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from ccbridge.live.waker import PATIENCE_SECONDS, WakeFailed
+
+SOCKET_VARIABLE = "CCBRIDGE_CODEX_SOCKET"
+
+Ask = Callable[..., dict[str, Any]]
+
+
+@contextmanager
+def codex_server(socket: str) -> Iterator[Ask]:
+    """Yields `ask(method, **params)`. It subscribes to nothing, so it keeps no thread alive."""
+    from websockets.exceptions import WebSocketException
+    from websockets.sync.client import unix_connect
+
+    numbers = count()
+
+    def ask(method: str, **params: Any) -> dict[str, Any]:
+        number = next(numbers)
+        connection.send(json.dumps({"id": number, "method": method, "params": params}))
+        while True:
+            answer = json.loads(connection.recv(PATIENCE_SECONDS))
+            if "method" not in answer and answer.get("id") == number:
+                break
+        if "error" in answer:
+            raise WakeFailed(f"Codex refused `{method}`: {answer['error'].get('message')}. Update or restart Codex.")
+        return dict(answer["result"])
+
+    try:
+        with unix_connect(socket, compression=None, max_size=None, close_timeout=1) as connection:
+            ask("initialize", clientInfo={"name": "ccb", "version": "1"}, capabilities={"experimentalApi": True})
+            yield ask
+    except (OSError, WebSocketException) as error:
+        raise WakeFailed(f"Codex's server at {socket} did not answer: {error}. Restart Codex.") from error
