@@ -1,4 +1,14 @@
+import sys
+
+
 def main() -> None:
+    # Claude runs the status line after every message, so it does not wait for click to load.
+    if sys.argv[1:2] == ["hud"] and not {"-h", "--help"} & set(sys.argv):
+        from ccbridge.statusline import show
+
+        show(sys.argv[2:])
+        return
+
     from ccbridge.cli.main import ccb
 
     ccb(prog_name="ccb")

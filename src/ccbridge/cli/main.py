@@ -16,6 +16,10 @@ _MODULES = {
     **dict.fromkeys(("plan", "debate"), "plan"),
     **dict.fromkeys(("runs", "show", "diff", "apply", "discard"), "runs"),
     "resume": "starting",
+    **dict.fromkeys(("init", "uninstall", "statusline", "hud"), "setup"),
+    "health": "health",
+    **dict.fromkeys(("start", "stop", "restart"), "panes"),
+    **dict.fromkeys(("send", "broker", "mcp"), "live"),
     "demo": "demo",
 }
 

@@ -1,0 +1,79 @@
+"""Setting a project up for the live bridge, and taking that out again."""
+
+from pathlib import Path
+
+import click
+
+from ccbridge.core.text import printable
+from ccbridge.hosts.hud_setting import install_hud, remove_hud
+from ccbridge.hosts.registration import codex_distrust, register, unregister
+from ccbridge.live.slots import DEFAULT_SLOT
+from ccbridge.places import workspace_root
+
+_NOTHING_THERE = "Nothing to remove."
+
+
+@click.command()
+@click.option("--force", is_flag=True, help="Replace someone else's server of the same name, until uninstall.")
+@click.option("--slot", default=DEFAULT_SLOT, metavar="NAME", help="Set up a separate conversation.")
+@click.option("--backend", type=click.Choice(["v1", "broker"]), expose_value=False, help="Both mean the one store.")
+@click.option("--auto-reply/--no-auto-reply", default=None, help="Let a headless turn answer for an absent side.")
+def init(force: bool, slot: str, auto_reply: bool | None) -> None:
+    """Connect Claude Code and Codex in this project.
+
+    Example: ccb init && ccb start
+    """
+    root = workspace_root(Path.cwd())
+    _tell(register(root, slot, force), "Already set up; no file changed.")
+    if auto_reply is not None:
+        from ccbridge.live.mailbox import Mailbox
+
+        with Mailbox(root) as box:
+            box.set_option("auto_reply", auto_reply)
+        click.echo(f"Auto-reply is {'on' if auto_reply else 'off'}.")
+    if distrust := codex_distrust(root):
+        click.echo(distrust)
+    start = "ccb start" if slot == DEFAULT_SLOT else f"ccb start --slot {slot}"
+    click.echo(f"Next: run `{start}`, or open `claude` and `codex` here. Restart them if they are open.")
+
+
+@click.command()
+@click.option("--slot", metavar="NAME", help="Remove only this slot.")
+def uninstall(slot: str | None) -> None:
+    """Take out what init and statusline put in. Messages and runs are kept.
+
+    Example: ccb uninstall --slot docs
+    """
+    _tell(unregister(workspace_root(Path.cwd()), slot), _NOTHING_THERE)
+
+
+@click.command()
+@click.option("--remove", is_flag=True, help="Go back to the status line that you had.")
+def statusline(remove: bool) -> None:
+    """Show limits, context and unread messages in Claude Code.
+
+    It applies to this project, and goes below a status line that you already have.
+
+    Example: ccb statusline
+    """
+    root = workspace_root(Path.cwd())
+    if remove:
+        _tell(remove_hud(root), _NOTHING_THERE)
+    else:
+        _tell(install_hud(root), "Already set up; no file changed.")
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, metavar="[--state FOLDER] [--below COMMAND]")
+def hud(arguments: tuple[str, ...]) -> None:
+    """Print the status line, from the JSON that Claude Code sends.
+
+    Example: echo '{"model": {"display_name": "Opus"}}' | ccb hud
+    """
+    from ccbridge.statusline import show
+
+    show(list(arguments))
+
+
+def _tell(changes: list[str], otherwise: str) -> None:
+    click.echo(printable("\n".join(changes)) or otherwise)

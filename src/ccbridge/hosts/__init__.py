@@ -1,0 +1,1 @@
+"""Setting up the two CLIs that host the live bridge."""

@@ -1,0 +1,65 @@
+"""What ccb has put in other programs' files for one project, and what was there before."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ccbridge.core.errors import CcbError, UsageError
+from ccbridge.core.records import Record
+from ccbridge.places import make_project_home, project_home
+from ccbridge.runs.store import to_json, write_durably
+
+FORMAT = 1
+_NAME = "receipt.json"
+
+
+class Item(Record):
+    """A value under `keys` in a JSON or TOML file or, without keys, a whole text file.
+
+    A `member` is one entry of the JSON list under `keys`, or one line of a text file.
+    """
+
+    what: str
+    file: str
+    keys: list[str] = []
+    value: Any
+    member: bool = False
+
+    @property
+    def place(self) -> object:
+        return self.file, self.keys, self.value if self.member else None
+
+
+class Entry(Record):
+    item: Item
+    owners: list[str]  # the item goes when its last owner does
+    displaced: Any = None
+    undo: tuple[str, str] | None = None  # the lines that ccb wrote, and those that they replaced
+
+
+class Receipt(Record):
+    format: int = FORMAT
+    entries: list[Entry] = []
+    made_paths: list[str] = []
+    made_tables: list[tuple[str, list[str]]] = []
+
+
+def load_receipt(root: Path) -> Receipt:
+    path = project_home(root) / _NAME
+    if not path.exists():
+        return Receipt()
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] > FORMAT:
+            raise UsageError(f"{path} was written by a newer ccb. Upgrade ccb.")
+        return Receipt.model_validate(stored)
+    except (ValueError, KeyError, TypeError) as error:
+        raise CcbError(f"{path} is damaged. Restore it, or delete it and run `ccb init` again.") from error
+
+
+def save_receipt(root: Path, receipt: Receipt) -> None:
+    path = make_project_home(root) / _NAME
+    if receipt == Receipt():
+        path.unlink(missing_ok=True)
+    else:
+        write_durably(path, to_json(receipt))

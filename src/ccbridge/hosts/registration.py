@@ -1,0 +1,109 @@
+"""What `ccb init` puts in each CLI's settings, for one project and slot."""
+
+import os
+import sys
+from pathlib import Path
+
+from ccbridge.agents.codex_settings import load_config, provider_variables
+from ccbridge.core.records import AgentName
+from ccbridge.hosts.edits import install
+from ccbridge.hosts.receipt import Item, load_receipt
+from ccbridge.live.slots import DEFAULT_SLOT, check_slot, messaging_tools
+from ccbridge.repo.git import Repo
+
+# Works whatever PATH is, and never imports from the project.
+CCB = (sys.executable, "-P", "-m", "ccbridge")
+LOCAL_SETTINGS = ".claude/settings.local.json"
+_SLOT_OWNER = "slot:"
+
+# Codex passes a server only the variables that are named. Headless turns need those after the first two lines.
+_FORWARDED = """
+    CCBRIDGE_HOME CCBRIDGE_TURN CCBRIDGE_CODEX_SOCKET CODEX_HOME XDG_STATE_HOME XDG_CONFIG_HOME
+    TMUX TMUX_PANE TMUX_TMPDIR
+    XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS CLAUDE_CONFIG_DIR CLAUDE_CODE_TMPDIR CLAUDE_CODE_OAUTH_TOKEN
+    ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN ANTHROPIC_BASE_URL ANTHROPIC_CUSTOM_HEADERS ANTHROPIC_MODEL
+    ANTHROPIC_DEFAULT_OPUS_MODEL ANTHROPIC_DEFAULT_SONNET_MODEL ANTHROPIC_DEFAULT_HAIKU_MODEL
+    CLAUDE_CODE_MAX_RETRIES CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC
+    CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL
+    CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_SKIP_BEDROCK_AUTH ANTHROPIC_BEDROCK_BASE_URL AWS_BEARER_TOKEN_BEDROCK
+    AWS_PROFILE AWS_REGION AWS_DEFAULT_REGION AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN
+    AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_CA_BUNDLE
+    CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_SKIP_VERTEX_AUTH ANTHROPIC_VERTEX_BASE_URL ANTHROPIC_VERTEX_PROJECT_ID
+    CLOUD_ML_REGION GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_PROJECT
+    CLAUDE_CODE_USE_FOUNDRY ANTHROPIC_FOUNDRY_API_KEY ANTHROPIC_FOUNDRY_BASE_URL ANTHROPIC_FOUNDRY_RESOURCE
+    CODEX_API_KEY OPENAI_API_KEY OPENAI_BASE_URL
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
+    SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS CODEX_CA_CERTIFICATE CLAUDE_CODE_CLIENT_CERT CLAUDE_CODE_CLIENT_KEY
+"""
+
+
+def server_name(slot: str) -> str:
+    return "ccb" if slot == DEFAULT_SLOT else f"ccb-{slot}"
+
+
+def registered_slots(root: Path) -> list[str]:
+    return sorted(owner.removeprefix(_SLOT_OWNER) for owner in _owners(root) if owner.startswith(_SLOT_OWNER))
+
+
+def register(root: Path, slot: str, force: bool = False) -> list[str]:
+    """Returns what changed."""
+    slot = check_slot(slot)
+    return install(root, {_SLOT_OWNER + slot: slot_items(root, slot)}, force)
+
+
+def unregister(root: Path, slot: str | None) -> list[str]:
+    """Without a slot, everything that ccb put in goes."""
+    owners = _owners(root) if slot is None else [_SLOT_OWNER + check_slot(slot)]
+    return install(root, dict.fromkeys(reversed(owners), ()))
+
+
+def slot_items(root: Path, slot: str) -> list[Item]:
+    name = server_name(slot)
+    server = f"the server `{name}`"
+    claude_server = {"type": "stdio", "command": CCB[0], "args": _arguments("claude", slot)}
+    codex_server = {
+        "command": CCB[0],
+        "args": _arguments("codex", slot),
+        "required": True,  # or the first turn goes without the tools
+        "env_vars": list(dict.fromkeys([*_FORWARDED.split(), *provider_variables(load_config())])),
+        "tools": {tool: {"approval_mode": "approve"} for tool in messaging_tools("codex")},
+    }
+    claude_file = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()).absolute() / ".claude.json"
+    claude_keys = ["projects", _main_checkout(root).as_posix(), "mcpServers", name]
+    return [
+        Item(what=server, file=str(claude_file), keys=claude_keys, value=claude_server),
+        *(
+            Item(
+                what=f"the approval of `{name}`'s messaging tools",
+                file=str(root / LOCAL_SETTINGS),
+                keys=["permissions", "allow"],
+                value=f"mcp__{name}__{tool}",
+                member=True,
+            )
+            for tool in messaging_tools("claude")
+        ),
+        Item(what=server, file=str(root / ".codex/config.toml"), keys=["mcp_servers", name], value=codex_server),
+    ]
+
+
+def codex_distrust(root: Path) -> str | None:
+    """What to tell the user while Codex ignores the project's settings."""
+    projects = load_config().get("projects", {})
+    levels = (projects.get(str(folder), {}).get("trust_level") for folder in (root, _main_checkout(root)))
+    if next(filter(None, levels), None) == "trusted":
+        return None
+    return "Codex does not trust this project yet, so it ignores the server. Run `codex` here and choose to trust it."
+
+
+def _main_checkout(root: Path) -> Path:
+    """Both CLIs file a linked worktree under the checkout that it came from."""
+    common = Repo(root).common_dir
+    return common.parent if common.name == ".git" and (root / ".git").is_file() else root
+
+
+def _arguments(side: AgentName, slot: str) -> list[str]:
+    return [*CCB[1:], "mcp", "--as", side, "--slot", slot]
+
+
+def _owners(root: Path) -> list[str]:
+    return list(dict.fromkeys(owner for entry in load_receipt(root).entries for owner in entry.owners))
