@@ -98,12 +98,12 @@ def _unread(state: str) -> str:
 def _active_runs(state: str) -> list[str]:
     folder, runs = os.path.join(state, "active"), []
     for run in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
-        from ccbridge.system import is_alive
+        import psutil
 
         try:
             with open(os.path.join(folder, run), encoding="utf-8") as marker:
                 pid, workflow = marker.read().split()
-            if is_alive(int(pid)):  # a killed run leaves its marker behind
+            if psutil.pid_exists(int(pid)):  # a killed run leaves its marker behind
                 runs.append(_plain(f"{workflow} {run}"))
         except (OSError, ValueError):
             continue  # the run is just starting or ending

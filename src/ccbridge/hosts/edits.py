@@ -95,8 +95,7 @@ class _Edits:
         document = self._open(item)
         known = next((entry for entry in self._entries if entry.item.place == item.place), None)
         owners = sorted({owner, *(known.owners if known else ())})
-        found = item.value if item.member and item.value in document.members(item.keys) else None
-        found = found if item.member else document.get(item.keys)
+        found = item.value if item.is_in(document) else None if item.member else document.get(item.keys)
         if known and found == item.value == known.item.value:
             known.owners[:] = owners
             return
@@ -130,7 +129,7 @@ class _Edits:
         self._removed.append(entry)
         before = document.text
         if item.member:
-            if item.value not in document.members(item.keys):
+            if not item.is_in(document):
                 return
             document.remove_member(item.keys, item.value)
         elif (found := document.get(item.keys)) != item.value and not (item.keys and is_ours(found)):
@@ -150,8 +149,8 @@ class _Edits:
             with suppress(ValueError):
                 if document.parse(verbatim) == document.parse(document.text):
                     document.text = verbatim
-        verb = "Removed" if entry.displaced is None else "Put back what was there before"
-        self.changes.append(f"{verb} {item.what} in {item.file}")
+        restored = "" if entry.displaced is None else ", and put back what it had replaced"
+        self.changes.append(f"Removed {item.what} from {item.file}{restored}")
 
 
 def _differing(one: str, other: str) -> tuple[str, str]:

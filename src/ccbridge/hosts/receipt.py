@@ -6,6 +6,7 @@ from typing import Any
 
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.records import Record
+from ccbridge.hosts.documents import Document
 from ccbridge.places import make_project_home, project_home
 from ccbridge.runs.store import to_json, write_durably
 
@@ -28,6 +29,18 @@ class Item(Record):
     @property
     def place(self) -> object:
         return self.file, self.keys, self.value if self.member else None
+
+    def is_in(self, document: Document) -> bool:
+        if self.member:
+            return self.value in document.members(self.keys)
+        return _covers(document.get(self.keys), self.value)
+
+
+def _covers(found: Any, wanted: Any) -> bool:
+    """Keys that the user has added to one of ccb's tables do no harm."""
+    if isinstance(found, dict) and isinstance(wanted, dict):
+        return all(_covers(found.get(key), value) for key, value in wanted.items())
+    return bool(found == wanted)
 
 
 class Entry(Record):
