@@ -5,6 +5,7 @@ import subprocess
 from unittest import mock
 
 import pytest
+from client import Client
 from project import Project
 
 from ccbridge.demo.stage import Stage, sealed_environment
@@ -51,3 +52,18 @@ def needs_sandbox(tmp_path_factory):
 def project(stage, tmp_path, needs_sandbox):
     """A small committed project whose check fails once `add` is broken."""
     return Project(tmp_path / "app", stage).with_sample()
+
+
+@pytest.fixture
+def connect():
+    """Starts MCP servers, one for each list of Client's arguments."""
+    clients = []
+
+    def connect(*seats):
+        started = [Client(*seat) for seat in seats]
+        clients.extend(started)
+        return [client.ready() for client in started]
+
+    yield connect
+    for client in clients:
+        client.kill()

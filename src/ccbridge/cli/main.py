@@ -19,7 +19,7 @@ _MODULES = {
     **dict.fromkeys(("init", "uninstall", "statusline", "hud"), "setup"),
     "health": "health",
     **dict.fromkeys(("start", "stop", "restart"), "panes"),
-    **dict.fromkeys(("send", "broker", "mcp"), "live"),
+    **dict.fromkeys(("send", "broker", "mcp", "auto-reply"), "live"),
     "demo": "demo",
 }
 
@@ -31,7 +31,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in _MODULES:
             return None
-        command: click.Command = getattr(import_module(f"ccbridge.cli.{_MODULES[name]}"), name)
+        command: click.Command = getattr(import_module(f"ccbridge.cli.{_MODULES[name]}"), name.replace("-", "_"))
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -50,6 +50,8 @@ def plan(out: Path | None, wants_json: bool, **options: Any) -> None:
 )
 @context_option
 @ref_option
+@click.option("--slot", metavar="NAME", help="Debate in this slot's open conversations.")
+@click.option("--headless", is_flag=True, help="Leave open conversations out of it.")
 @click.option("--format", "form", type=click.Choice(["md", "json"]), default="md", help="The form of `export`.")
 @json_option
 def debate(topic: str, run: str | None, form: str, wants_json: bool, **options: Any) -> None:

@@ -8,7 +8,8 @@ from ccbridge.core.records import Record
 from ccbridge.repo.git import Repo
 from ccbridge.runs.report import as_markdown
 from ccbridge.runs.state import FORMAT
-from ccbridge.runs.store import RunFolder, load, to_json, write_durably
+from ccbridge.runs.store import RunFolder, load, to_json
+from ccbridge.system import write_durably
 
 _FILE = "dismissed.json"
 

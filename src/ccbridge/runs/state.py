@@ -15,7 +15,7 @@ from ccbridge.repo.targets import Target
 
 FORMAT = 1
 
-Workflow = Literal["relay", "codify", "review", "ask", "plan", "debate"]
+Workflow = Literal["relay", "codify", "review", "ask", "plan", "debate", "reply"]
 
 
 class Document(Record):
@@ -78,6 +78,7 @@ class Spec(Record):
     context: str = ""
     conversation: str = ""
     notes: list[str] = []  # from the user, on resuming
+    slot: str | None = None  # of a debate held in open conversations
     apply: bool = False
     out: str | None = None
     dismissed: list[Entry] = []

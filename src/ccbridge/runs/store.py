@@ -19,22 +19,12 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import FORMAT, Spec, State
-from ccbridge.system import remove_tree
+from ccbridge.system import remove_tree, write_durably
 
 RecordT = TypeVar("RecordT", bound=Record)
 
 PATCH, DRAFT, DEBATE = "changes.patch", "draft.md", "debate.md"
 _LOCK_PATIENCE = 1  # seconds; a listing holds the lock for an instant
-
-
-def write_durably(path: Path, content: str | bytes) -> None:
-    """A reader, or a crash, sees the old content or the new and never a part."""
-    unfinished = path.with_name(f".{path.name}.new")
-    with unfinished.open("wb") as file:
-        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
 
 
 def to_json(record: Record) -> str:
@@ -90,6 +80,17 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+    @contextmanager
+    def marked_active(self) -> Iterator[None]:
+        """Lets the status line find a running run without reading any state."""
+        mark = self.path.parents[1] / "active" / self.id
+        mark.parent.mkdir(exist_ok=True)
+        mark.write_text(f"{os.getpid()} {self.state().workflow}", encoding="utf-8")
+        try:
+            yield
+        finally:
+            mark.unlink(missing_ok=True)
 
     def is_running(self) -> bool:
         try:

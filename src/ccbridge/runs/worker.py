@@ -19,7 +19,8 @@ from ccbridge.runs.events import Watcher
 from ccbridge.runs.report import as_markdown
 from ccbridge.runs.run import Run, Stop
 from ccbridge.runs.state import Spec
-from ccbridge.runs.store import RunFolder, write_durably
+from ccbridge.runs.store import RunFolder
+from ccbridge.system import write_durably
 
 _LOCAL_SETTINGS = ".claude/settings.local.json"
 
@@ -31,7 +32,7 @@ def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str
             require_sandbox()
         except SandboxUnavailable as error:
             raise UsageError(f"{error} To run checks without it, set `sandbox = false` in ccb.toml.") from error
-    names = spec.agents
+    names = [] if spec.slot else spec.agents
     is_own = repo.has_git and (repo.root / _LOCAL_SETTINGS).exists() and not repo.tracks(_LOCAL_SETTINGS)
     with ThreadPoolExecutor() as pool:
         agents = pool.map(
@@ -51,7 +52,7 @@ def work(
     folder: RunFolder, repo: Repo, agents: dict[str, Agent], workflow: Callable[[Run], Decision], watcher: Watcher
 ) -> None:
     """Raises UsageError, having removed the run, when its input proves wrong before any model was called."""
-    with folder.locked(), process.cancel_on_signals():
+    with folder.locked(), process.cancel_on_signals(), folder.marked_active():
         run = Run(folder, repo, agents, watcher)
         state = run.state
         is_new, state.limit_flag = not state.accounts, ""

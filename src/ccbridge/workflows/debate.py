@@ -9,6 +9,7 @@ from ccbridge.core.decide import Decision
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS
 from ccbridge.core.replies import DebateTurn, Division, InvalidReply
+from ccbridge.live.moderator import announce, moderating
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question, ask
 from ccbridge.workflows.bundle import reading_room
@@ -19,9 +20,32 @@ _DIVISION_TURNS = 4
 
 def carry_out(run: Run) -> Decision:
     run.state.debate, run.state.assignments, run.state.skipped = [], [], run.spec.unsent
+    if run.spec.slot:
+        return _moderate(run, run.spec.slot)
     with reading_room(run) as worktree:
         decision = _argue(run, worktree.path)
         return _divide(run, worktree.path, decision) if decision.outcome is Outcome.AGREED else decision
+
+
+def _moderate(run: Run, slot: str) -> Decision:
+    """The same debate, in the two open conversations."""
+    root, ending, mode = run.repo.root, "The debate was broken off. Wait for the user.", "freeform"
+    with moderating(root, slot, run.state.title, run.settings.live.nudge_seconds) as run.agents:
+        run.emit("note", f"debating in the open conversations of the slot {slot}")
+        try:
+            decision = _argue(run, root)
+            if decision.outcome is Outcome.AGREED:
+                announce(root, slot, None, "task-division")
+                decision = _divide(run, root, decision)
+            if decision.outcome is Outcome.AGREED:
+                mode = "task-division"
+            tasks = "".join(f"\n- {each.agent}: {each.task}" for each in run.state.assignments)
+            ending = (
+                f"The debate is over: {decision.outcome}. {decision.reason}{tasks}\nTell the user, and wait for them."
+            )
+            return decision
+        finally:
+            announce(root, slot, ending, mode)
 
 
 def _argue(run: Run, worktree: Path) -> Decision:

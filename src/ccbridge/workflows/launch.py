@@ -14,7 +14,7 @@ from ccbridge.runs.store import RunFolder, create_run
 from ccbridge.runs.worker import preflight, work
 from ccbridge.workflows.prompting import Prompts, hashes, packaged_prompts
 
-_MODULES = {"codify": "relay"}
+_MODULES = {"codify": "relay", "reply": "ask"}
 
 
 def launch(repo: Repo, spec: Spec, watcher: Watcher, *, check_sandbox: bool = True) -> RunFolder:

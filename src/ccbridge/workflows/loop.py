@@ -13,9 +13,8 @@ from ccbridge.core.records import Record
 from ccbridge.core.replies import Report, Review
 from ccbridge.runs.readable import reply_as_markdown
 from ccbridge.runs.run import Run
-from ccbridge.runs.store import write_durably
 from ccbridge.runs.turns import Question, ask
-from ccbridge.system import join_command
+from ccbridge.system import join_command, write_durably
 from ccbridge.workflows.findings import record_review, relative_citations, snapshot_reader
 from ccbridge.workflows.writing import Desk, Draft
 

@@ -8,8 +8,9 @@ from ccbridge.core.sections import text_under
 from ccbridge.core.text import some
 from ccbridge.repo.changes import file_diffs
 from ccbridge.runs.run import Run
-from ccbridge.runs.store import DEBATE, DRAFT, write_durably
+from ccbridge.runs.store import DEBATE, DRAFT
 from ccbridge.runs.turns import Question
+from ccbridge.system import write_durably
 from ccbridge.workflows.loop import Inspection, Round, converge
 from ccbridge.workflows.prompting import Prompts
 from ccbridge.workflows.writing import Desk, Draft
@@ -17,7 +18,8 @@ from ccbridge.workflows.writing import Desk, Draft
 EXTRA_ROUNDS = 2
 
 _DECISION = re.compile(
-    r"(?:decision|chosen|recommend|décision|decisión|entscheidung|решение|决[定策]|決定|결정)(?! (?:drivers|criteria|log))",
+    r"(?:decision|chosen|recommend|décision|decisión|entscheidung|решение|决[定策]|決定|결정)"
+    r"(?! (?:drivers|criteria|log))",
     re.I,
 )
 _REJECTED = re.compile(r"reject|alternativ|why not|rejet|descart|verworfen|отклон|备选|否决|却下|代替|대안", re.I)

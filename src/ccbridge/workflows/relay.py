@@ -12,9 +12,9 @@ from ccbridge.repo.protected import Protection, is_existing_test, may_weaken
 from ccbridge.runs.checks import Checked, Checker
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import FileChange
-from ccbridge.runs.store import PATCH, write_durably
+from ccbridge.runs.store import PATCH
 from ccbridge.runs.turns import Question, ask
-from ccbridge.system import join_command
+from ccbridge.system import join_command, write_durably
 from ccbridge.workflows.findings import measured_finding, require_reasons
 from ccbridge.workflows.loop import Inspection, Round, converge
 from ccbridge.workflows.prompting import Prompts

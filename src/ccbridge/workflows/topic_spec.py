@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ccbridge.config import load_settings
+from ccbridge.config import AgentSettings, load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import other
+from ccbridge.live.moderator import both_attached
+from ccbridge.live.slots import DEFAULT_SLOT
 from ccbridge.repo.git import Repo
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Spec
@@ -46,12 +48,21 @@ def debate_spec(
     *,
     rounds: int | None = None,
     template: str | None = None,
+    slot: str | None = None,
+    headless: bool = False,
     context: str = "",
     references: Sequence[Path] = (),
 ) -> Spec:
     settings = load_settings(repo.root).overridden(debate_rounds=rounds)
     spec = reading_spec(repo, settings, "debate", text_or_file(topic, "topic")[0], "both", context, references)
     spec.focus = _template(repo, template) if template else ""
+    if not headless and both_attached(repo.root, slot or DEFAULT_SLOT):
+        spec.slot = slot or DEFAULT_SLOT
+        # An open conversation takes no schema, and has the project's instructions already.
+        settings.claude, settings.codex = AgentSettings(native_schema=False), AgentSettings(native_schema=False)
+        spec.instructions = []
+    elif slot and not headless:
+        raise UsageError(f"The slot `{slot}` does not have both sides open. Run `ccb start`, or drop --slot.")
     include_mentions(repo, spec, spec.task)
     return spec
 

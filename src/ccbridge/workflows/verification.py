@@ -13,8 +13,8 @@ from ccbridge.repo.search import Match, search
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Candidate
-from ccbridge.runs.store import write_durably
 from ccbridge.runs.turns import Question, ask
+from ccbridge.system import write_durably
 from ccbridge.workflows.bundle import masked_copies
 from ccbridge.workflows.findings import Reader, relative_citations
 from ccbridge.workflows.prompting import Prompts

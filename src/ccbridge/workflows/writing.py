@@ -11,9 +11,8 @@ from ccbridge.repo.git import SYMLINK
 from ccbridge.repo.snapshots import leads_out
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
-from ccbridge.runs.store import write_durably
 from ccbridge.runs.turns import Question, ask
-from ccbridge.system import remove_tree
+from ccbridge.system import remove_tree, write_durably
 
 
 class Draft(Record):

@@ -1,0 +1,1 @@
+"""The live bridge: a durable mailbox between two open conversations, and the ways to wake them."""

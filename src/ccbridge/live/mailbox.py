@@ -1,0 +1,214 @@
+"""Messages between the two sides. One is on disk before it is called sent, and unread until marked read."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import BaseFileLock, FileLock
+
+from ccbridge.core.errors import UsageError
+from ccbridge.live import bell
+from ccbridge.live.slots import DEFAULT_SLOT, check_slot
+from ccbridge.live.store import Store
+from ccbridge.places import make_project_home
+from ccbridge.system import write_durably
+
+INLINE_CHARACTERS = 10_000
+MAX_CHARACTERS = 10_000_000
+# Each host cuts or diverts a tool result of about 48,000.
+RESULT_BYTES = 42_000
+MODERATOR = "ccb"
+
+_PREVIEW_CHARACTERS = 500
+_UNREAD = "read_at IS NULL AND archived = 0"
+
+
+@dataclass(frozen=True)
+class Sent:
+    id: int
+    turn: int
+    recipient: str
+    readers: list[sqlite3.Row]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def encoded_size(value: Any) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode())
+
+
+class Mailbox:
+    """One slot of a checkout's mailbox."""
+
+    def __init__(self, root: Path, slot: str = DEFAULT_SLOT) -> None:
+        self.root, self.slot = root, check_slot(slot)
+        self.folder = make_project_home(root)
+        self.store = Store(self.folder / "mailbox.sqlite")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.store.close()
+
+    def send(self, sender: str, recipient: str, text: str, *, automatic: bool = False) -> Sent:
+        if not text.strip():
+            raise UsageError("The message is empty. Write something.")
+        if len(text) > MAX_CHARACTERS:
+            raise UsageError(f"The message is over the limit of {MAX_CHARACTERS:,} characters. Send a path instead.")
+        content, attachment = self._shorten(text)
+        peers = self.peers()
+        # While ccb moderates a debate, it decides what each side sees of the other.
+        if sender not in (MODERATOR, "user") and any(peer["side"] == MODERATOR for peer in peers):
+            recipient = f"{MODERATOR}/{sender}"
+        with self.store.transaction():
+            [(session, turn)] = self.store.rows(
+                "INSERT INTO slots (slot, turn) VALUES (?, 1) ON CONFLICT DO UPDATE SET turn = turn + 1"
+                " RETURNING session, turn",
+                self.slot,
+            )
+            [(number,)] = self.store.rows(
+                "INSERT INTO messages (slot, session, turn, sender, recipient, content, timestamp, attachment,"
+                " characters, automatic) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                *(self.slot, session, turn, sender, recipient, content, now(), attachment, len(text), automatic),
+            )
+            if automatic:
+                self.set_side(sender, automatic_turns=self.side(sender)["automatic_turns"] + 1, last_reply_at=now())
+            elif sender == "user":
+                self.store.rows("UPDATE sides SET automatic_turns = 0 WHERE slot = ?", self.slot)
+        # Looked up again after the commit, so that a server which has just joined is not missed.
+        return Sent(number, turn, recipient, self.ring(recipient.partition("/")[0]))
+
+    def unread(self, recipient: str, limit: int) -> list[sqlite3.Row]:
+        query = f"SELECT * FROM messages WHERE recipient = ? AND slot = ? AND {_UNREAD} ORDER BY id LIMIT ?"
+        return self.store.rows(query, recipient, self.slot, limit)
+
+    def unread_summary(self, recipient: str) -> sqlite3.Row:
+        return self.store.rows(
+            "SELECT count(*) AS count, max(id) AS newest, group_concat(DISTINCT sender) AS senders FROM messages"
+            f" WHERE recipient = ? AND slot = ? AND {_UNREAD}",
+            *(recipient, self.slot),
+        )[0]
+
+    def mark(self, recipient: str, ids: Sequence[int], *, read: bool = True, mode_seen: int | None = None) -> None:
+        with self.store.transaction(synced=False):
+            self.store.rows(
+                "UPDATE messages SET read_at = ? WHERE id IN (SELECT value FROM json_each(?))",
+                *(now() if read else None, json.dumps(ids)),
+            )
+            if mode_seen is not None:
+                self.set_side(recipient, mode_seen=mode_seen)
+
+    def reading_lock(self, recipient: str) -> BaseFileLock:
+        """Held from taking messages until they are marked, so that two readers never get the same one."""
+        return FileLock(self.folder / f"reading-{self.slot}-{recipient.replace('/', '-')}.lock", thread_local=False)
+
+    def history(self, limit: int, *, archived: bool = False) -> list[sqlite3.Row]:
+        """Newest first."""
+        query = "SELECT * FROM messages WHERE slot = ? AND session >= ? ORDER BY session DESC, id DESC LIMIT ?"
+        return self.store.rows(query, self.slot, 0 if archived else self.state()["session"], limit)
+
+    def whole_text(self, message: sqlite3.Row) -> str:
+        name = message["attachment"]
+        return (self.folder / "attachments" / name).read_bytes().decode() if name else str(message["content"])
+
+    def as_json(self, message: sqlite3.Row) -> dict[str, Any]:
+        shown = {name: message[name] for name in ("id", "sender", "content", "turn", "timestamp")}
+        attached = message["attachment"] and self.folder / "attachments" / message["attachment"]
+        shown["attachments"] = [{"path": str(attached), "characters": message["characters"]}] if attached else []
+        return shown | {"automatic": True} if message["automatic"] else shown
+
+    def state(self, side: str = "") -> dict[str, Any]:
+        """The slot's session and mode, and which version of the mode `side` has been told."""
+        rows = self.store.rows(
+            "SELECT slots.*, coalesce(mode_seen, 0) AS mode_seen FROM slots"
+            " LEFT JOIN sides ON sides.slot = slots.slot AND side = ? WHERE slots.slot = ?",
+            *(side, self.slot),
+        )
+        unused = {"session": 1, "turn": 0, "mode": "freeform", "meta": "null", "mode_version": 0, "mode_seen": 0}
+        return dict(rows[0]) if rows else unused
+
+    def set_mode(self, mode: str, meta: Any, by: str) -> None:
+        with self.store.transaction():
+            self._create_slot()
+            [(version,)] = self.store.rows(
+                "UPDATE slots SET mode = ?, meta = ?, mode_version = mode_version + 1 WHERE slot = ?"
+                " RETURNING mode_version",
+                *(mode, json.dumps(meta), self.slot),
+            )
+            self.set_side(by, mode_seen=version)
+        self.ring()
+
+    def reset(self) -> int:
+        """Archive the conversation and start another. Returns how many messages were archived."""
+        with self.store.transaction():
+            self._create_slot()
+            state = self.state()
+            self.store.rows(
+                "UPDATE messages SET archived = 1 WHERE slot = ? AND session = ?", self.slot, state["session"]
+            )
+            self.store.rows(
+                "UPDATE slots SET session = session + 1, turn = 0, mode_version = mode_version + (mode != 'freeform'),"
+                " mode = 'freeform', meta = 'null' WHERE slot = ?",
+                self.slot,
+            )
+            self.store.rows("UPDATE sides SET automatic_turns = 0 WHERE slot = ?", self.slot)
+        self.ring()
+        return int(state["turn"])
+
+    def side(self, side: str) -> dict[str, Any]:
+        rows = self.store.rows("SELECT * FROM sides WHERE slot = ? AND side = ?", self.slot, side)
+        return dict(rows[0]) if rows else {"automatic_turns": 0, "last_reply_at": None, "last_error": None}
+
+    def set_side(self, side: str, **columns: Any) -> None:
+        self.store.rows("INSERT OR IGNORE INTO sides (slot, side) VALUES (?, ?)", self.slot, side)
+        changes = ", ".join(f"{name} = ?" for name in columns)
+        self.store.rows(f"UPDATE sides SET {changes} WHERE slot = ? AND side = ?", *columns.values(), self.slot, side)
+
+    def option(self, name: str) -> bool:
+        return bool(self.store.rows("SELECT 1 FROM options WHERE name = ? AND value = 'true'", name))
+
+    def set_option(self, name: str, value: bool) -> None:
+        """Options hold for all of the checkout's slots."""
+        self.store.rows("INSERT OR REPLACE INTO options VALUES (?, ?)", name, json.dumps(value))
+
+    def join(self, side: str, own: bell.Bell, wake: str, wake_error: str | None = None, samples: bool = False) -> None:
+        with self.store.transaction(synced=False):
+            self._create_slot()
+            values = (own.name, self.slot, side, os.getpid(), wake, wake_error, samples)
+            self.store.rows("INSERT OR REPLACE INTO peers VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
+
+    def leave(self, name: str) -> None:
+        self.store.rows("DELETE FROM peers WHERE bell = ?", name)
+
+    def peers(self, side: str | None = None, *, alive: bool = True) -> list[sqlite3.Row]:
+        rows = self.store.rows("SELECT * FROM peers WHERE slot = ? AND side = coalesce(?, side)", self.slot, side)
+        return [peer for peer in rows if bell.is_listening(peer["bell"], peer["pid"]) == alive]
+
+    def ring(self, side: str | None = None) -> list[sqlite3.Row]:
+        peers = self.peers(side)
+        for peer in peers:
+            bell.ring(peer["bell"])
+        return peers
+
+    def _create_slot(self) -> None:
+        self.store.rows("INSERT OR IGNORE INTO slots (slot) VALUES (?)", self.slot)
+
+    def _shorten(self, text: str) -> tuple[str, str | None]:
+        """What goes inline, and the name of the file that holds all of a long text."""
+        whole = text.encode(errors="replace")
+        if len(text) <= INLINE_CHARACTERS and encoded_size(whole.decode()) < RESULT_BYTES - 1000:
+            return whole.decode(), None
+        name = f"{os.urandom(8).hex()}.md"
+        (self.folder / "attachments").mkdir(exist_ok=True)
+        write_durably(self.folder / "attachments" / name, whole)
+        preview = text[:_PREVIEW_CHARACTERS].encode(errors="replace").decode()
+        note = f"[This is only a preview of {len(text):,} characters. Read all of it with read_attachment first.]"
+        return f"{preview}…\n\n{note}", name

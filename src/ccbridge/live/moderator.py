@@ -1,0 +1,101 @@
+"""An open conversation as an agent, so that a live debate is the same workflow as a headless one."""
+
+import json
+import re
+import select
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from ccbridge import process
+from ccbridge.agents.contract import Agent, Trace, Turn
+from ccbridge.core.errors import TurnFailure, UsageError
+from ccbridge.core.records import AGENTS
+from ccbridge.core.replies import DebateTurn
+from ccbridge.core.text import duration
+from ccbridge.live.bell import Bell
+from ccbridge.live.mailbox import MODERATOR, Mailbox
+from ccbridge.live.slots import NAMES, SEND_TOOLS
+from ccbridge.places import project_home
+
+_GLANCE_SECONDS = 0.25  # how soon a cancellation is noticed; an answer rings the bell
+_LABEL = re.compile(
+    rf"^[\s#*_>-]*({'|'.join(DebateTurn.model_fields).replace('_', '[_ ]')})[*_]*[ \t]*(?::[*_]*|$)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def both_attached(root: Path, slot: str) -> bool:
+    if not (project_home(root) / "mailbox.sqlite").exists():
+        return False
+    with Mailbox(root, slot) as box:
+        return all(box.peers(side) for side in AGENTS)
+
+
+@contextmanager
+def moderating(root: Path, slot: str, topic: str, nudge_seconds: float) -> Iterator[dict[str, Agent]]:
+    """While it lasts, what either side sends comes to ccb and not to the other."""
+    with Mailbox(root, slot) as box, closing(Bell()) as bell:
+        if box.peers(MODERATOR):
+            raise UsageError(f"A debate is going on in the slot `{slot}`. Wait for it, or add --headless.")
+        box.join(MODERATOR, bell, "none")
+        try:
+            box.set_mode("debate", {"topic": topic}, MODERATOR)
+            yield {side: LiveAgent(root, slot, side, nudge_seconds) for side in AGENTS}
+        finally:
+            box.leave(bell.name)
+
+
+def announce(root: Path, slot: str, text: str | None, mode: str) -> None:
+    with Mailbox(root, slot) as box:
+        box.set_mode(mode, None, MODERATOR)
+        for side in AGENTS if text else ():
+            box.send(MODERATOR, side, text or "")
+
+
+class LiveAgent:
+    account, version = "its open conversation", "(live)"
+    warnings: Sequence[str] = ()
+
+    def __init__(self, root: Path, slot: str, side: str, nudge_seconds: float) -> None:
+        self.root, self.slot, self.side, self.nudge_seconds = root, slot, side, nudge_seconds
+
+    def take(self, turn: Turn, trace: Trace) -> str:
+        how = f"Send your answer with the `{SEND_TOOLS[self.side]}` tool, as one message."
+        inbox = f"{MODERATOR}/{self.side}"
+        with Mailbox(self.root, self.slot) as box, closing(Bell()) as bell:
+            box.join(MODERATOR, bell, "none")
+            try:
+                box.mark(inbox, [stale["id"] for stale in box.unread(inbox, -1)])  # said out of turn
+                box.send(MODERATOR, self.side, f"{turn.prompt.read_text(encoding='utf-8')}\n{how}")
+                started = nudged = time.monotonic()
+                while not (answers := box.unread(inbox, 1)):
+                    process.raise_if_cancelled(turn.group)
+                    if time.monotonic() - started > turn.seconds:
+                        silence = f"{NAMES[self.side]} did not answer in {duration(turn.seconds)}."
+                        raise TurnFailure("timeout", f"{silence} Look at its terminal, then `ccb resume`.")
+                    if time.monotonic() - nudged > self.nudge_seconds:
+                        nudged = time.monotonic()
+                        box.send(MODERATOR, self.side, f"The debate is waiting for your turn. {how}")
+                        turn.on_progress("nudged after a silence")
+                    select.select([bell.socket], [], [], _GLANCE_SECONDS)
+                    bell.drain()
+                box.mark(inbox, [answers[0]["id"]])
+                return labelled_as_json(box.whole_text(answers[0]))
+            finally:
+                box.leave(bell.name)
+
+
+def labelled_as_json(text: str) -> str:
+    """A turn written as `POSITION: ...` lines, as the JSON that the one reply parser judges."""
+    pieces = _LABEL.split(text)
+    parts = {
+        label.lower().replace(" ", "_"): body.strip() for label, body in zip(pieces[1::2], pieces[2::2], strict=True)
+    }
+    if "debate_status" not in parts:
+        return text
+    issues = [line.lstrip("-*• ").strip() for line in parts.get("open_issues", "").splitlines()]
+    listed = {"open_issues": [each for each in issues if each.lower().strip(".()[]") not in ("", "none", "n/a")]}
+    status = {"debate_status": parts["debate_status"].strip("*_`. ").lower()}
+    return json.dumps(parts | status | (listed if "open_issues" in parts else {}))

@@ -1,0 +1,21 @@
+"""A slot is one conversation between the two sides. A checkout can have several."""
+
+import re
+
+from ccbridge.core.errors import UsageError
+
+DEFAULT_SLOT = "default"
+SEND_TOOLS = {"claude": "reply", "codex": "send_message"}
+NAMES = {"claude": "Claude", "codex": "Codex", "user": "the user", "ccb": "ccb"}
+
+_SHARED_TOOLS = ["check_messages", "wait_for_messages", "read_attachment", "get_history", "set_mode", "health_check"]
+
+
+def check_slot(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}", name):
+        raise UsageError(f"`{name}` is not a slot name. Use up to 32 letters, digits, hyphens and underscores.")
+    return name
+
+
+def messaging_tools(side: str) -> list[str]:
+    return [SEND_TOOLS[side], *_SHARED_TOOLS, "reset_session"]

@@ -1,0 +1,1 @@
+"""The MCP server: one implementation for both sides. stdout belongs to the protocol."""

@@ -1,0 +1,152 @@
+"""One side of a slot while its conversation is open: it listens for the bell, and wakes its host."""
+
+import asyncio
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import mcp_types
+from mcp.server.session import ServerSession
+from mcp.shared.exceptions import MCPDeprecationWarning, MCPError
+
+from ccbridge.config import LiveSettings
+from ccbridge.core.errors import CcbError
+from ccbridge.core.records import agent_name
+from ccbridge.core.text import count
+from ccbridge.live.auto_reply import answer_unread, why_not
+from ccbridge.live.bell import Bell
+from ccbridge.live.mailbox import Mailbox
+from ccbridge.live.slots import DEFAULT_SLOT, NAMES, SEND_TOOLS
+from ccbridge.live.wake import choose_waker
+from ccbridge.server.inbox import Inbox
+from ccbridge.server.wire import Wire
+
+_RETRY_SECONDS = 2
+_FIRST_REMINDER_SECONDS = 30  # doubles for as long as the host does not fetch
+_PAUSE_AFTER_NOTICE_SECONDS = 0.3  # Claude drops notices that come in a burst
+_SAMPLING_SECONDS = 600
+_SAMPLING_TOKENS = 4000
+
+
+class Side:
+    def __init__(self, box: Mailbox, name: str, settings: LiveSettings, wire: Wire) -> None:
+        self.box, self.name, self.settings = box, name, settings
+        self.bell = Bell()
+        self.waker = choose_waker(agent_name(name), box.root, settings)
+        self.inbox = Inbox(box, name, wire, self._after_fetch)
+        self._waiters: set[asyncio.Event] = set()
+        self._look = asyncio.Event()
+        self._sampler: ServerSession | None = None
+        self._wake_error: str | None = None
+        self._registered: tuple[Any, ...] = ()
+        self._notices, self._noticed, self._quiet_until, self._patience = 0, 0, 0.0, _FIRST_REMINDER_SECONDS
+        for gone in box.peers(alive=False):
+            box.leave(gone["bell"])
+        self._register()
+
+    def observe(self, session: ServerSession, meta: dict[str, Any]) -> None:
+        """Each request tells a little about the host."""
+        self.waker.observe(meta)
+        offered = session.client_capabilities
+        if self.settings.sampling and offered and offered.sampling is not None and session.can_send_request:
+            self._sampler = session
+        self._register()
+
+    @contextmanager
+    def waiting(self) -> Iterator[asyncio.Event]:
+        rung = asyncio.Event()
+        self._waiters.add(rung)
+        try:
+            yield rung
+        finally:
+            self._waiters.discard(rung)
+            if not self.inbox.is_handing_over:
+                self._look.set()
+
+    async def listen(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            await loop.sock_recv(self.bell.socket, 1)
+            for rung in self._waiters or [self._look]:
+                rung.set()
+
+    async def attend(self) -> None:
+        """See that unread messages get attention. Sleeps until rung, unless a reminder is due."""
+        delay: float | None = None
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(delay):
+                    await self._look.wait()
+            self._look.clear()
+            try:
+                delay = await self._give_attention()
+            except CcbError as error:
+                self._wake_error, delay = str(error), self._back_off()
+                with suppress(CcbError):
+                    self._register()
+
+    async def _give_attention(self) -> float | None:
+        if self._waiters or self.inbox.is_handing_over or not self.box.unread(self.name, 1) or self.box.option("held"):
+            return None
+        if self._sampler and not why_not(self.box, self.name, self.settings):
+            await answer_unread(self.box, self.name, self.settings, self._sample)
+        if self.waker.method == "none":
+            return None
+        unread = self.box.unread_summary(self.name)
+        if not unread["count"] or unread["newest"] <= self._noticed:
+            return None
+        if (left := self._quiet_until - time.monotonic()) > 0:
+            return left
+        self._notices += 1
+        self._quiet_until = time.monotonic() + self._patience
+        is_told = False
+        try:
+            is_told = await asyncio.to_thread(self.waker.wake, self._notice(unread["count"], unread["senders"]))
+        finally:
+            self._quiet_until = self._quiet_until if is_told else 0
+        if not is_told:
+            return _RETRY_SECONDS
+        self._noticed, self._wake_error = unread["newest"], None
+        self._back_off()
+        self._register()
+        await asyncio.sleep(_PAUSE_AFTER_NOTICE_SECONDS)
+        return None
+
+    def _back_off(self) -> float:
+        self._patience *= 2
+        return self._patience / 2
+
+    def _after_fetch(self) -> None:
+        self._quiet_until, self._patience = 0, _FIRST_REMINDER_SECONDS
+        self._look.set()
+
+    def _notice(self, unread: int, senders: str) -> str:
+        """Never the message itself: a host shows this text to its model as if a person or a peer had said it."""
+        names = " and ".join(NAMES[sender] for sender in senders.split(","))
+        server = "ccb" if self.box.slot == DEFAULT_SLOT else f"ccb-{self.box.slot}"
+        return (
+            f"[ccb notice {self._notices}] {count(unread, 'unread message')} from {names}. Call check_messages "
+            f"on the {server} MCP server, and answer with its {SEND_TOOLS[self.name]} tool if an answer is needed."
+        )
+
+    async def _sample(self, prompt: str) -> str:
+        assert self._sampler
+        message = mcp_types.SamplingMessage(role="user", content=mcp_types.TextContent(type="text", text=prompt))
+        try:
+            with warnings.catch_warnings(action="ignore", category=MCPDeprecationWarning):
+                request = self._sampler.create_message([message], max_tokens=_SAMPLING_TOKENS)
+            answer = await asyncio.wait_for(request, _SAMPLING_SECONDS)
+        except (MCPError, TimeoutError, ValueError) as error:
+            raise CcbError(f"Sampling failed: {error or 'no answer in time'}") from error
+        return str(getattr(answer.content, "text", ""))
+
+    def _register(self) -> None:
+        current = (self.waker.method, self._wake_error, self._sampler is not None)
+        if current != self._registered:
+            self.box.join(self.name, self.bell, *current)
+            self._registered = current
+
+    def look(self) -> None:
+        self._look.set()

@@ -1,0 +1,55 @@
+"""What a tool is: a function of a call, whose arguments' type gives the schema and validates them."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, get_type_hints
+
+import mcp_types
+from mcp.server.context import ServerRequestContext
+
+from ccbridge.config import Section
+
+if TYPE_CHECKING:
+    from ccbridge.server.side import Side
+
+Json = dict[str, Any]
+
+
+class Arguments(Section):
+    """Strict, so that `confirm: "false"` is an error and not a yes."""
+
+
+@dataclass(frozen=True)
+class Call:
+    side: "Side"
+    context: ServerRequestContext[Any]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """The function's docstring is the description that the model reads."""
+
+    function: Callable[[Call, Any], Awaitable[Json]]
+    # Codex runs a tool without asking when its hints say that it is harmless.
+    effect: Literal["reads", "stores", "acts"] = "stores"
+
+    @property
+    def arguments(self) -> type[Arguments]:
+        shape: type[Arguments] = get_type_hints(self.function)["arguments"]
+        return shape
+
+    def describe(self, name: str) -> mcp_types.Tool:
+        schema = self.arguments.model_json_schema()
+        for node in (schema, *schema["properties"].values()):
+            node.pop("title", None)
+        schema.pop("description", None)
+        acts = self.effect == "acts"
+        return mcp_types.Tool.model_validate(
+            {
+                "name": name,
+                "description": " ".join((self.function.__doc__ or "").split()),
+                "inputSchema": schema,
+                "annotations": {"readOnlyHint": self.effect == "reads", "destructiveHint": acts, "openWorldHint": acts},
+                "_meta": {"anthropic/alwaysLoad": True},
+            }
+        )

@@ -1,0 +1,53 @@
+"""The server's stdin and stdout, as the SDK's stdio transport wants them.
+
+They are ours so that the mailbox can learn when a result has really been written out, and when the client
+has cancelled a request. They also spare the SDK's two thread hops for every line.
+"""
+
+import asyncio
+import json
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
+
+
+class Wire:
+    def __init__(self) -> None:
+        self.on_written: dict[Any, Callable[[bool], None]] = {}  # by request id; told whether it was a result
+        self.on_cancelled: Callable[[Any], None] = lambda request: None
+        self._lines: asyncio.Queue[bytes] = asyncio.Queue()
+        self._input, self._output = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
+        os.dup2(2, 1)  # a stray print must not reach the protocol
+        threading.Thread(target=self._read, args=(asyncio.get_running_loop(),), daemon=True).start()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> str:
+        line = await self._lines.get()
+        if not line:
+            raise StopAsyncIteration
+        if b"/cancelled" in line:
+            with suppress(ValueError, KeyError, TypeError):  # the SDK answers a malformed line
+                if (message := json.loads(line))["method"] == "notifications/cancelled":
+                    self.on_cancelled(message["params"]["requestId"])
+        return line.decode(errors="replace")
+
+    async def write(self, line: str) -> None:
+        self._output.write(line.encode())
+        self._output.flush()
+        if self.on_written:
+            message = json.loads(line)
+            if "method" not in message and (settle := self.on_written.pop(message.get("id"), None)):
+                settle("result" in message)
+
+    async def flush(self) -> None:
+        """`write` has done it."""
+
+    def _read(self, loop: asyncio.AbstractEventLoop) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            for line in self._input:
+                loop.call_soon_threadsafe(self._lines.put_nowait, line)
+            loop.call_soon_threadsafe(self._lines.put_nowait, b"")
