@@ -11,11 +11,14 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from subprocess import PIPE
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from ccbridge import guardian, system
 from ccbridge.cancellation import Group, cancel_all, cancel_on_signals, on_cancel, pause, raise_if_cancelled
 from ccbridge.core.errors import CcbError, UsageError
+
+if TYPE_CHECKING:
+    import psutil
 
 __all__ = [
     "Finished",
@@ -24,8 +27,10 @@ __all__ = [
     "cancel_on_signals",
     "capture",
     "detach",
+    "hand_over_terminal",
     "pause",
     "raise_if_cancelled",
+    "see_out",
     "supervise",
     "terminate",
 ]
@@ -105,6 +110,26 @@ def supervise(
 def detach(argv: Argv, *, cwd: Path, env: Env, log: Path) -> int:
     """Start a worker that outlives this process, and return its pid."""
     return int(_run_guardian(argv, cwd, env, {"log": str(log)})["pid"])
+
+
+def hand_over_terminal(argv: Argv, *, env: Env) -> int:
+    """Run an interactive program in this terminal for as long as the user likes, and return its exit code."""
+    try:
+        return subprocess.call(_resolve(argv, None, env), env=env)
+    except (OSError, ValueError) as error:
+        raise _unstartable(argv[0], error) from error
+
+
+def see_out(leaving: "Sequence[psutil.Process]", seconds: float) -> None:
+    """Wait for processes that were told to end, and kill those that stay."""
+    import psutil
+
+    deadline = time.monotonic() + seconds
+    for each in leaving:
+        with suppress(psutil.NoSuchProcess):
+            while each.is_running() and each.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.02)
+            each.kill()
 
 
 def terminate(pid: int) -> None:

@@ -53,6 +53,10 @@ def turn_environment(agent: AgentName, inherited: Mapping[str, str]) -> dict[str
     return kept | {"CCBRIDGE_TURN": "1"}
 
 
+def outside_any_session(inherited: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in inherited.items() if not _matches(name, _HOST_SESSION)}
+
+
 def without_secrets(text: str, env: Mapping[str, str]) -> str:
     """Some endpoints repeat the rejected key in their error."""
     for name, value in env.items():

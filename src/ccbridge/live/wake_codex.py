@@ -7,6 +7,7 @@ threads than windows.
 
 from __future__ import annotations
 
+import json
 import os
 import uuid
 from contextlib import suppress
@@ -77,28 +78,43 @@ class ServerQueue(_Queue):
 
 
 class EmbeddedQueue(_Queue):
-    """For a Codex without a server. It names its thread with the first tool call, and polls its queue."""
+    """For a Codex without a server, which looks at its queue about every ten seconds."""
+
+    method = "codex_queue"
 
     def __init__(self, host: psutil.Process, root: Path, fallback: Waker) -> None:
         self._host, self._root, self._fallback = host, root, fallback
 
-    @property
-    def method(self) -> str:
-        return "codex_queue" if self._thread else self._fallback.method
-
     def wake(self, notice: str) -> bool:
         import psutil
 
-        if self._thread is None:
-            return self._fallback.wake(notice)
         try:
-            argv = [self._host.exe(), "queue", f"--thread={self._thread}", f"--message={notice}"]
+            threads = _held_threads(self._host)
+            own = self._thread or max(threads, default=None)
+            if own is None:
+                return self._fallback.wake(notice)
+            if threads - {own}:
+                return False
+            argv = [self._host.exe(), "queue", f"--thread={own}", f"--message={notice}"]
             done = process.capture(argv, cwd=self._root, seconds=30)
-        except (CcbError, psutil.Error) as error:
-            raise WakeFailed(f"`codex queue` could not run: {error} Restart Codex.") from error
+        except (CcbError, psutil.Error, OSError) as error:
+            raise WakeFailed(f"Waking Codex failed: {str(error).rstrip('.')}. Restart Codex.") from error
         if done.returncode != 0:
             raise WakeFailed(f"`codex queue` failed: {done.stderr.decode(errors='replace').strip()}. Update Codex.")
         return True
+
+
+def _held_threads(host: psutil.Process) -> set[str]:
+    """Codex holds a lock for each loaded thread. A sub-agent's transcript says what it is in its first line."""
+    files = [Path(file.path) for file in host.open_files()]
+    threads = {file.stem for file in files if file.parent.name == "thread-writer-locks"}
+    for file in files:
+        if file.match("rollout-*.jsonl"):
+            with file.open("rb") as transcript, suppress(ValueError, KeyError):
+                about = json.loads(transcript.readline())["payload"]
+                if about["thread_source"] != "user":
+                    threads.discard(about["id"])
+    return threads
 
 
 def _shared_windows(root: Path) -> int:

@@ -1,0 +1,112 @@
+"""`ccb start`, `stop` and `restart`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ccbridge import system
+from ccbridge.core.errors import UsageError
+from ccbridge.hosts.pane_commands import agent_command
+from ccbridge.hosts.panes import SIDES, Launch, Session
+from ccbridge.hosts.registration import register, registered_slots
+from ccbridge.live.mux import multiplexer
+from ccbridge.places import workspace_root
+
+
+def _session(context: click.Context, parameter: click.Parameter, name: str) -> Session:
+    return Session(workspace_root(Path.cwd()), name)
+
+
+def _words(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str] | None:
+    try:
+        return None if text is None else system.split_command(text)
+    except ValueError as error:
+        raise UsageError(f"{parameter.opts[0]} cannot be read: {error}. Correct its quotes.") from error
+
+
+_name = click.argument("session", metavar="[NAME]", default="bridge", callback=_session)
+_slot = click.option("--slot", metavar="NAME", help="The conversation that both agents join.")
+_claude_args = click.option("--claude-args", metavar="TEXT", callback=_words, help="More arguments for claude.")
+_codex_args = click.option("--codex-args", metavar="TEXT", callback=_words, help="More arguments for codex.")
+_no_attach = click.option("--no-attach", is_flag=True, help="Leave the session in the background.")
+
+
+@click.command()
+@_name
+@_slot
+@_claude_args
+@_codex_args
+@_no_attach
+def start(session: Session, no_attach: bool, **choices: object) -> None:
+    """Open Claude and Codex side by side, able to message each other.
+
+    Example: ccb start --claude-args "--model opus"
+    """
+    if not session.pane_pids():
+        _open(session, _prepared(session, _changed(Launch(), choices)), no_attach)
+    elif _changed(session.launch(), choices) != session.launch():
+        raise UsageError(f"`{session.name}` already runs with other options. Use `ccb restart`, or another name.")
+    else:
+        _show(session, "already runs", no_attach)
+
+
+@click.command()
+@_name
+def stop(session: Session) -> None:
+    """Close the panes that `ccb start` opened in this project. Messages are kept.
+
+    Example: ccb stop
+    """
+    click.echo(f"Stopped `{session.name}`." if session.stop() else f"`{session.name}` does not run in this project.")
+
+
+@click.command()
+@_name
+@_slot
+@_claude_args
+@_codex_args
+@_no_attach
+def restart(session: Session, no_attach: bool, **choices: object) -> None:
+    """Close the panes and open them again, with the same options unless you give others.
+
+    Example: ccb restart
+    """
+    if session.surrounds_caller():
+        raise UsageError(f"Restarting `{session.name}` would end this command too. Run it in another terminal.")
+    launch = _prepared(session, _changed(session.launch(), choices))
+    session.stop()
+    _open(session, launch, no_attach)
+
+
+def _changed(launch: Launch, choices: dict[str, object]) -> Launch:
+    return launch.model_copy(update={name: value for name, value in choices.items() if value is not None})
+
+
+def _prepared(session: Session, launch: Launch) -> Launch:
+    for side in SIDES:
+        if not system.find_program(side, None, None):
+            raise UsageError(f"`{side}` was not found. Install it; `ccb health` says how.")
+    if launch.slot not in registered_slots(session.root):
+        for change in register(session.root, launch.slot):
+            click.echo(change)
+    return launch
+
+
+def _open(session: Session, launch: Launch, no_attach: bool) -> None:
+    if multiplexer() is None:
+        click.echo(f"Neither tmux nor psmux was found. Open two terminals in {session.root}, and run one in each:")
+        for side in SIDES:
+            click.echo(f"  {system.join_command(agent_command(side, session.root, launch))}")
+        return
+    session.remember(launch)
+    session.start()
+    _show(session, "has started", no_attach)
+
+
+def _show(session: Session, state: str, no_attach: bool) -> None:
+    click.echo(f"`{session.name}` {state}, on the slot `{session.launch().slot}`.")
+    if no_attach or session.surrounds_caller() or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        click.echo(f"To see it: {system.join_command(session.attach_command())}")
+    else:
+        sys.exit(session.attach())
