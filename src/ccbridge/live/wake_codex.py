@@ -89,9 +89,9 @@ class EmbeddedQueue(_Queue):
         import psutil
 
         try:
-            threads = _held_threads(self._host)
-            own = self._thread or max(threads, default=None)
-            if own is None:
+            threads, begun = _held_threads(self._host)
+            own = self._thread or max(begun, default=None)
+            if own is None:  # Its queue refuses a thread that has had no turn.
                 return self._fallback.wake(notice)
             if threads - {own}:
                 return False
@@ -104,17 +104,18 @@ class EmbeddedQueue(_Queue):
         return True
 
 
-def _held_threads(host: psutil.Process) -> set[str]:
-    """Codex holds a lock for each loaded thread. A sub-agent's transcript says what it is in its first line."""
+def _held_threads(host: psutil.Process) -> tuple[set[str], set[str]]:
+    """The user's loaded threads, each of which has a lock, and those with a turn, which have a transcript."""
     files = [Path(file.path) for file in host.open_files()]
     threads = {file.stem for file in files if file.parent.name == "thread-writer-locks"}
+    sources = {}
     for file in files:
         if file.match("rollout-*.jsonl"):
             with file.open("rb") as transcript, suppress(ValueError, KeyError):
                 about = json.loads(transcript.readline())["payload"]
-                if about["thread_source"] != "user":
-                    threads.discard(about["id"])
-    return threads
+                sources[about["id"]] = about["thread_source"]
+    threads = {thread for thread in threads if sources.get(thread, "user") == "user"}
+    return threads, threads & sources.keys()
 
 
 def _shared_windows(root: Path) -> int:

@@ -1,0 +1,92 @@
+"""Both real terminal UIs in a multiplexer, as a user sees them and types into them."""
+
+import json
+from contextlib import contextmanager
+
+from project import Project, until
+
+from ccbridge.demo.script import Call, Say
+from ccbridge.hosts.panes import Session
+
+# Codex shows its prompt before it has a thread, and its model only afterwards.
+READY = {"claude": "❯", "codex": " default · "}
+MANUAL = "--permission-mode manual"
+FETCH = Call("ccb", "check_messages")
+ESCALATED = {"cmd": "touch by-codex", "sandbox_permissions": "require_escalated", "justification": "May I?"}
+
+
+class Pane:
+    def __init__(self, session, side):
+        self.session, self.side = session, side
+        self.target = "%0" if side == "claude" else "%1"
+
+    def screen(self):
+        return self.session.mux("capture-pane", "-p", "-t", self.target)
+
+    def shows(self, text):
+        try:
+            until(lambda: text in self.screen(), 30)
+        except AssertionError:
+            raise AssertionError(f"{text!r} is not in:\n{self.screen()}") from None
+
+    def ready(self):
+        self.shows(READY[self.side])
+        return self
+
+    def press(self, *keys):
+        self.session.mux("send-keys", "-t", self.target, *keys)
+
+    def type(self, text):
+        self.session.mux("set-buffer", text, ";", "paste-buffer", "-p", "-t", self.target)
+        self.shows(text)
+
+    def submit(self, text):
+        self.type(text)
+        self.press("Enter")
+
+
+def onboard(stage, *roots):
+    """Answer the questions of a first launch."""
+    claude = {
+        "hasCompletedOnboarding": True,
+        "theme": "dark",
+        "customApiKeyResponses": {"approved": [stage.env["ANTHROPIC_API_KEY"][-20:]], "rejected": []},
+        "projects": {str(root): {"hasTrustDialogAccepted": True} for root in roots},
+    }
+    (stage.home / ".claude.json").write_text(json.dumps(claude))
+    trusted = "".join(f'[projects."{root}"]\ntrust_level = "trusted"\n' for root in roots)
+    features = "[features]\ndaemon_auto_start = false\n"
+    stage.configure_codex("check_for_update_on_startup = false", trusted + features)
+    stage.claude.default = stage.codex.default = Say("Nothing more to do.")
+
+
+@contextmanager
+def started(project: Project, *arguments):
+    session = Session(project.root, "bridge")
+    try:
+        done = project.ccb("start", "--claude-args", MANUAL, *arguments)
+        assert done.code == 0, done.err
+        yield Pane(session, "claude").ready(), Pane(session, "codex").ready()
+    finally:
+        session.stop()
+
+
+@contextmanager
+def opened_by_hand(project, claude, codex):
+    session = Session(project.root, "by-hand")
+    try:
+        session.mux("new-session", "-d", "-s", session.name, "-x", "200", "-y", "50", "-c", str(project.root), claude)
+        session.mux("split-window", "-h", "-c", str(project.root), codex)
+        yield Pane(session, "claude"), Pane(session, "codex")
+    finally:
+        session.stop()
+
+
+def send(project, side, text, *options):
+    done = project.ccb("send", "--to", side, text, *options)
+    assert done.code == 0, done.err
+
+
+def heard(script, text):
+    """The first request in which the model was given the text."""
+    return until(lambda: next((request for request in script.requests if text in request.text), None), 30)
