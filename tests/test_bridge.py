@@ -155,6 +155,7 @@ def test_a_debate_runs_in_the_open_conversations(app, pair):
     child = app.start("debate", "Polling or webhooks?", "--json")
     assert "Polling or webhooks?" in next_message(claude)
     claude.send(turn("Poll often", "continue"))
+    claude.send("By the way")
     assert "Poll often" not in next_message(codex), "the openings are blind"
     codex.send(turn("Webhooks", "continue"))
     for client, answer in [
@@ -166,6 +167,7 @@ def test_a_debate_runs_in_the_open_conversations(app, pair):
         next_message(client)
         client.send(answer)
     assert finish(child).outcome == ("agreed", 0)
+    assert "By the way" in codex.texts()
     assert "codex: Write the handler" in next_message(claude) and codex.call("health_check")["mode"] == "task-division"
 
 
@@ -173,7 +175,7 @@ def test_a_silent_side_is_nudged_and_both_hear_that_the_debate_is_blocked(app, p
     app.write({"ccb.toml": "[live]\nnudge_seconds = 0.3\n"})
     child = app.start("debate", "How?", "--rounds", "1", "--json")
     for client in pair:
-        until(lambda client=client: "waiting for your turn" in next_message(client))
+        until(lambda client=client: "awaits your turn" in next_message(client))
         client.send(turn(client.send_tool, "continue"))
     assert finish(child).outcome == ("blocked", 3)
     assert all("over: blocked" in client.texts()[-1] for client in pair)

@@ -143,3 +143,11 @@ def test_health_gives_every_problem_its_remedy(project):
     assert [check["name"] for check in failed] == ["settings", "registration", "registration", "store"]
     assert "ccb init" in failed[1]["detail"] and "trust" in failed[2]["detail"]
     assert project.stage.claude.requests == project.stage.codex.requests == []
+
+
+def test_uninstalling_in_a_linked_worktree_leaves_the_main_checkout_set_up(project, stage, tmp_path):
+    project.git("worktree", "add", tmp_path / "linked")
+    linked = Project(tmp_path / "linked")
+    assert [each.ccb("init").code for each in (project, linked)] == [0, 0]
+    linked.ccb("uninstall")
+    assert "ccbridge" in (stage.home / ".claude.json").read_text() and project.git("status", "--short") == ""

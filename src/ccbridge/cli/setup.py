@@ -7,8 +7,9 @@ import click
 from ccbridge.core.text import printable
 from ccbridge.hosts.hud_setting import install_hud, remove_hud
 from ccbridge.hosts.registration import codex_distrust, register, unregister
+from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import DEFAULT_SLOT
-from ccbridge.places import workspace_root
+from ccbridge.places import project_home, workspace_root
 
 _NOTHING_THERE = "Nothing to remove."
 
@@ -26,8 +27,6 @@ def init(force: bool, slot: str, auto_reply: bool | None) -> None:
     root = workspace_root(Path.cwd())
     _tell(register(root, slot, force), "Already set up; no file changed.")
     if auto_reply is not None:
-        from ccbridge.live.mailbox import Mailbox
-
         with Mailbox(root) as box:
             box.set_option("auto_reply", auto_reply)
         click.echo(f"Auto-reply is {'on' if auto_reply else 'off'}.")
@@ -44,7 +43,11 @@ def uninstall(slot: str | None) -> None:
 
     Example: ccb uninstall --slot docs
     """
-    _tell(unregister(workspace_root(Path.cwd()), slot), _NOTHING_THERE)
+    root = workspace_root(Path.cwd())
+    _tell(unregister(root, slot), _NOTHING_THERE)
+    if slot is None and (project_home(root) / "mailbox.sqlite").exists():
+        with Mailbox(root) as box:
+            box.set_option("auto_reply", False)
 
 
 @click.command()

@@ -149,9 +149,12 @@ class TomlDocument(Document):
     def remove(self, keys: Keys) -> None:
         document, parent = self._parent(keys)
         # tomlkit counts the comments above the next table as part of this one.
-        comments = [line for line in parent[keys[-1]].as_string().splitlines(keepends=True) if line.startswith("#")]
+        lines = parent[keys[-1]].as_string().splitlines(keepends=True)
+        comments = [line for line in lines if line.lstrip().startswith("#")]
         del parent[keys[-1]]
-        self.text = document.as_string() + "".join(comments)
+        rest = document.as_string()
+        gap = rest.rfind("\n", 0, len(os.path.commonprefix([self.text, rest]))) + 1
+        self.text = rest[:gap] + "".join(comments) + rest[gap:]
 
     def _parent(self, keys: Keys) -> tuple[tomlkit.TOMLDocument, Any]:
         document = tomlkit.parse(self.text)

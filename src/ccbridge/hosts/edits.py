@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from ccbridge.core.errors import UsageError
 from ccbridge.hosts.documents import Document, open_document
-from ccbridge.hosts.receipt import Entry, Item, Receipt, load_receipt, save_receipt
+from ccbridge.hosts.receipt import Entry, Item, Receipt, load_receipt, places_of_others, save_receipt
 from ccbridge.places import make_project_home, state_home
 from ccbridge.repo.git import Repo
 
@@ -38,6 +38,7 @@ class _Edits:
         self._root, self._force = root, force
         receipt = load_receipt(root)
         self._entries, self._paths, self._tables = receipt.entries, receipt.made_paths, receipt.made_tables
+        self._shared = places_of_others(root)
         self._removed: list[Entry] = []
         self._documents: dict[Path, Document] = {}
 
@@ -99,7 +100,7 @@ class _Edits:
         if known and found == item.value == known.item.value:
             known.owners[:] = owners
             return
-        if found == item.value and not is_ours(found):
+        if found == item.value and not is_ours(found) and item.place not in self._shared:
             return  # the user's own, which must outlive ccb
         is_foreign = found is not None and not is_ours(found) and not (known and found == known.item.value)
         if is_foreign and not self._force:
@@ -126,6 +127,8 @@ class _Edits:
     def _take_out(self, entry: Entry) -> None:
         item, document = entry.item, self._open(entry.item)
         self._entries.remove(entry)
+        if item.place in self._shared:
+            return
         self._removed.append(entry)
         before = document.text
         if item.member:

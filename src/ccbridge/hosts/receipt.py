@@ -1,6 +1,7 @@
 """What ccb has put in other programs' files for one project, and what was there before."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,8 @@ from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.records import Record
 from ccbridge.hosts.documents import Document
 from ccbridge.places import make_project_home, project_home
-from ccbridge.runs.store import to_json, write_durably
+from ccbridge.runs.store import to_json
+from ccbridge.system import write_durably
 
 FORMAT = 1
 _NAME = "receipt.json"
@@ -58,7 +60,19 @@ class Receipt(Record):
 
 
 def load_receipt(root: Path) -> Receipt:
-    path = project_home(root) / _NAME
+    return _load(project_home(root) / _NAME)
+
+
+def places_of_others(root: Path) -> list[object]:
+    """Linked worktrees share Claude's entry and git's exclude file with the checkout that they came from."""
+    places = []
+    for path in project_home(root).parent.glob(f"*/{_NAME}"):
+        with suppress(CcbError):
+            places += [entry.item.place for entry in _load(path).entries if path.parent != project_home(root)]
+    return places
+
+
+def _load(path: Path) -> Receipt:
     if not path.exists():
         return Receipt()
     try:

@@ -68,6 +68,8 @@ def receipt(box: Mailbox, sent: Sent) -> dict[str, Any]:
         "trigger_sent": is_woken and not box.option("held"),
         "recipient_connected": bool(sent.readers),
     }
+    if sent.recipient.startswith(MODERATOR):
+        return result | {"note": "ccb is moderating a debate. What is not your turn reaches the other side afterwards."}
     if sent.readers:
         return result
     try:
@@ -90,9 +92,10 @@ async def answer_unread(
         except Timeout:  # its holder looks again when it has finished
             return
         try:
-            unread, session = box.unread(side, CONTEXT_TURNS), box.state()["session"]
+            unread = box.unread(side, CONTEXT_TURNS)
             answer = await think(_prompt(box, side, unread[-1]["id"])) if unread else None
-            if answer is not None and box.state()["session"] == session:
+            # Meanwhile the side may have read them itself, or the slot may have been reset.
+            if answer is not None and [each["id"] for each in box.unread(side, 1)] == [unread[0]["id"]]:
                 receipt(box, box.send(side, other(side), answer, automatic=True))
                 box.mark(side, [message["id"] for message in unread])
                 box.set_side(side, last_error=None)

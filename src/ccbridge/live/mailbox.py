@@ -12,6 +12,7 @@ from typing import Any, Self
 from filelock import BaseFileLock, FileLock
 
 from ccbridge.core.errors import UsageError
+from ccbridge.core.records import AGENTS, other
 from ccbridge.live import bell
 from ccbridge.live.slots import DEFAULT_SLOT, check_slot
 from ccbridge.live.store import Store
@@ -64,10 +65,12 @@ class Mailbox:
         if len(text) > MAX_CHARACTERS:
             raise UsageError(f"The message is over the limit of {MAX_CHARACTERS:,} characters. Send a path instead.")
         content, attachment = self._shorten(text)
-        peers = self.peers()
         # While ccb moderates a debate, it decides what each side sees of the other.
-        if sender not in (MODERATOR, "user") and any(peer["side"] == MODERATOR for peer in peers):
-            recipient = f"{MODERATOR}/{sender}"
+        if sender in AGENTS and self.store.rows(
+            "SELECT 1 FROM peers WHERE slot = ? AND side = ?", self.slot, MODERATOR
+        ):
+            self.forget_dead()
+            recipient = f"{MODERATOR}/{sender}" if self.peers(MODERATOR) else recipient
         with self.store.transaction():
             [(session, turn)] = self.store.rows(
                 "INSERT INTO slots (slot, turn) VALUES (?, 1) ON CONFLICT DO UPDATE SET turn = turn + 1"
@@ -81,8 +84,11 @@ class Mailbox:
             )
             if automatic:
                 self.set_side(sender, automatic_turns=self.side(sender)["automatic_turns"] + 1, last_reply_at=now())
-            elif sender == "user":
-                self.store.rows("UPDATE sides SET automatic_turns = 0 WHERE slot = ?", self.slot)
+            else:
+                self.store.rows(
+                    "UPDATE sides SET automatic_turns = 0 WHERE slot = ? AND ? IN (side, 'user') AND automatic_turns",
+                    *(self.slot, sender),
+                )
         # Looked up again after the commit, so that a server which has just joined is not missed.
         return Sent(number, turn, recipient, self.ring(recipient.partition("/")[0]))
 
@@ -187,6 +193,21 @@ class Mailbox:
 
     def leave(self, name: str) -> None:
         self.store.rows("DELETE FROM peers WHERE bell = ?", name)
+
+    def forget_dead(self) -> None:
+        dead = self.peers(alive=False)
+        for peer in dead:
+            self.leave(peer["bell"])
+        if any(peer["side"] == MODERATOR for peer in dead) and not self.peers(MODERATOR):
+            self.forward_diverted()
+            self.set_mode("freeform", None, MODERATOR)
+
+    def forward_diverted(self) -> None:
+        """What a side said out of turn during a debate goes to whom it was meant for."""
+        for side in AGENTS:
+            query = f"UPDATE messages SET recipient = ? WHERE recipient = ? AND slot = ? AND {_UNREAD}"
+            self.store.rows(query, other(side), f"{MODERATOR}/{side}", self.slot)
+        self.ring()
 
     def peers(self, side: str | None = None, *, alive: bool = True) -> list[sqlite3.Row]:
         rows = self.store.rows("SELECT * FROM peers WHERE slot = ? AND side = coalesce(?, side)", self.slot, side)

@@ -37,6 +37,7 @@ def both_attached(root: Path, slot: str) -> bool:
 def moderating(root: Path, slot: str, topic: str, nudge_seconds: float) -> Iterator[dict[str, Agent]]:
     """While it lasts, what either side sends comes to ccb and not to the other."""
     with Mailbox(root, slot) as box, closing(Bell()) as bell:
+        box.forget_dead()
         if box.peers(MODERATOR):
             raise UsageError(f"A debate is going on in the slot `{slot}`. Wait for it, or add --headless.")
         box.join(MODERATOR, bell, "none")
@@ -45,6 +46,7 @@ def moderating(root: Path, slot: str, topic: str, nudge_seconds: float) -> Itera
             yield {side: LiveAgent(root, slot, side, nudge_seconds) for side in AGENTS}
         finally:
             box.leave(bell.name)
+            box.forward_diverted()
 
 
 def announce(root: Path, slot: str, text: str | None, mode: str) -> None:
@@ -67,21 +69,21 @@ class LiveAgent:
         with Mailbox(self.root, self.slot) as box, closing(Bell()) as bell:
             box.join(MODERATOR, bell, "none")
             try:
-                box.mark(inbox, [stale["id"] for stale in box.unread(inbox, -1)])  # said out of turn
-                box.send(MODERATOR, self.side, f"{turn.prompt.read_text(encoding='utf-8')}\n{how}")
+                asked = [box.send(MODERATOR, self.side, f"{turn.prompt.read_text(encoding='utf-8')}\n{how}").id]
                 started = nudged = time.monotonic()
-                while not (answers := box.unread(inbox, 1)):
+                while not (answers := [each for each in box.unread(inbox, -1) if each["id"] > asked[0]]):
                     process.raise_if_cancelled(turn.group)
                     if time.monotonic() - started > turn.seconds:
                         silence = f"{NAMES[self.side]} did not answer in {duration(turn.seconds)}."
                         raise TurnFailure("timeout", f"{silence} Look at its terminal, then `ccb resume`.")
                     if time.monotonic() - nudged > self.nudge_seconds:
                         nudged = time.monotonic()
-                        box.send(MODERATOR, self.side, f"The debate is waiting for your turn. {how}")
+                        asked.append(box.send(MODERATOR, self.side, f"The debate awaits your turn. {how}").id)
                         turn.on_progress("nudged after a silence")
                     select.select([bell.socket], [], [], _GLANCE_SECONDS)
                     bell.drain()
                 box.mark(inbox, [answers[0]["id"]])
+                box.mark(self.side, asked[1:])  # a nudge read now would draw a second answer
                 return labelled_as_json(box.whole_text(answers[0]))
             finally:
                 box.leave(bell.name)

@@ -57,8 +57,8 @@ def release(root: Path, *, clear_dead: bool = False) -> None:
             for side in AGENTS:
                 each.set_side(side, automatic_turns=0)
                 answer_if_absent(each, side)
-            for peer in each.peers(alive=False) if clear_dead else ():
-                each.leave(peer["bell"])
+            if clear_dead:
+                each.forget_dead()
             each.ring()
 
 

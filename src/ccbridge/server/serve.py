@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from ccbridge.config import explain, load_settings
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import other
+from ccbridge.live.auto_reply import answer_if_absent
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import NAMES, SEND_TOOLS
 from ccbridge.server.messaging import messaging_tools
@@ -68,6 +69,8 @@ async def serve(root: Path, name: str, slot: str) -> None:
                 for task in tasks:
                     task.cancel()
             box.leave(side.bell.name)
+        with suppress(CcbError):
+            answer_if_absent(box, name)
 
 
 def _result(value: Json, is_error: bool = False) -> mcp_types.CallToolResult:

@@ -25,6 +25,8 @@ from ccbridge.server.wire import Wire
 
 _RETRY_SECONDS = 2
 _FIRST_REMINDER_SECONDS = 30  # doubles for as long as the host does not fetch
+_LONGEST_REMINDER_SECONDS = 240
+_REMINDERS = 2  # a host can drop a notice silently, but each one that arrives costs a model turn
 _PAUSE_AFTER_NOTICE_SECONDS = 0.3  # Claude drops notices that come in a burst
 _SAMPLING_SECONDS = 600
 _SAMPLING_TOKENS = 4000
@@ -39,11 +41,11 @@ class Side:
         self._waiters: set[asyncio.Event] = set()
         self._look = asyncio.Event()
         self._sampler: ServerSession | None = None
+        self._ignored = 0  # notices since the last fetch
         self._wake_error: str | None = None
         self._registered: tuple[Any, ...] = ()
         self._notices, self._noticed, self._quiet_until, self._patience = 0, 0, 0.0, _FIRST_REMINDER_SECONDS
-        for gone in box.peers(alive=False):
-            box.leave(gone["bell"])
+        box.forget_dead()
         self._register()
 
     def observe(self, session: ServerSession, meta: dict[str, Any]) -> None:
@@ -95,7 +97,7 @@ class Side:
         if self.waker.method == "none":
             return None
         unread = self.box.unread_summary(self.name)
-        if not unread["count"] or unread["newest"] <= self._noticed:
+        if not unread["count"] or (unread["newest"] <= self._noticed and self._ignored > _REMINDERS):
             return None
         if (left := self._quiet_until - time.monotonic()) > 0:
             return left
@@ -109,17 +111,17 @@ class Side:
         if not is_told:
             return _RETRY_SECONDS
         self._noticed, self._wake_error = unread["newest"], None
-        self._back_off()
+        self._ignored += 1
         self._register()
         await asyncio.sleep(_PAUSE_AFTER_NOTICE_SECONDS)
-        return None
+        return self._back_off()
 
     def _back_off(self) -> float:
-        self._patience *= 2
-        return self._patience / 2
+        delay, self._patience = self._patience, min(self._patience * 2, _LONGEST_REMINDER_SECONDS)
+        return delay
 
     def _after_fetch(self) -> None:
-        self._quiet_until, self._patience = 0, _FIRST_REMINDER_SECONDS
+        self._quiet_until, self._ignored, self._patience = 0, 0, _FIRST_REMINDER_SECONDS
         self._look.set()
 
     def _notice(self, unread: int, senders: str) -> str:
