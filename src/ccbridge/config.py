@@ -66,6 +66,8 @@ class Settings(Section):
     check_minutes: PositiveFloat = 20
     total_minutes: PositiveFloat = 180
     native_schema: bool = True
+    share_transcript: bool = False
+    review_plans: Literal["when_invoked", "always", "never"] = "when_invoked"
     live: LiveSettings = LiveSettings.model_construct()
     claude: AgentSettings = AgentSettings.model_construct()
     codex: AgentSettings = AgentSettings.model_construct()

@@ -153,7 +153,7 @@ class TomlDocument(Document):
         comments = [line for line in lines if line.lstrip().startswith("#")]
         del parent[keys[-1]]
         rest = document.as_string()
-        gap = rest.rfind("\n", 0, len(os.path.commonprefix([self.text, rest]))) + 1
+        gap = rest.rfind("\n", 0, len(os.path.commonprefix([self.text, rest]))) + 1  # noqa: RUF071 - of texts
         self.text = rest[:gap] + "".join(comments) + rest[gap:]
 
     def _parent(self, keys: Keys) -> tuple[tomlkit.TOMLDocument, Any]:

@@ -102,7 +102,9 @@ class _Edits:
             return
         if found == item.value and not is_ours(found) and item.place not in self._shared:
             return  # the user's own, which must outlive ccb
-        is_foreign = found is not None and not is_ours(found) and not (known and found == known.item.value)
+        is_foreign = (
+            found not in (None, item.value) and not is_ours(found) and not (known and found == known.item.value)
+        )
         if is_foreign and not self._force:
             raise UsageError(
                 f"{item.file} already has {item.what}, and it is not ccb's. Nothing was changed. "
