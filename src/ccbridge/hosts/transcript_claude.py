@@ -1,0 +1,58 @@
+"""Who said what in a Claude Code transcript."""
+
+import re
+from typing import Any
+
+from ccbridge.hosts.transcript_rows import NOTICE, Kind, Said, at, text_blocks
+
+_HEAD = 400  # a row names its type before its text, so the rest of most rows is never searched
+_ECHO = re.compile(r"<(?:local-command-|bash-|system-reminder>|ide_|task-notification>)|\[Request interrupted by user")
+_COMMAND = re.compile(r"<command-name>([^<]*)</command-name>.*?<command-args>(.*)</command-args>", re.DOTALL)
+# Their arguments are addressed to the CLI.
+_HOUSEKEEPING = frozenset({"/clear", "/compact", "/config", "/effort", "/export", "/model", "/rename", "/resume"})
+_PASTE_TAG = re.compile(r"</?pasted_content[^>]{0,200}>")
+_SUMMARY_FRAME = re.compile(
+    r"\AThis session is being continued[^\n]*|<system-reminder>.*?</system-reminder>"
+    r"|If you need specific details from before compaction.*",  # names the transcript's path
+    re.DOTALL,
+)
+
+
+def may_hold(line: bytes) -> Kind | None:
+    """A quick guess, which spares parsing."""
+    head = line[:_HEAD]
+    if b'"type":"user"' in head:
+        return None if b'"tool_use_id"' in head or b'"type":"tool_result"' in head else "user"
+    if b'"role":"assistant"' in head:
+        return "reply" if b'"type":"text"' in line else None
+    return "user" if b'"queued_command"' in head else None
+
+
+def read(row: Any) -> Said | None:
+    if at(row, "isSidechain"):
+        return None
+    blocks = text_blocks(at(row, "message", "content"))
+    match at(row, "type"):
+        case "assistant" if at(row, "message", "model") != "<synthetic>":
+            return Said("reply", "\n".join(blocks))
+        case "attachment" if at(row, "attachment", "origin", "kind") == "human":
+            return _typed(text_blocks(at(row, "attachment", "prompt")))
+        case "user" if at(row, "isCompactSummary"):
+            return Said("summary", _SUMMARY_FRAME.sub("", "\n".join(blocks)))
+        case "user" if at(row, "origin", "kind") not in (None, "human"):
+            return Said("machine")
+        case "user" if not at(row, "isMeta") and at(row, "rowSource") != "harness" and "toolUseResult" not in row:
+            return _typed(blocks)
+    return None
+
+
+def _typed(blocks: list[str]) -> Said | None:
+    text = "\n".join(block for block in blocks if not _ECHO.match(block)).strip()
+    if text.startswith(NOTICE):  # typed into the terminal by ccb
+        return Said("machine")
+    if text.startswith("<command-"):
+        command = _COMMAND.search(text)
+        if not command or not command[2].strip() or command[1] in _HOUSEKEEPING:
+            return None
+        text = f"{command[1]} {command[2]}"
+    return Said("user", _PASTE_TAG.sub("", text))
