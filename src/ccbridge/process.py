@@ -28,6 +28,7 @@ __all__ = [
     "capture",
     "detach",
     "hand_over_terminal",
+    "is_alive",
     "pause",
     "raise_if_cancelled",
     "see_out",
@@ -130,6 +131,15 @@ def see_out(leaving: "Sequence[psutil.Process]", seconds: float) -> None:
             while each.is_running() and each.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
                 time.sleep(0.02)
             each.kill()
+
+
+def is_alive(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def terminate(pid: int) -> None:

@@ -15,7 +15,7 @@ _MODULES = {
     **dict.fromkeys(("review", "ask", "dismiss"), "review"),
     **dict.fromkeys(("plan", "debate"), "plan"),
     **dict.fromkeys(("runs", "show", "diff", "apply", "discard"), "runs"),
-    "resume": "starting",
+    **dict.fromkeys(("resume", "work"), "starting"),
     **dict.fromkeys(("init", "uninstall", "statusline", "hud"), "setup"),
     "health": "health",
     **dict.fromkeys(("start", "stop", "restart"), "panes"),

@@ -37,7 +37,14 @@ def resume(run: str | None, allow: tuple[str, ...], wants_json: bool, **changes:
     """
     repo = Repo(Path.cwd())
     folder = find_run(repo, run)
-    reopen(folder, allow=[allowed_pattern(repo, path) for path in allow], **changes)
+    reopen(folder, allow=[allowed_pattern(repo, path) for path in allow], without_caller=True, **changes)
     with watching() as watcher:
         carry_on(repo, folder, watcher)
     finish(folder, "json" if wants_json else "text")
+
+
+@click.command(hidden=True)
+@click.argument("run")
+def work(run: str) -> None:
+    repo = Repo(Path.cwd())
+    carry_on(repo, find_run(repo, run), lambda event, state: None, detached=True)

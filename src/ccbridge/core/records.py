@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 AgentName = Literal["claude", "codex"]
 AGENTS: tuple[AgentName, ...] = ("claude", "codex")
+CALLER = "caller"  # the conversation that started the run
 
 
 def other(agent: str) -> AgentName:

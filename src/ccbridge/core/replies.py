@@ -35,6 +35,12 @@ class Report(Record):
     blocker: str | None
 
 
+class PlanReport(Report):
+    """From an author that cannot write in the run's worktree."""
+
+    draft: Words
+
+
 class Finding(Record):
     type: Literal["hidden_assumption", "disagreement", "risk", "validation"]
     severity: Severity

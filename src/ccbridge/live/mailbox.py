@@ -219,6 +219,12 @@ class Mailbox:
             bell.ring(peer["bell"])
         return peers
 
+    def attach(self, content: str | bytes) -> str:
+        name = f"{os.urandom(8).hex()}.md"
+        (self.folder / "attachments").mkdir(exist_ok=True)
+        write_durably(self.folder / "attachments" / name, content)
+        return name
+
     def _create_slot(self) -> None:
         self.store.rows("INSERT OR IGNORE INTO slots (slot) VALUES (?)", self.slot)
 
@@ -227,9 +233,7 @@ class Mailbox:
         whole = text.encode(errors="replace")
         if len(text) <= INLINE_CHARACTERS and encoded_size(whole.decode()) < RESULT_BYTES - 1000:
             return whole.decode(), None
-        name = f"{os.urandom(8).hex()}.md"
-        (self.folder / "attachments").mkdir(exist_ok=True)
-        write_durably(self.folder / "attachments" / name, whole)
+        name = self.attach(whole)
         preview = text[:_PREVIEW_CHARACTERS].encode(errors="replace").decode()
         note = f"[This is only a preview of {len(text):,} characters. Read all of it with read_attachment first.]"
         return f"{preview}…\n\n{note}", name

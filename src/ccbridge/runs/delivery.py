@@ -22,7 +22,8 @@ def patch_of(folder: RunFolder) -> Path:
 
 def apply_run(repo: Repo, folder: RunFolder, *, force: bool = False) -> State:
     with folder.locked():
-        spec, state, patch = folder.spec(), folder.state(), patch_of(folder)
+        spec, state = folder.spec(), folder.state()
+        patch_of(folder)
         if state.outcome is not Outcome.ACCEPTED and not force:
             raise UsageError(
                 f"Run {folder.id} was not accepted ({state.outcome or 'interrupted'}). Read `ccb diff {folder.id}`; "
@@ -30,12 +31,16 @@ def apply_run(repo: Repo, folder: RunFolder, *, force: bool = False) -> State:
             )
         if state.applied and not force:
             raise UsageError(f"Run {folder.id} was applied already. To apply it again, add --force.")
-        credentials = Credentials(spec.settings.withhold, spec.settings.share)
-        if apply_patch(repo, patch, spec.base.tree, credentials, folder.path / "before-apply"):
-            state.warnings.append("The checkout had changed since the run began. Run your checks on the merged result.")
-        state.applied = True
+        _apply(repo, folder, spec, state)
         folder.save(state)
         return state
+
+
+def _apply(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
+    credentials = Credentials(spec.settings.withhold, spec.settings.share)
+    if apply_patch(repo, patch_of(folder), spec.base.tree, credentials, folder.path / "before-apply"):
+        state.warnings.append("The checkout had changed since the run began. Run your checks on the merged result.")
+    state.applied = True
 
 
 def discard_run(folder: RunFolder, *, force: bool = False) -> None:
@@ -60,7 +65,7 @@ def require_free(out: Path) -> None:
 def deliver(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
     """What the user asked to have done at the end: --apply, or --out."""
     if spec.apply and holds_unapplied_work(state):
-        apply_run(repo, folder)
+        _apply(repo, folder, spec, state)
     for name in (DRAFT, DEBATE) if spec.out else ():
         source, target = folder.path / name, Path(spec.out or "", name)
         delivered = folder.path / "delivered" / name

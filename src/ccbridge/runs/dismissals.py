@@ -6,7 +6,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Entry, Ledger, Remark
 from ccbridge.core.records import Record
 from ccbridge.repo.git import Repo
-from ccbridge.runs.report import as_markdown
+from ccbridge.runs.report import save_result
 from ccbridge.runs.state import FORMAT
 from ccbridge.runs.store import RunFolder, load, to_json
 from ccbridge.system import write_durably
@@ -38,6 +38,5 @@ def dismiss_finding(repo: Repo, folder: RunFolder, finding_id: str, reason: str)
         # Numbers start again on each branch, so a dismissal has one of its own.
         kept = entry.model_copy(update={"id": f"D{len(earlier) + 1}"})
         write_durably(repo.home / _FILE, to_json(Dismissals(findings=[*earlier, kept])))
-        folder.save(state)
-        write_durably(folder.path / "report.md", as_markdown(state, folder))
+        save_result(state, folder)
         return entry

@@ -12,6 +12,7 @@ from ccbridge.core.replies import DebateTurn
 from ccbridge.core.text import count, duration, escape_markdown, fence, printable
 from ccbridge.runs.state import Said, State
 from ccbridge.runs.store import DRAFT, PATCH, RunFolder
+from ccbridge.system import write_durably
 
 Tone = Literal["plain", "good", "bad", "warning", "quiet"]
 
@@ -29,7 +30,7 @@ class Block:
 
 
 def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[str, Any]:
-    return state.model_dump(exclude={"pid", "steps"}) | {
+    return state.model_dump(exclude={"pid", "steps", "starts"}) | {
         "outcome": status or state.outcome,
         "dir": str(folder.path),
         "findings": [entry.model_dump() for entry in worst_first(state.findings)],
@@ -49,6 +50,11 @@ def as_markdown(state: State, folder: RunFolder, status: str | None = None) -> s
             paragraphs = filter(None, map(escape_markdown, block.text.split("\n")))
             parts.append(lead + ("\n\n" if block.kind == "text" else " ").join(paragraphs))
     return "\n\n".join(parts) + "\n"
+
+
+def save_result(state: State, folder: RunFolder) -> None:
+    folder.save(state)
+    write_durably(folder.path / "report.md", as_markdown(state, folder))
 
 
 def next_commands(state: State, status: str | None = None) -> list[str]:

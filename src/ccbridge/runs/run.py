@@ -16,7 +16,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.secrets import Credentials, mask
 from ccbridge.core.text import duration, one_line
 from ccbridge.repo.git import Repo
-from ccbridge.runs.events import Event, Watcher
+from ccbridge.runs.events import EVENTS, Event, Watcher
 from ccbridge.runs.journal import Journal
 from ccbridge.runs.store import RecordT, RunFolder, damaged
 
@@ -103,7 +103,7 @@ class Run:
     def emit(self, kind: Any, text: str, step: str = "", actor: str = "ccb") -> None:
         event = Event(time=time.time(), kind=kind, step=step, actor=actor, text=one_line(mask(text), 400))
         with self.lock:
-            with (self.folder.path / "events.jsonl").open("a", encoding="utf-8") as log:
+            with (self.folder.path / EVENTS).open("a", encoding="utf-8") as log:
                 log.write(event.model_dump_json() + "\n")
             self._watcher(event, self.state)
 

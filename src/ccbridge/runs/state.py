@@ -57,6 +57,21 @@ class Candidate(Record):
     reason: str = ""
 
 
+class Host(Record):
+    """The open conversation that started a run."""
+
+    side: str
+    slot: str
+
+
+class Pending(Record):
+    """A question that the run has put to its caller."""
+
+    step: str
+    folder: str
+    refused: str = ""  # what was wrong with the last answer
+
+
 class Spec(Record):
     format: int = FORMAT
     workflow: Workflow
@@ -79,6 +94,7 @@ class Spec(Record):
     conversation: str = ""
     notes: list[str] = []  # from the user, on resuming
     slot: str | None = None  # of a debate held in open conversations
+    host: Host | None = None
     apply: bool = False
     out: str | None = None
     dismissed: list[Entry] = []
@@ -105,6 +121,10 @@ class Spec(Record):
         return [*self.instructions, *self.references, *filter(None, [self.plan])]
 
     @property
+    def judges_code(self) -> bool:
+        return self.workflow in ("relay", "codify") or (self.workflow == "review" and self.plan is None)
+
+    @property
     def agents(self) -> list[AgentName]:
         return [name for name in AGENTS if name in (self.author, self.triager, *self.reviewers)]
 
@@ -128,6 +148,8 @@ class State(Record):
     reason: str = ""
     rounds: int = 0
     steps: int = 0
+    starts: int = 0
+    pending: Pending | None = None
     accounts: dict[str, str] = {}
     usage: dict[str, Usage] = {}
     findings: list[Entry] = []

@@ -24,6 +24,7 @@ from ccbridge.system import remove_tree, write_durably
 RecordT = TypeVar("RecordT", bound=Record)
 
 PATCH, DRAFT, DEBATE = "changes.patch", "draft.md", "debate.md"
+ANSWER = "answer.json"
 _LOCK_PATIENCE = 1  # seconds; a listing holds the lock for an instant
 
 
@@ -92,9 +93,9 @@ class RunFolder:
         finally:
             mark.unlink(missing_ok=True)
 
-    def is_running(self) -> bool:
+    def is_running(self, patience: float = 0.03) -> bool:
         try:
-            with self.locked(0.03):
+            with self.locked(patience):
                 return False
         except UsageError:
             return True

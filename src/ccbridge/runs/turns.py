@@ -10,12 +10,15 @@ from typing import Any, Generic
 from ccbridge import process
 from ccbridge.agents.contract import Trace, Turn
 from ccbridge.core.errors import TurnFailure, UsageError
-from ccbridge.core.records import Usage, agent_name
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import CALLER, Usage, agent_name
 from ccbridge.core.replies import InvalidReply, ReplyT, parse_reply, schema_of
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import cut, duration, fence, one_line
 from ccbridge.runs.readable import reply_as_markdown
-from ccbridge.runs.run import Run
+from ccbridge.runs.run import Run, Stop
+from ccbridge.runs.state import Pending
+from ccbridge.runs.store import ANSWER
 
 MAX_PROMPT_CHARACTERS = 900_000  # Codex refuses 1,048,576
 _RETRY_PAUSE_SECONDS = 1
@@ -38,6 +41,8 @@ class Question(Generic[ReplyT]):
 
 def ask(run: Run, question: Question[ReplyT]) -> ReplyT:
     """A transient failure or an invalid reply gets one more attempt. A valid reply is final."""
+    if question.agent == CALLER:
+        return _ask_caller(run, question)
     try:
         return _attempt(run, question, "")
     except TurnFailure as failure:
@@ -46,6 +51,27 @@ def ask(run: Run, question: Question[ReplyT]) -> ReplyT:
         if failure.kind == "transient":
             process.pause(_RETRY_PAUSE_SECONDS)
         return _attempt(run, question, _second_chance(failure, question.writes))
+
+
+def _ask_caller(run: Run, question: Question[ReplyT]) -> ReplyT:
+    """Parks the run. `answer_run` leaves a reply and starts it again, and it replays to here."""
+    place = f'\n"Your working folder" above is {question.worktree}. Answer with answer_run; edit no files for this.\n'
+    if run.spec.workflow not in ("relay", "codify"):
+        place = '\n"Your working folder" above is the project itself. Answer with answer_run; edit no files for this.\n'
+    folder = _write_request(run, question, question.prompt + place, schema_of(question.shape))
+    answer, refused = run.folder.path / question.step / ANSWER, ""
+    if answer.exists():
+        try:
+            reply = _validated(answer.read_text(encoding="utf-8"), question, folder)
+            _write_manifest(run, question, folder, Trace(), "answered", 0)
+            return reply
+        except TurnFailure as failure:
+            refused = str(failure.__cause__)
+            answer.unlink()
+    _write_manifest(run, question, folder, Trace(), "waiting", 0)
+    relative = folder.relative_to(run.folder.path).as_posix()
+    run.state.pending = Pending(step=question.step, folder=relative, refused=refused)
+    raise Stop(Outcome.PAUSED, f"Waiting for the conversation that started the run ({question.purpose}).")
 
 
 def _second_chance(failure: TurnFailure, writes: bool) -> str:

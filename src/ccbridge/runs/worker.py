@@ -16,11 +16,10 @@ from ccbridge.core.secrets import mask
 from ccbridge.repo.git import Repo
 from ccbridge.runs.delivery import deliver
 from ccbridge.runs.events import Watcher
-from ccbridge.runs.report import as_markdown
+from ccbridge.runs.report import save_result
 from ccbridge.runs.run import Run, Stop
 from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder
-from ccbridge.system import write_durably
 
 _LOCAL_SETTINGS = ".claude/settings.local.json"
 
@@ -49,37 +48,56 @@ def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str
 
 
 def work(
-    folder: RunFolder, repo: Repo, agents: dict[str, Agent], workflow: Callable[[Run], Decision], watcher: Watcher
+    folder: RunFolder,
+    repo: Repo,
+    agents: dict[str, Agent],
+    workflow: Callable[[Run], Decision],
+    watcher: Watcher,
+    on_ended: Callable[[], None] | None = None,
 ) -> None:
-    """Raises UsageError, having removed the run, when its input proves wrong before any model was called."""
+    """Input that proves wrong before any model is called raises UsageError and leaves no run.
+
+    A detached worker has nobody to raise it to. It passes `on_ended`, and its run ends as `failed`.
+    """
     with folder.locked(), process.cancel_on_signals(), folder.marked_active():
         run = Run(folder, repo, agents, watcher)
         state = run.state
-        is_new, state.limit_flag = not state.accounts, ""
-        state.pid, state.outcome, state.reason, state.resets_at = os.getpid(), None, "", None
-        run.save()
-        for name, agent in agents.items():
-            state.accounts[name] = agent.account
-            run.emit("note", f"{name} {agent.version} is paid by {agent.account}")
-            for warning in agent.warnings:
-                run.warn(warning)
-        for warning in run.spec.warnings:
-            run.warn(warning)
-        for document in run.spec.documents:
-            if mask(document.text) != document.text:
-                run.note_masked(document.path)
-        state.missing, state.answers = run.spec.missing, []
+        _begin(run)
         try:
             decision = workflow(run)
         except Exception as error:
-            if isinstance(error, UsageError) and not state.usage and is_new:
+            if isinstance(error, UsageError) and not state.usage and state.starts == 1 and not on_ended:
                 folder.remove()
                 raise
             decision = _ending(run, error)
         state.outcome, state.reason, state.pid = decision.outcome, decision.reason, None
         run.save()
-        write_durably(folder.path / "report.md", as_markdown(state, folder))
-    deliver(repo, folder, run.spec, state)
+        try:
+            deliver(repo, folder, run.spec, state)
+        except (CcbError, OSError) as error:
+            state.warnings.append(str(error))
+            raise
+        finally:
+            save_result(state, folder)
+            if on_ended:
+                on_ended()
+
+
+def _begin(run: Run) -> None:
+    state = run.state
+    state.pid, state.starts = os.getpid(), state.starts + 1
+    state.outcome = state.resets_at = state.pending = None
+    state.reason = state.limit_flag = ""
+    state.missing, state.answers = run.spec.missing, []
+    state.accounts |= {name: agent.account for name, agent in run.agents.items()}
+    run.save()
+    for name, agent in run.agents.items():
+        run.emit("note", f"{name} {agent.version} is paid by {agent.account}")
+    for warning in [*run.spec.warnings, *(each for agent in run.agents.values() for each in agent.warnings)]:
+        run.warn(warning)
+    for document in run.spec.documents:
+        if mask(document.text) != document.text:
+            run.note_masked(document.path)
 
 
 def _ending(run: Run, error: Exception) -> Decision:

@@ -42,6 +42,11 @@ class Tool:
         schema = self.arguments.model_json_schema()
         for node in (schema, *schema["properties"].values()):
             node.pop("title", None)
+            if node.get("default") is None:  # null is taken for "left out", so the schema need not spell it
+                node.pop("default", None)
+                if len(choices := [each for each in node.get("anyOf", []) if each != {"type": "null"}]) == 1:
+                    del node["anyOf"]
+                    node.update(choices[0])
         schema.pop("description", None)
         acts = self.effect == "acts"
         return mcp_types.Tool.model_validate(

@@ -43,9 +43,12 @@ class Task:
     settings: dict[str, Any] = field(default_factory=dict)
 
 
+def names_a_file(argument: str) -> bool:
+    return os.path.isfile(argument) or _LOOKS_LIKE_A_FILE.fullmatch(argument) is not None
+
+
 def text_or_file(argument: str, what: str) -> tuple[str, Path | None]:
-    is_file = os.path.isfile(argument) or _LOOKS_LIKE_A_FILE.fullmatch(argument)
-    file = Path(argument).expanduser() if is_file else None
+    file = Path(argument).expanduser() if names_a_file(argument) else None
     if file and file.resolve().as_posix() in Credentials():
         raise UsageError(f"{file} is a credential file, which ccb does not send. Write the {what} elsewhere.")
     text = (read_text(file) if file else argument).strip()

@@ -1,6 +1,7 @@
 """From a spec to an outcome. Commands and tools start every run through here."""
 
 import os
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -12,23 +13,25 @@ from ccbridge.runs.events import Watcher
 from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder, create_run
 from ccbridge.runs.worker import preflight, work
+from ccbridge.workflows.background import tell_host
 from ccbridge.workflows.prompting import Prompts, hashes, packaged_prompts
 
 _MODULES = {"codify": "relay", "reply": "ask"}
 
 
 def launch(repo: Repo, spec: Spec, watcher: Watcher, *, check_sandbox: bool = True) -> RunFolder:
-    _refuse_nesting()
+    refuse_nesting()
     agents = preflight(repo, spec, check_sandbox=check_sandbox)
     folder = freeze(repo, spec)
     work(folder, repo, agents, _module(spec).carry_out, watcher)
     return folder
 
 
-def carry_on(repo: Repo, folder: RunFolder, watcher: Watcher) -> None:
-    _refuse_nesting()
+def carry_on(repo: Repo, folder: RunFolder, watcher: Watcher, *, detached: bool = False) -> None:
+    refuse_nesting()
     spec = folder.spec()
-    work(folder, repo, preflight(repo, spec), _module(spec).carry_out, watcher)
+    on_ended = partial(tell_host, repo, folder) if detached else None
+    work(folder, repo, preflight(repo, spec), _module(spec).carry_out, watcher, on_ended)
 
 
 def freeze(repo: Repo, spec: Spec) -> RunFolder:
@@ -59,7 +62,7 @@ def preview(repo: Repo, spec: Spec) -> dict[str, Any]:
     }
 
 
-def _refuse_nesting() -> None:
+def refuse_nesting() -> None:
     if os.environ.get("CCBRIDGE_TURN"):
         raise UsageError("An agent or check that ccb started cannot start another run. Answer without one.")
 

@@ -3,13 +3,14 @@
 import re
 
 from ccbridge.core.decide import CheckResult, Decision, Rules
-from ccbridge.core.replies import Report, Review
+from ccbridge.core.records import CALLER
+from ccbridge.core.replies import PlanReport, Report, Review
 from ccbridge.core.sections import text_under
 from ccbridge.core.text import some
 from ccbridge.repo.changes import file_diffs
 from ccbridge.runs.run import Run
 from ccbridge.runs.store import DEBATE, DRAFT
-from ccbridge.runs.turns import Question
+from ccbridge.runs.turns import Question, ask
 from ccbridge.system import write_durably
 from ccbridge.workflows.loop import Inspection, Round, converge
 from ccbridge.workflows.prompting import Prompts
@@ -57,7 +58,9 @@ class Plan:
     def write(self, round: Round) -> Draft:
         if round.number == 1 and not gaps(self.text):
             report = Report(summary="", files_changed=[], answers=[], blocker=None)
-            return Draft(report=report, snapshot=self.start, touched=[], undone=[], strays=[], blocker=None)
+            return Draft(report=report, snapshot=self.start)
+        if self.spec.author == CALLER:
+            return self._take_from_caller(round)
         question = Question(
             step=f"{round.step}/author",
             agent=self.spec.author or "",
@@ -70,6 +73,18 @@ class Plan:
             check=round.require_answers,
         )
         return self.desk.write(round.snapshot, question)
+
+    def _take_from_caller(self, round: Round) -> Draft:
+        step, worktree = f"{round.step}/author", self.desk.worktree
+        prompt = self.prompts.render("draft", round=round, draft=self.text)
+        question = Question(step, CALLER, "drafting", prompt, PlanReport, worktree.path, check=round.require_answers)
+
+        def turn() -> Draft:
+            report = ask(self.run, question)
+            snapshot = worktree.with_file(self.start, DRAFT, report.draft.encode(errors="replace"))
+            return Draft(report=report, snapshot=snapshot, blocker=(report.blocker or "").strip() or None)
+
+        return self.run.step(step, Draft, turn)
 
     def inspect(self, round: Round, draft: Draft) -> Inspection:
         self.text = (self.run.repo.read(draft.snapshot, DRAFT) or b"").decode(errors="replace")

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from ccbridge.core.records import CALLER
 from ccbridge.core.text import escape_markdown, fence
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Spec
@@ -33,7 +34,10 @@ class Prompts:
         return cls(run.spec, run.folder.path / "prompts")
 
     def render(self, name: str, **values: Any) -> str:
-        return _environment(self.folder).get_template(f"{name}.md").render(spec=self.spec, **values)
+        # The caller has the conversation and the project's instructions already.
+        seat = {"draft": self.spec.author, "triage": self.spec.triager, "review-work": self.spec.reviewers[0]}.get(name)
+        template = _environment(self.folder).get_template(f"{name}.md")
+        return template.render(spec=self.spec, to_caller=seat == CALLER, **values)
 
 
 @cache

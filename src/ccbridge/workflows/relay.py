@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ccbridge.core.decide import CheckResult, Decision, Rules
 from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import CALLER
 from ccbridge.core.replies import Brief, InvalidReply, Report, Review
 from ccbridge.core.secrets import mask, mask_bytes
 from ccbridge.core.text import some
@@ -52,7 +53,7 @@ class Relay:
         self.test_edits: set[str] = set()
 
     def prepare(self) -> Brief:
-        self.run.together([self.checker.prove_runnable, self._furnish_desk])
+        self.run.together([self.checker.prove_runnable, lambda: self.desk.show(self.base)])
         step = "scope"
         self.run.together([self._check_base, lambda: self._scope(step)])
         while self.brief.blocker and self.run.is_answered(step):
@@ -72,6 +73,8 @@ class Relay:
             protected=[name for name in _NEVER_EDITED if not self.run.settings.allow],
             check=round.require_answers,
         )
+        if question.step not in self.run.journal.results:
+            self._furnish_desk()
         return self.desk.write(round.snapshot, question)
 
     def inspect(self, round: Round, draft: Draft) -> Inspection:
@@ -145,9 +148,9 @@ class Relay:
         return Prompts.of(self.run).render(name, commands=self.commands, failing_before=failing, **values)
 
     def _furnish_desk(self) -> None:
-        self.desk.show(self.base)
-        # Codex has a shell and will want to run the tests as it works; Claude has file tools only.
-        if self.spec.author == "codex" and self.spec.setup:
+        """Codex has a shell and will want to run the tests as it works; Claude has file tools only."""
+        if self.spec.author == "codex" and self.spec.setup and not self.desk.worktree.built:
+            self.desk.show(self.base)
             self.checker.set_up("writer", self.desk.worktree, self.base)
             self.desk.worktree.keep_built()
             self.desk.worktree.reset(self.base)
@@ -161,6 +164,10 @@ class Relay:
             if not brief.blocker and not ((brief.criteria or self.spec.criteria) and brief.next_prompt.strip()):
                 raise InvalidReply("give `criteria` and `next_prompt`, or a `blocker`")
 
+        if self.spec.reviewers == [CALLER]:  # it has scoped the task in asking for it
+            criteria = ["The task is done as the user asked."]
+            self.brief = Brief(criteria=criteria, next_prompt="Implement the task as stated.", blocker=None)
+            return
         question = Question(
             step=step,
             agent=self.spec.reviewers[0],

@@ -1,5 +1,6 @@
 """Turn what the user typed into a relay's frozen spec."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ def relay_spec(
     *,
     plan: str | None = None,
     apply: bool = False,
+    hint_settings: bool = False,
     checks: Sequence[str] = (),
     setup: Sequence[str] = (),
     no_checks: bool = False,
@@ -53,7 +55,7 @@ def relay_spec(
     settings.allow = [*settings.allow, *(allowed_pattern(repo, path) for path in allow)]
     commands = [] if no_checks else [parse_command(check) for check in settings.checks]
     if not commands and not no_checks:
-        raise UsageError(_ask_for_checks(repo.root))
+        raise UsageError(_ask_for_settings(repo.root) if hint_settings else _ask_for_checks(repo.root))
     steps = [parse_command(step) for step in ([settings.setup] if isinstance(settings.setup, str) else settings.setup)]
     credentials = Credentials(settings.withhold, settings.share)
     documents = read_references(repo, [*given.references, *references], credentials)
@@ -109,6 +111,11 @@ def _accepted_plan(repo: Repo, run: str) -> tuple[str, list[Entry]]:
     # Round 0 says that they come from before this run.
     settled = [entry.model_copy(update={"round": 0}) for entry in state.findings if entry.status == "closed"]
     return f"Implement this plan: {state.title}\n\n{read_text(folder.path / DRAFT)}", settled
+
+
+def _ask_for_settings(root: Path) -> str:
+    lines = f"setup = {json.dumps(suggest_setup(root))} and checks = {json.dumps(suggest_checks(root) or ['COMMAND'])}"
+    return f"Work is accepted only when checks pass, and ccb.toml names none. Ask the user whether to add {lines}."
 
 
 def _ask_for_checks(root: Path) -> str:

@@ -18,10 +18,10 @@ from ccbridge.system import remove_tree, write_durably
 class Draft(Record):
     report: Report
     snapshot: str
-    touched: list[str]  # in this turn
-    undone: list[str]  # paths that the author may not change
-    strays: list[str]  # files that no snapshot can hold
-    blocker: str | None
+    touched: list[str] = []  # in this turn
+    undone: list[str] = []  # paths that the author may not change
+    strays: list[str] = []  # files that no snapshot can hold
+    blocker: str | None = None
 
 
 class Desk:
@@ -55,7 +55,8 @@ class Desk:
     def clear(self) -> None:
         """Remove the run's worktrees, once nothing in them can be lost."""
         self._save_unfinished()
-        remove_tree(self.run.folder.worktrees)
+        if not self.run.state.pending:  # a caller that was asked for a review will read them
+            remove_tree(self.run.folder.worktrees)
 
     def _save_unfinished(self) -> None:
         """Keep what a turn wrote before it was cut short, or before ccb was killed."""

@@ -1,0 +1,135 @@
+"""A run as its host sees it: started with the conversation, awaited for as long as the host allows."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ccbridge.core.ledger import Entry, worst_first
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.text import cut
+from ccbridge.hosts.conversation import conversation
+from ccbridge.hosts.transcripts import find_transcript
+from ccbridge.live.mailbox import RESULT_BYTES, encoded_size
+from ccbridge.repo.git import Repo
+from ccbridge.runs.events import EventReader
+from ccbridge.runs.report import as_json, next_commands
+from ccbridge.runs.state import Host, Spec, State
+from ccbridge.runs.store import RunFolder
+from ccbridge.server.tools import Call, Json
+from ccbridge.workflows.background import awaited, detach_worker
+from ccbridge.workflows.launch import freeze, refuse_nesting
+
+# Claude moves a call to the background at 120 s. Codex tells its model "still running" at 30 s.
+HOST_SECONDS = {"claude": 100.0, "codex": 25.0}
+_GLANCE_SECONDS = 0.03
+_ALWAYS = {"run", "outcome", "rounds", "dir", "findings"}
+_LEFT_TO_EVIDENCE = {"format", "created", "key", "snapshot", "baseline", "accounts", "pending", "speaker", "waiting_at"}
+_ESSENCE = {"id", "severity", "title", "file", "line", "verified", "status"}
+_WEIGH = "Weigh each finding against what you know, then give the user your own conclusion, not the raw list."
+_ADVICE = {
+    Outcome.ACCEPTED: "Tell the user the result.",
+    Outcome.AGREED: "Tell the user the conclusion and who does what.",
+    Outcome.ANSWERED: "Weigh the answer, then give the user your own view and where it differs.",
+    Outcome.REVISE: _WEIGH,
+    Outcome.BLOCKED: "Ask the user, then pass their words to answer_run(note=...).",
+    Outcome.STALLED: "Show the user both positions, then pass their ruling to answer_run(note=...).",
+}
+
+
+async def start(call: Call, build: Callable[[Repo], Spec], seconds: float | None) -> Json:
+    began = time.monotonic()
+
+    def launch() -> RunFolder:
+        refuse_nesting()
+        repo = Repo(call.side.box.root)
+        spec = build(repo)
+        spec.host = Host(side=call.side.name, slot=call.side.box.slot)
+        _bring_conversation(call, spec)
+        folder = freeze(repo, spec)
+        detach_worker(repo, folder)
+        return folder
+
+    return await result_within(call, await asyncio.to_thread(launch), seconds, began)
+
+
+def _bring_conversation(call: Call, spec: Spec) -> None:
+    side = call.side.name
+    transcript = find_transcript(side, call.side.box.root, dict(call.context.meta or {}))
+    if transcript is None:
+        spec.warnings.append("This conversation's transcript was not found, so only the arguments were sent.")
+        return
+    spec.conversation = conversation(side, transcript, requirements_only=spec.judges_code)
+    if spec.settings.share_transcript and not spec.judges_code:
+        spec.conversation += f"\nThe whole transcript: {transcript}\n"
+
+
+async def result_within(call: Call, folder: RunFolder, seconds: float | None, began: float | None = None) -> Json:
+    allowed = HOST_SECONDS[call.side.name]
+    deadline = (began or time.monotonic()) + (allowed if seconds is None else min(seconds, allowed))
+    events, shown, doing = EventReader(folder.path), 0, "starting"
+    with awaited(folder):
+        while folder.is_running(patience=0) and time.monotonic() < deadline:
+            if news := events.read():
+                shown, doing = shown + 1, f"{news[-1].actor}: {news[-1].text}"
+                await call.context.session.report_progress(shown, None, doing)
+            await asyncio.sleep(_GLANCE_SECONDS)
+    state, status = folder.look()
+    if status == "running":
+        return {
+            "finished": False,
+            "outcome": "running",
+            "run": state.run,
+            "doing": doing,
+            "next": f'There is NO result yet. Call wait_for_run(run="{state.run}"), or go on: you will be told.',
+        }
+    return _question(call, state, folder) if state.pending else _result(state, folder, status)
+
+
+def _question(call: Call, state: State, folder: RunFolder) -> Json:
+    assert state.pending
+    request = folder.path / state.pending.folder
+    question = (request / "request.md").read_text(encoding="utf-8")
+    schema = json.loads((request / "response.schema.json").read_bytes())
+    result: Json = {"finished": False, "outcome": Outcome.PAUSED, "run": state.run}
+    if state.pending.refused:
+        result["refused"] = state.pending.refused
+    elif encoded_size([question, schema]) < RESULT_BYTES - 1000:
+        result["question"] = question
+    else:
+        result["question"] = f"It is long. Read it with read_attachment(path={call.side.box.attach(question)!r})."
+    return result | {
+        "reply_schema": schema,
+        "next": f'The run waits for YOU. Call answer_run(run="{state.run}", reply={{...}}) in that schema.',
+    }
+
+
+def _result(state: State, folder: RunFolder, status: str) -> Json:
+    """The shape of `--json`, less what is empty or only evidence. Every finding is always listed."""
+    whole = as_json(state, folder, status)
+    advice = _ADVICE.get(state.outcome) if state.outcome else None
+    commands = "; ".join(next_commands(state, status))
+    result = {
+        "finished": state.outcome not in (None, Outcome.PAUSED),
+        **{key: value for key, value in whole.items() if key in _ALWAYS or (value and key not in _LEFT_TO_EVIDENCE)},
+        "checks": [{"command": each.command, "summary": each.summary} for each in state.checks],
+        "debate": [each.model_dump(include={"agent", "position", "open_issues"}) for each in state.debate[-2:]],
+        "findings": [_finding(entry) for entry in worst_first(state.findings)],
+        "next": f"{advice or 'This is not a pass. Tell the user why.'} {commands and f'They can run: {commands}'}",
+    }
+    if whole["draft"]:
+        result["draft_text"] = Path(whole["draft"]).read_text(encoding="utf-8")
+    if encoded_size(result) > RESULT_BYTES:
+        result = {key: result[key] for key in (*_ALWAYS, "finished", "next")} | {
+            "reason": cut(" ".join([state.reason, *(each.text for each in state.answers)]), 6000),
+            "findings": [entry.model_dump(include=_ESSENCE) for entry in worst_first(state.findings)],
+            "shortened": f"The details are in {folder.path / 'report.md'}",
+        }
+    return {key: value for key, value in result.items() if value != [] or key in _ALWAYS}
+
+
+def _finding(entry: Entry) -> dict[str, Any]:
+    details = entry.model_dump(exclude={"round", "confidence"}) if entry.status == "open" else {}
+    return entry.model_dump(include=_ESSENCE) | {key: value for key, value in details.items() if value}
