@@ -119,6 +119,7 @@ def test_a_run_reports_progress_and_can_be_cancelled(project, stage, connect):
     waiting = claude.request("tools/call", call)
     until(lambda: any("codex: answering" in each["params"]["message"] for each in claude.notifications))
     assert claude.call("cancel_run")["outcome"] == claude.result(waiting)["outcome"] == "cancelled"
+    assert "not waiting for your note" in claude.call("answer_run", note="Go on")["error"]
 
 
 def test_tools_take_no_commands_or_outside_files_and_agents_cannot_nest(project, stage, connect):

@@ -51,10 +51,14 @@ def reopen(
             Journal(folder.path / "journal.jsonl", state.steps).record(answer_step(state.waiting_at), {"note": note})
 
 
-def take_answer(folder: RunFolder, reply: dict[str, Any]) -> None:
+def take_answer(folder: RunFolder, reply: dict[str, Any], note: str | None) -> None:
     with folder.locked():
         if (pending := folder.state().pending) is None:
             raise UsageError(f"Run {folder.id} is not waiting for a reply. Call wait_for_run to see how it stands.")
+        if note:
+            spec = folder.spec()
+            spec.notes.append(note)
+            folder.save(spec)
         write_durably(folder.path / pending.step / ANSWER, json.dumps(reply))
 
 

@@ -10,6 +10,8 @@ _PATIENCE_SECONDS = 60
 
 
 def cancel_run(folder: RunFolder) -> None:
+    while folder.is_starting():  # its worker has no pid to signal yet
+        process.pause(0.01)
     state, status = folder.look()
     if state.outcome not in (None, Outcome.PAUSED):
         raise UsageError(f"Run {folder.id} has ended already: {status}. See `ccb runs`.")

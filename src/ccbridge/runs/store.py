@@ -25,6 +25,7 @@ RecordT = TypeVar("RecordT", bound=Record)
 
 PATCH, DRAFT, DEBATE = "changes.patch", "draft.md", "debate.md"
 ANSWER = "answer.json"
+_STARTING = "starting.lock"
 _LOCK_PATIENCE = 1  # seconds; a listing holds the lock for an instant
 
 
@@ -93,7 +94,26 @@ class RunFolder:
         finally:
             mark.unlink(missing_ok=True)
 
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """Held by whoever detaches a worker, until that has taken the run's own lock."""
+        with FileLock(self.path / _STARTING):
+            yield
+            with suppress(OSError):  # a file that stays only costs each listing a look at it
+                (self.path / _STARTING).unlink()
+
+    def is_starting(self) -> bool:
+        if not (self.path / _STARTING).exists():
+            return False
+        try:
+            with FileLock(self.path / _STARTING, blocking=False):
+                return False
+        except Timeout:
+            return True
+
     def is_running(self, patience: float = 0.03) -> bool:
+        if self.is_starting():
+            return True
         try:
             with self.locked(patience):
                 return False
@@ -102,6 +122,8 @@ class RunFolder:
 
     def look(self) -> tuple[State, str]:
         """The state and its status: the outcome, `running`, or `interrupted` when its worker is gone."""
+        if self.is_starting():
+            return self.state().model_copy(update={"outcome": None, "reason": ""}), "running"
         state = self.state()
         if state.outcome is None:
             if self.is_running():

@@ -4,15 +4,17 @@ import asyncio
 import json
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ccbridge.core.errors import CcbError
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import cut
 from ccbridge.hosts.conversation import conversation
 from ccbridge.hosts.transcripts import find_transcript
-from ccbridge.live.mailbox import RESULT_BYTES, encoded_size
+from ccbridge.live.mailbox import MODERATOR, RESULT_BYTES, encoded_size
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import EventReader
 from ccbridge.runs.report import as_json, next_commands
@@ -25,6 +27,9 @@ from ccbridge.workflows.launch import freeze, refuse_nesting
 # Claude moves a call to the background at 120 s. Codex tells its model "still running" at 30 s.
 HOST_SECONDS = {"claude": 100.0, "codex": 25.0}
 _GLANCE_SECONDS = 0.03
+_WATCH_SECONDS = 2
+_GAPS_SHOWN = 30
+_watched: dict[str, asyncio.Task[None]] = {}
 _ALWAYS = {"run", "outcome", "rounds", "dir", "findings"}
 _LEFT_TO_EVIDENCE = {"format", "created", "key", "snapshot", "baseline", "accounts", "pending", "speaker", "waiting_at"}
 _ESSENCE = {"id", "severity", "title", "file", "line", "verified", "status"}
@@ -78,6 +83,8 @@ async def result_within(call: Call, folder: RunFolder, seconds: float | None, be
             await asyncio.sleep(_GLANCE_SECONDS)
     state, status = folder.look()
     if status == "running":
+        if folder.id not in _watched:
+            _watched[folder.id] = asyncio.create_task(_tell_if_killed(call, folder))
         return {
             "finished": False,
             "outcome": "running",
@@ -86,6 +93,17 @@ async def result_within(call: Call, folder: RunFolder, seconds: float | None, be
             "next": f'There is NO result yet. Call wait_for_run(run="{state.run}"), or go on: you will be told.',
         }
     return _question(call, state, folder) if state.pending else _result(state, folder, status)
+
+
+async def _tell_if_killed(call: Call, folder: RunFolder) -> None:
+    """A worker tells its host of every ending but its own death."""
+    with suppress(CcbError, OSError):
+        while folder.is_running(patience=0):
+            await asyncio.sleep(_WATCH_SECONDS)
+        if folder.look()[1] == "interrupted":
+            news = f"Run {folder.id} was interrupted. The user can go on with `ccb resume {folder.id}`."
+            call.side.box.send(MODERATOR, call.side.name, news)
+    del _watched[folder.id]
 
 
 def _question(call: Call, state: State, folder: RunFolder) -> Json:
@@ -122,7 +140,9 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
     if whole["draft"]:
         result["draft_text"] = Path(whole["draft"]).read_text(encoding="utf-8")
     if encoded_size(result) > RESULT_BYTES:
-        result = {key: result[key] for key in (*_ALWAYS, "finished", "next")} | {
+        gaps = {key: result[key][:_GAPS_SHOWN] for key in ("warnings", "skipped", "missing") if key in result}
+        result = {key: result[key] for key in (*_ALWAYS, "finished", "next", "applied", "draft") if key in result} | {
+            **gaps,
             "reason": cut(" ".join([state.reason, *(each.text for each in state.answers)]), 6000),
             "findings": [entry.model_dump(include=_ESSENCE) for entry in worst_first(state.findings)],
             "shortened": f"The details are in {folder.path / 'report.md'}",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field
 
 from ccbridge.core.errors import UsageError
+from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AgentName
 from ccbridge.server.tools import Arguments, Call, Json, Tool
 
@@ -71,7 +72,7 @@ class Debate(Start):
 
 
 class OfRun(Patient):
-    run: str | None = Field(None, description="By default the latest")
+    run: str | None = Field(None, description="By default the latest that you started")
 
 
 class Answer(OfRun):
@@ -133,11 +134,12 @@ async def answer_run(call: Call, arguments: Answer) -> Json:
     refuse_nesting()
     folder = _find(call, arguments.run)
     if arguments.reply is not None:
-        take_answer(folder, arguments.reply)
+        take_answer(folder, arguments.reply, arguments.note)
     elif not arguments.note:
         raise UsageError("Give `reply`, or the user's `note`.")
-    elif (spec := folder.spec()).host is None and spec.workflow in ("relay", "codify"):
-        raise UsageError(f"The user started this run and its commands, so they go on with it: ccb resume {folder.id}")
+    elif folder.state().outcome not in (Outcome.BLOCKED, Outcome.STALLED) or folder.spec().host is None:
+        # This tool is pre-approved, so it must not revive a run that was cancelled, or that no host began.
+        raise UsageError(f"Run {folder.id} is not waiting for your note. The user can run `ccb resume {folder.id}`.")
     else:
         reopen(folder, note=arguments.note)
     await asyncio.to_thread(detach_worker, Repo(call.side.box.root), folder)
@@ -158,9 +160,15 @@ async def cancel_run(call: Call, arguments: OfRun) -> Json:
 
 def _find(call: Call, run: str | None) -> "RunFolder":
     from ccbridge.repo.git import Repo
-    from ccbridge.runs.store import find_run
+    from ccbridge.runs.store import find_run, list_runs
 
-    return find_run(Repo(call.side.box.root), run)
+    repo = Repo(call.side.box.root)
+    if run is not None:
+        return find_run(repo, run)
+    for folder in list_runs(repo):
+        if (host := folder.spec().host) and (host.side, host.slot) == (call.side.name, call.side.box.slot):
+            return folder
+    raise UsageError("No run was started from this side. Pass `run`, an id from `ccb runs`.")
 
 
 def run_tools() -> dict[str, Tool]:

@@ -19,6 +19,11 @@ _GLANCE_SECONDS = 0.01
 
 def detach_worker(repo: Repo, folder: RunFolder) -> None:
     """Returns once the worker has taken the run, so that nobody finds it `interrupted` before it began."""
+    with folder.starting():
+        _detach(repo, folder)
+
+
+def _detach(repo: Repo, folder: RunFolder) -> None:
     log, before = folder.path / "worker.log", folder.state().starts
     argv = [sys.executable, "-P", "-m", "ccbridge", "work", folder.id]
     pid = process.detach(argv, cwd=repo.root, env=os.environ, log=log)
