@@ -43,7 +43,8 @@ def test_init_is_safe_to_repeat_and_uninstall_leaves_no_trace(app):
     assert first.code == 0 and CODEX in first.out and "does not trust" in first.out
     assert app.git("--no-optional-locks", "status", "--short") == ""
     allowed = json.loads(app.read(CLAUDE))["permissions"]["allow"]
-    assert allowed == [f"mcp__ccb__{tool}" for tool in messaging_tools("claude")]
+    tools = [f"mcp__ccb__{tool}" for tool in (*messaging_tools("claude"), "stop_plan_reviews")]
+    assert [rule for rule in allowed if not rule.startswith("Skill(")] == tools
     assert register(app.root, "default") == []
     assert app.ccb("uninstall").code == 0
     assert everything(app) == before

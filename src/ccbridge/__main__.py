@@ -2,11 +2,16 @@ import sys
 
 
 def main() -> None:
-    # Claude runs the status line after every message, so it does not wait for click to load.
+    # Claude runs the status line and the hook with every message, so they do not wait for click to load.
     if sys.argv[1:2] == ["hud"] and not {"-h", "--help"} & set(sys.argv):
         from ccbridge.statusline import show
 
         show(sys.argv[2:])
+        return
+    if sys.argv[1:] == ["hook"]:
+        from ccbridge.hosts.hook import respond
+
+        respond()
         return
 
     from ccbridge.cli.main import ccb

@@ -7,34 +7,16 @@ from pathlib import Path
 from ccbridge.agents.codex_settings import load_config, provider_variables
 from ccbridge.core.records import AgentName
 from ccbridge.hosts.edits import install
+from ccbridge.hosts.plugin import forwarded_variables, hook_items, skill_items
 from ccbridge.hosts.receipt import Item, load_receipt
 from ccbridge.live.slots import DEFAULT_SLOT, check_slot, messaging_tools
 from ccbridge.repo.git import Repo
+from ccbridge.system import join_command
 
 # Works whatever PATH is, and never imports from the project.
 CCB = (sys.executable, "-P", "-m", "ccbridge")
 LOCAL_SETTINGS = ".claude/settings.local.json"
 _SLOT_OWNER = "slot:"
-
-# Codex passes a server only the variables that are named. Headless turns need those after the first two lines.
-_FORWARDED = """
-    CCBRIDGE_HOME CCBRIDGE_TURN CCBRIDGE_CODEX_SOCKET CODEX_HOME XDG_STATE_HOME XDG_CONFIG_HOME
-    TMUX TMUX_PANE TMUX_TMPDIR
-    XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS CLAUDE_CONFIG_DIR CLAUDE_CODE_TMPDIR CLAUDE_CODE_OAUTH_TOKEN
-    ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN ANTHROPIC_BASE_URL ANTHROPIC_CUSTOM_HEADERS ANTHROPIC_MODEL
-    ANTHROPIC_DEFAULT_OPUS_MODEL ANTHROPIC_DEFAULT_SONNET_MODEL ANTHROPIC_DEFAULT_HAIKU_MODEL
-    CLAUDE_CODE_MAX_RETRIES CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC
-    CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL
-    CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_SKIP_BEDROCK_AUTH ANTHROPIC_BEDROCK_BASE_URL AWS_BEARER_TOKEN_BEDROCK
-    AWS_PROFILE AWS_REGION AWS_DEFAULT_REGION AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN
-    AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_CA_BUNDLE
-    CLAUDE_CODE_USE_VERTEX CLAUDE_CODE_SKIP_VERTEX_AUTH ANTHROPIC_VERTEX_BASE_URL ANTHROPIC_VERTEX_PROJECT_ID
-    CLOUD_ML_REGION GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_PROJECT
-    CLAUDE_CODE_USE_FOUNDRY ANTHROPIC_FOUNDRY_API_KEY ANTHROPIC_FOUNDRY_BASE_URL ANTHROPIC_FOUNDRY_RESOURCE
-    CODEX_API_KEY OPENAI_API_KEY OPENAI_BASE_URL
-    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
-    SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS CODEX_CA_CERTIFICATE CLAUDE_CODE_CLIENT_CERT CLAUDE_CODE_CLIENT_KEY
-"""
 
 
 def server_name(slot: str) -> str:
@@ -65,7 +47,7 @@ def slot_items(root: Path, slot: str) -> list[Item]:
         "command": CCB[0],
         "args": _arguments("codex", slot),
         "required": True,  # or the first turn goes without the tools
-        "env_vars": list(dict.fromkeys([*_FORWARDED.split(), *provider_variables(load_config())])),
+        "env_vars": list(dict.fromkeys([*forwarded_variables(), *provider_variables(load_config())])),
         "tools": {tool: {"approval_mode": "approve"} for tool in messaging_tools("codex")},
     }
     claude_file = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()).absolute() / ".claude.json"
@@ -83,6 +65,15 @@ def slot_items(root: Path, slot: str) -> list[Item]:
             for tool in messaging_tools("claude")
         ),
         Item(what=server, file=str(root / ".codex/config.toml"), keys=["mcp_servers", name], value=codex_server),
+        Item(
+            what=f"the approval of `{name}`'s stop_plan_reviews",
+            file=str(root / LOCAL_SETTINGS),
+            keys=["permissions", "allow"],
+            value=f"mcp__{name}__stop_plan_reviews",
+            member=True,
+        ),
+        *hook_items(root / LOCAL_SETTINGS, join_command([*CCB, "hook"])),
+        *skill_items(root, root / LOCAL_SETTINGS),
     ]
 
 
