@@ -9,6 +9,7 @@ from ccbridge.core.secrets import mask
 from ccbridge.core.text import count, printable
 from ccbridge.hosts import transcript_claude, transcript_codex
 from ccbridge.hosts.transcript_rows import Kind, Said, newest_first, oldest_first, parse
+from ccbridge.runs.state import Spec
 
 _EXCHANGES = 15
 _MOST_COUNTED = 1000
@@ -93,3 +94,11 @@ def _shorten(text: str, width: int) -> str:
         text = f"{head.rsplit(None, 1)[0] if head.strip() else ''} … {''.join(tail.split(None, 1)[1:]) or tail}"
     line = " ".join(mask(printable(text)).split())
     return line if len(line) <= width else f"{line[: width * 2 // 3]} … {line[-(width // 3) :]}"
+
+
+def bring_along(spec: Spec, side: str, transcript: Path) -> None:
+    spec.session = transcript.stem
+    if transcript.exists():
+        spec.conversation = conversation(side, transcript, requirements_only=spec.judges_code)
+        if spec.settings.share_transcript and not spec.judges_code:
+            spec.conversation += f"\nThe whole transcript: {transcript}\n"

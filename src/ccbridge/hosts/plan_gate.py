@@ -14,7 +14,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.core.text import count, cut
 from ccbridge.hosts.arming import armed_since, gates_folder
-from ccbridge.hosts.conversation import conversation
+from ccbridge.hosts.conversation import bring_along
 from ccbridge.hosts.hook import not_reviewed, without_note
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec, State
@@ -62,7 +62,7 @@ def pass_gate(root: Path, folder: Path, event: Json) -> Json | None:
 
 def _judge(repo: Repo, gate: Gate, since: float, event: Json) -> Json | None:
     plan = plan_document(without_note(event["tool_input"].get("plan") or ""))
-    for text, state in _reviewed_plans(repo, since):
+    for text, state in _reviewed_plans(repo, since, Path(event["transcript_path"]).stem):
         if _is_small_edit(text, plan.text):
             edits = "" if text.split() == plan.text.split() else " The edits since then were not reviewed."
             return {"systemMessage": _summary(state) + edits}
@@ -90,19 +90,18 @@ def _spec(repo: Repo, plan: str, transcript: Path) -> Spec:
     spec = review_spec(repo, plan=plan_document(plan), reviewer="codex")
     limits = {name: min(getattr(spec.settings, name), _REVIEW_MINUTES) for name in ("turn_minutes", "total_minutes")}
     spec.settings = spec.settings.overridden(**limits)
-    if transcript.exists():
-        spec.conversation = conversation("claude", transcript, requirements_only=False)
-        if spec.settings.share_transcript:
-            spec.conversation += f"\nThe whole transcript: {transcript}\n"
+    bring_along(spec, "claude", transcript)
     return spec
 
 
-def _reviewed_plans(repo: Repo, since: float) -> Iterator[tuple[str, State]]:
+def _reviewed_plans(repo: Repo, since: float, session: str) -> Iterator[tuple[str, State]]:
     """Whether the hook or a tool asked for the review."""
     for workflow, outcomes in (("review", _VERDICTS), ("plan", [Outcome.ACCEPTED])):
         for run, state in finished_runs(repo, workflow, outcomes):
             if state.created < since:
                 break
+            if run.spec().session not in ("", session):
+                continue
             if workflow == "plan":
                 yield (run.path / DRAFT).read_text(encoding="utf-8"), state
             elif plan := run.spec().plan:

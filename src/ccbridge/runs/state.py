@@ -95,6 +95,7 @@ class Spec(Record):
     notes: list[str] = []  # from the user, on resuming
     slot: str | None = None  # of a debate held in open conversations
     host: Host | None = None
+    session: str = ""  # of the conversation that came along
     apply: bool = False
     out: str | None = None
     dismissed: list[Entry] = []

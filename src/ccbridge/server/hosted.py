@@ -12,7 +12,7 @@ from ccbridge.core.errors import CcbError
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import cut
-from ccbridge.hosts.conversation import conversation
+from ccbridge.hosts.conversation import bring_along
 from ccbridge.hosts.transcripts import find_transcript
 from ccbridge.live.mailbox import MODERATOR, RESULT_BYTES, encoded_size
 from ccbridge.repo.git import Repo
@@ -65,10 +65,8 @@ def _bring_conversation(call: Call, spec: Spec) -> None:
     transcript = find_transcript(side, call.side.box.root, dict(call.context.meta or {}))
     if transcript is None:
         spec.warnings.append("This conversation's transcript was not found, so only the arguments were sent.")
-        return
-    spec.conversation = conversation(side, transcript, requirements_only=spec.judges_code)
-    if spec.settings.share_transcript and not spec.judges_code:
-        spec.conversation += f"\nThe whole transcript: {transcript}\n"
+    else:
+        bring_along(spec, side, transcript)
 
 
 async def result_within(call: Call, folder: RunFolder, seconds: float | None, began: float | None = None) -> Json:
@@ -129,7 +127,7 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
     whole = as_json(state, folder, status)
     advice = _ADVICE.get(state.outcome) if state.outcome else None
     commands = "; ".join(next_commands(state, status))
-    result = {
+    result: Json = {
         "finished": state.outcome not in (None, Outcome.PAUSED),
         **{key: value for key, value in whole.items() if key in _ALWAYS or (value and key not in _LEFT_TO_EVIDENCE)},
         "checks": [{"command": each.command, "summary": each.summary} for each in state.checks],
@@ -140,7 +138,7 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
     if whole["draft"]:
         result["draft_text"] = Path(whole["draft"]).read_text(encoding="utf-8")
     if encoded_size(result) > RESULT_BYTES:
-        gaps = {key: result[key][:_GAPS_SHOWN] for key in ("warnings", "skipped", "missing") if key in result}
+        gaps: Json = {key: result[key][:_GAPS_SHOWN] for key in ("warnings", "skipped", "missing") if key in result}
         result = {key: result[key] for key in (*_ALWAYS, "finished", "next", "applied", "draft") if key in result} | {
             **gaps,
             "reason": cut(" ".join([state.reason, *(each.text for each in state.answers)]), 6000),
