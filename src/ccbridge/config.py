@@ -13,6 +13,9 @@ from ccbridge.core.records import AgentName, Record
 
 SETTINGS_FILE = "ccb.toml"
 
+# A repository must not be able to run a command, or reach a private file, by being reviewed.
+_USER_ONLY = ("notify", "share_transcript")
+
 WakeChoice = Literal["auto", "mux_send_keys", "http_post", "none"]
 
 
@@ -65,6 +68,10 @@ class Settings(Section):
     turn_minutes: PositiveFloat = 30
     check_minutes: PositiveFloat = 20
     total_minutes: PositiveFloat = 180
+    max_tokens: PositiveInt | None = None
+    max_cost: PositiveFloat | None = None
+    wait_for_quota: bool = False
+    notify: str | list[str] | None = None
     native_schema: bool = True
     share_transcript: bool = False
     review_plans: Literal["when_invoked", "always", "never"] = "when_invoked"
@@ -120,6 +127,8 @@ def load_settings(checkout: Path, project_text: str | None = None) -> Settings:
         if text is None:
             text = read_text(path) if path.exists() else ""
         for key, value in _parse(text, path).items():
+            if key in _USER_ONLY and path != user_settings_path():
+                raise UsageError(f"A project's {SETTINGS_FILE} may not set `{key}`. Move it to {user_settings_path()}.")
             merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
     return Settings.model_validate(merged)
 

@@ -19,10 +19,10 @@ _FINDINGS_SHOWN = 5
 
 
 class LiveView:
-    def __init__(self) -> None:
+    def __init__(self, started: float) -> None:
         self._state: State | None = None
         self._busy: dict[str, tuple[Event, str]] = {}
-        self._started = time.time()
+        self._started = started
         self._spinner = Spinner("dots")
         self._live = Live(console=Console(stderr=True), get_renderable=self._panel, transient=True)
 

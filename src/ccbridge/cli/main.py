@@ -14,7 +14,7 @@ _MODULES = {
     **dict.fromkeys(("relay", "codify"), "relay"),
     **dict.fromkeys(("review", "ask", "dismiss"), "review"),
     **dict.fromkeys(("plan", "debate"), "plan"),
-    **dict.fromkeys(("runs", "show", "diff", "apply", "discard"), "runs"),
+    **dict.fromkeys(("runs", "show", "diff", "apply", "cancel", "discard", "clean"), "runs"),
     **dict.fromkeys(("resume", "work"), "starting"),
     **dict.fromkeys(("init", "uninstall", "statusline", "hud"), "setup"),
     "health": "health",

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from ccbridge.cli.options import context_option, json_option, ref_option, rounds_option
+from ccbridge.cli.options import context_option, ref_option, rounds_option
 from ccbridge.cli.output import print_json, print_run
-from ccbridge.cli.starting import start
+from ccbridge.cli.starting import Manner, run_options, start
 from ccbridge.core.debate import latest
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
@@ -26,8 +26,8 @@ from ccbridge.workflows.topic_spec import debate_spec, plan_spec
 @rounds_option
 @context_option
 @ref_option
-@json_option
-def plan(out: Path | None, wants_json: bool, **options: Any) -> None:
+@run_options
+def plan(out: Path | None, manner: Manner, **options: Any) -> None:
     """Have one agent draft a design and the other attack it.
 
     \b
@@ -38,7 +38,7 @@ def plan(out: Path | None, wants_json: bool, **options: Any) -> None:
     if out:
         require_free(out)
         spec.out = str(out.absolute())
-    start(repo, spec, "json" if wants_json else "text")
+    start(repo, spec, manner)
 
 
 @click.command()
@@ -53,8 +53,8 @@ def plan(out: Path | None, wants_json: bool, **options: Any) -> None:
 @click.option("--slot", metavar="NAME", help="Debate in this slot's open conversations.")
 @click.option("--headless", is_flag=True, help="Leave open conversations out of it.")
 @click.option("--format", "form", type=click.Choice(["md", "json"]), default="md", help="The form of `export`.")
-@json_option
-def debate(topic: str, run: str | None, form: str, wants_json: bool, **options: Any) -> None:
+@run_options
+def debate(topic: str, run: str | None, form: str, manner: Manner, **options: Any) -> None:
     """Have both argue a question to one conclusion, then divide the work.
 
     \b
@@ -64,13 +64,13 @@ def debate(topic: str, run: str | None, form: str, wants_json: bool, **options: 
     """
     repo = Repo(Path.cwd())
     if topic == "status":
-        _print_status(_find_debate(repo, run), wants_json)
+        _print_status(_find_debate(repo, run), manner.wants_json)
     elif topic == "export":
-        print_run(_find_debate(repo, run), "json" if wants_json else form)
+        print_run(_find_debate(repo, run), manner.form(form))
     elif run is not None:
         raise UsageError("Put the topic in quotes, as one argument.")
     else:
-        start(repo, debate_spec(repo, topic, **options), "json" if wants_json else "text")
+        start(repo, debate_spec(repo, topic, **options), manner)
 
 
 def _find_debate(repo: Repo, run: str | None) -> RunFolder:

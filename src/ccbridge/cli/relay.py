@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from ccbridge.cli.options import context_option, json_option, ref_option, rounds_option
-from ccbridge.cli.starting import start
+from ccbridge.cli.options import context_option, ref_option, rounds_option
+from ccbridge.cli.starting import Manner, run_options, start
 from ccbridge.core.records import AGENTS
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec
 from ccbridge.workflows.relay_spec import codify_spec, relay_spec
 
-_SHARED = [
+_SHARED: list[Callable[[Any], Any]] = [
     click.argument("task", metavar="TASK|FILE", required=False),
     click.option("--plan", metavar="RUN", help="Implement this accepted plan."),
     click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
@@ -24,7 +24,7 @@ _SHARED = [
     click.option("--allow", multiple=True, metavar="PATH", help="Let the writer change a protected path."),
     click.option("--writer", type=click.Choice(AGENTS), help="Who writes; the other reviews."),
     click.option("--apply", is_flag=True, help="Apply the work to the checkout if it is accepted."),
-    json_option,
+    run_options,
 ]
 
 
@@ -57,6 +57,6 @@ def codify(**options: Any) -> None:
     _start(codify_spec, **options)
 
 
-def _start(make_spec: Callable[..., Spec], wants_json: bool, **options: Any) -> None:
+def _start(make_spec: Callable[..., Spec], manner: Manner, **options: Any) -> None:
     repo = Repo(Path.cwd())
-    start(repo, make_spec(repo, **options), "json" if wants_json else "text")
+    start(repo, make_spec(repo, **options), manner)

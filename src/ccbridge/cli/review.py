@@ -9,7 +9,7 @@ import click
 
 from ccbridge.cli.options import context_option, json_option, ref_option
 from ccbridge.cli.output import print_blocks, print_json
-from ccbridge.cli.starting import start
+from ccbridge.cli.starting import Manner, run_options, start
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS
@@ -41,8 +41,8 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would b
 @click.option("--fresh", is_flag=True, help="Carry nothing over from the last review.")
 @dry_run_option
 @click.option("--format", "form", type=click.Choice(["text", "md"]), default="text", help="The result's form.")
-@json_option
-def review(plan: str | None, dry_run: bool, form: str, wants_json: bool, **options: Any) -> None:
+@run_options
+def review(plan: str | None, dry_run: bool, form: str, manner: Manner, **options: Any) -> None:
     """Review the branch and all uncommitted work, a commit, or a plan.
 
     \b
@@ -50,7 +50,7 @@ def review(plan: str | None, dry_run: bool, form: str, wants_json: bool, **optio
     """
     repo = Repo(Path.cwd())
     spec = review_spec(repo, plan=None if plan is None else _plan(repo, plan), **options)
-    _start(repo, spec, dry_run, "json" if wants_json else form)
+    _start(repo, spec, dry_run, manner, form)
 
 
 @click.command()
@@ -60,15 +60,15 @@ def review(plan: str | None, dry_run: bool, form: str, wants_json: bool, **optio
 @ref_option
 @click.option("--continue", "follow_up", is_flag=True, help="Follow up on the last answer.")
 @dry_run_option
-@json_option
-def ask(dry_run: bool, wants_json: bool, **options: Any) -> None:
+@run_options
+def ask(dry_run: bool, manner: Manner, **options: Any) -> None:
     """Get advice from an agent that can read the project.
 
     \b
     ccb ask "Why does src/cache.py miss after a restart?" --to both
     """
     repo = Repo(Path.cwd())
-    _start(repo, ask_spec(repo, **options), dry_run, "json" if wants_json else "text")
+    _start(repo, ask_spec(repo, **options), dry_run, manner)
 
 
 @click.command()
@@ -102,11 +102,11 @@ def _plan(repo: Repo, name: str) -> Document:
     return plan_document(text)
 
 
-def _start(repo: Repo, spec: Spec, dry_run: bool, form: str) -> NoReturn:
+def _start(repo: Repo, spec: Spec, dry_run: bool, manner: Manner, form: str = "text") -> NoReturn:
     if not dry_run:
-        start(repo, spec, form)
+        start(repo, spec, manner, form)
     shown = preview(repo, spec)
-    if form == "json":
+    if manner.wants_json:
         print_json(shown)
     else:
         blocks = [Block("text", request["text"]) for request in shown["requests"]]

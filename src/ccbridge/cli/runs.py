@@ -8,13 +8,16 @@ from typing import Any
 import click
 
 from ccbridge.cli.options import json_option
-from ccbridge.cli.output import print_json, print_run
+from ccbridge.cli.output import finish, print_json, print_run
+from ccbridge.cli.progress import watch_from_outside
 from ccbridge.core.errors import CcbError
 from ccbridge.core.text import count, printable
 from ccbridge.repo.git import Repo
+from ccbridge.runs import cleaning
 from ccbridge.runs.delivery import apply_run, discard_run, patch_of
 from ccbridge.runs.report import as_json
 from ccbridge.runs.state import State
+from ccbridge.runs.stopping import cancel_run
 from ccbridge.runs.store import RunFolder, find_run, list_runs
 
 run_argument = click.argument("run", required=False)
@@ -60,14 +63,51 @@ def _row(folder: RunFolder) -> dict[str, Any]:
 
 @click.command()
 @run_argument
+@click.option("--follow", is_flag=True, help="Watch until it ends, and exit with its outcome. Ctrl+C only detaches.")
 @json_option
-def show(run: str | None, wants_json: bool) -> None:
+def show(run: str | None, follow: bool, wants_json: bool) -> None:
     """Show a run's report.
 
     \b
-    ccb show 3fa
+    ccb show 3fa --follow
     """
-    print_run(find_run(Repo(Path.cwd()), run), "json" if wants_json else "text")
+    folder, form = find_run(Repo(Path.cwd()), run), "json" if wants_json else "text"
+    if follow:
+        watch_from_outside(folder)
+        finish(folder, form)
+    print_run(folder, form)
+
+
+@click.command()
+@run_argument
+@json_option
+def cancel(run: str | None, wants_json: bool) -> None:
+    """Stop a run. What it has done is kept, and it can be resumed.
+
+    \b
+    ccb cancel 3fa
+    """
+    folder = find_run(Repo(Path.cwd()), run)
+    cancel_run(folder)
+    print_run(folder, "json" if wants_json else "text")
+
+
+@click.command()
+@click.option("--days", type=click.FloatRange(0), default=14, show_default=True, help="Keep runs newer than this.")
+@click.option("--force", is_flag=True, help="Also remove unapplied accepted work, and runs that could be resumed.")
+@json_option
+def clean(days: float, force: bool, wants_json: bool) -> None:
+    """Remove old runs and spare worktrees.
+
+    \b
+    ccb clean --days 0
+    """
+    cleaned = cleaning.clean(Repo(Path.cwd()), days, force=force)
+    if wants_json:
+        print_json(vars(cleaned))
+    else:
+        kept = [f"Kept {run}: {reason}." for run, reason in cleaned.kept.items()]
+        click.echo("\n".join([f"Removed {count(len(cleaned.removed), 'run')}.", *kept]))
 
 
 @click.command()

@@ -151,6 +151,13 @@ class Repo:
                     contents[path] = content
         return contents
 
+    def prune(self, trees: Iterable[str], older_than: str) -> None:
+        """Only the store is named to git here, so the user's repository cannot be touched."""
+        env = clean_environment() | {"GIT_DIR": str(self.store)}
+        done = process.capture(["git", "prune", f"--expire={older_than}", *trees], env=env, seconds=_SECONDS)
+        if done.returncode:
+            raise GitError(f"git prune failed: {one_line(done.stderr.decode(errors='replace'))}")
+
     def relative(self, path: Path) -> str | None:
         """The path from the root, or None when it lies outside."""
         real = path.absolute().parent.resolve() / path.name if path.name not in ("", "..") else path.resolve()

@@ -25,7 +25,7 @@ def reopen(
     rounds: int | None = None,
     allow: Sequence[str] = (),
     without_caller: bool = False,
-    **limits: float | None,
+    **limits: Any,
 ) -> None:
     with folder.locked():
         spec, state = folder.spec(), folder.state()

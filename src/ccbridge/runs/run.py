@@ -23,6 +23,7 @@ from ccbridge.runs.store import RecordT, RunFolder, damaged
 T = TypeVar("T")
 
 _MOST_AT_ONCE = 6
+_CLOCK_GLANCE_SECONDS = 60
 
 
 class Stop(Exception):
@@ -48,6 +49,7 @@ class Run:
         self.group = process.Group()
         self.lock = threading.RLock()
         self._watcher = watcher
+        self._slept_until = 0.0
         self._started = time.monotonic() - self.state.seconds
 
     def step(self, name: str, shape: type[RecordT], work: Callable[[], RecordT]) -> RecordT:
@@ -92,6 +94,27 @@ class Run:
             self.state.limit_flag = f"--minutes {self.settings.total_minutes * 2:g}"
             raise Stop(Outcome.EXHAUSTED, f"The run used all of its {duration(limit)}.")
         return min(minutes * 60, left)
+
+    def require_budget(self) -> None:
+        """A turn under way is never cut off for its price: that would waste all of it."""
+        spent, tokens, cost = self.state.total_usage, self.settings.max_tokens, self.settings.max_cost
+        if tokens and spent.tokens >= tokens:
+            self.state.limit_flag = f"--max-tokens {spent.tokens * 2}"
+            raise Stop(Outcome.EXHAUSTED, f"The run has used {spent.tokens:,} tokens; its budget is {tokens:,}.")
+        if cost and spent.cost_usd and spent.cost_usd >= cost:
+            self.state.limit_flag = f"--max-cost {spent.cost_usd * 2:.2g}"
+            raise Stop(Outcome.EXHAUSTED, f"The run has cost ${spent.cost_usd:.2f}; its budget is ${cost:g}.")
+
+    def sleep_until(self, moment: float) -> None:
+        """By the wall clock, which also runs while a laptop sleeps. The wait is not charged to the run's time."""
+        began = time.monotonic()
+        try:
+            while (left := moment - time.time()) > 0:
+                process.pause(min(left, _CLOCK_GLANCE_SECONDS), self.group)
+        finally:
+            with self.lock:  # turns that wait side by side are credited once
+                self._started += max(time.monotonic() - max(began, self._slept_until), 0)
+                self._slept_until = time.monotonic()
 
     def new_attempt(self, step: str) -> Path:
         """A folder that no attempt has used, so that an old output is never read again."""

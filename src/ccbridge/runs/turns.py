@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic
 
@@ -22,6 +23,7 @@ from ccbridge.runs.store import ANSWER
 
 MAX_PROMPT_CHARACTERS = 900_000  # Codex refuses 1,048,576
 _RETRY_PAUSE_SECONDS = 1
+_STALE_RESET_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,28 @@ def ask(run: Run, question: Question[ReplyT]) -> ReplyT:
     """A transient failure or an invalid reply gets one more attempt. A valid reply is final."""
     if question.agent == CALLER:
         return _ask_caller(run, question)
-    try:
-        return _attempt(run, question, "")
-    except TurnFailure as failure:
-        if not failure.retry:
-            raise
-        if failure.kind == "transient":
-            process.pause(_RETRY_PAUSE_SECONDS)
-        return _attempt(run, question, _second_chance(failure, question.writes))
+    addition, may_retry = "", True
+    while True:
+        try:
+            return _attempt(run, question, addition)
+        except TurnFailure as failure:
+            if failure.kind == "quota" and run.settings.wait_for_quota and failure.resets_at:
+                _wait_for_quota(run, question, failure.resets_at)
+            elif failure.retry and may_retry:
+                may_retry = False
+                process.pause(_RETRY_PAUSE_SECONDS if failure.kind == "transient" else 0, run.group)
+            else:
+                raise
+            addition = _second_chance(failure, question.writes)
+
+
+def _wait_for_quota(run: Run, question: Question[ReplyT], resets_at: float) -> None:
+    # A reset time that has passed while the limit still holds must not become a busy loop.
+    moment = resets_at + 1 if resets_at > time.time() else time.time() + _STALE_RESET_SECONDS
+    until = f"waiting for quota until {datetime.fromtimestamp(moment):%H:%M on %d %B}"
+    run.emit("started", until, question.step, question.agent)
+    run.save()
+    run.sleep_until(moment)
 
 
 def _ask_caller(run: Run, question: Question[ReplyT]) -> ReplyT:
@@ -85,6 +101,7 @@ def _second_chance(failure: TurnFailure, writes: bool) -> str:
 
 
 def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
+    run.require_budget()
     seconds = run.allow_seconds(run.settings.turn_minutes)
     schema = schema_of(question.shape)
     is_native = run.settings.agent(agent_name(question.agent)).native_schema

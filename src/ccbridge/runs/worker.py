@@ -16,6 +16,7 @@ from ccbridge.core.secrets import mask
 from ccbridge.repo.git import Repo
 from ccbridge.runs.delivery import deliver
 from ccbridge.runs.events import Watcher
+from ccbridge.runs.notifying import notify
 from ccbridge.runs.report import save_result
 from ccbridge.runs.run import Run, Stop
 from ccbridge.runs.state import Spec
@@ -78,6 +79,7 @@ def work(
             state.warnings.append(str(error))
             raise
         finally:
+            notify(run)
             save_result(state, folder)
             if on_ended:
                 on_ended()

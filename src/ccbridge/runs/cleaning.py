@@ -1,0 +1,73 @@
+"""`ccb clean`: old runs, spare worktrees, and the git objects that no remaining run needs."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from filelock import FileLock, Timeout
+
+from ccbridge.core.errors import CcbError
+from ccbridge.core.outcomes import Outcome
+from ccbridge.repo.git import GitError, Repo
+from ccbridge.runs.delivery import holds_unapplied_work
+from ccbridge.runs.journal import Journal
+from ccbridge.runs.store import RunFolder, list_runs
+from ccbridge.system import remove_tree
+
+_DAY = 86_400
+
+
+@dataclass
+class Cleaned:
+    removed: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)  # old runs, and why they stay
+
+
+def clean(repo: Repo, days: float, *, force: bool = False) -> Cleaned:
+    cleaned = Cleaned()
+    for folder in list_runs(repo):
+        if folder.path.stat().st_mtime > time.time() - days * _DAY:
+            continue
+        if reason := _reason_to_keep(folder, force):
+            cleaned.kept[folder.id] = reason
+        else:
+            folder.remove()
+            cleaned.removed.append(folder.id)
+    for room in (repo.home / "worktrees").glob("reading-*.lock"):
+        with suppress(Timeout), FileLock(room, blocking=False):
+            remove_tree(room.with_suffix(""))
+    if repo.store.exists():
+        _prune(repo)
+    return cleaned
+
+
+def _reason_to_keep(folder: RunFolder, force: bool) -> str | None:
+    if folder.is_running():
+        return "it is running"
+    if force:
+        return None
+    try:
+        spec, state = folder.spec(), folder.state()
+    except CcbError:
+        return "it cannot be read"
+    is_kept_plan = state.workflow == "plan" and state.outcome is Outcome.ACCEPTED and not spec.out
+    if holds_unapplied_work(state) or is_kept_plan:
+        return "it holds accepted work that was never applied or copied out"
+    return "it can be resumed" if state.outcome in (None, Outcome.PAUSED) else None
+
+
+def _prune(repo: Repo) -> None:
+    """Objects newer than a day stay, since a run that is starting has not recorded its snapshot yet."""
+    try:
+        trees = {tree for folder in list_runs(repo) for tree in _trees(folder)}
+    except CcbError:
+        return  # what a damaged run needs is unknown
+    with suppress(GitError):  # the user's own `git gc` has taken a base, which only leaves more behind here
+        repo.prune(trees, "1.day.ago")
+
+
+def _trees(folder: RunFolder) -> list[str]:
+    spec, state = folder.spec(), folder.state()
+    steps = Journal(folder.path / "journal.jsonl", state.steps).results.values()
+    named = [spec.base.tree, spec.target and spec.target.old, spec.reviewed_before, state.snapshot]
+    return [tree for tree in [*named, *(step.get("snapshot") for step in steps)] if tree]
