@@ -97,7 +97,7 @@ def test_clean_keeps_unapplied_accepted_work_usable(project, stage):
     stage.claude.play(Write({"calc.py": WITH_SUB}), report())
     reviewed = project.write({"idea.txt": "unsaved"}).ccb("review", "--json")
     accepted = project.write({"idea.txt": "another"}).ccb("relay", "Add sub", "--check", CHECK, "--json")
-    objects = [path for path in (accepted.dir.parents[1] / "store/objects").glob("??/*")]
+    objects = list((accepted.dir.parents[1] / "store/objects").glob("??/*"))
     for path in objects:
         os.utime(path, (1, 1))
 
