@@ -22,27 +22,30 @@ def cite(finding: Finding, read: Callable[[str], str | None]) -> Cited:
             return _marked(cited, False, f"the file has {len(lines)} lines")
         return cited if cited.line is None else _marked(cited, False, "no quote to check")
     quote = cited.quote or ""
-    starts = _starts(quote, lines) or _starts(quote, mask(text).split("\n"))
-    if not starts:
+    near = cited.line or 0
+    start = _start(quote, lines, near) or _start(quote, mask(text).split("\n"), near)
+    if not start:
         return _marked(cited, False, "the quote is not in the file")
-    claimed, cited.line = cited.line, min(starts, key=lambda start: abs(start - (cited.line or 0)))
+    claimed, cited.line = cited.line, start
     return _marked(cited, True, f"moved from line {claimed}" if claimed not in (None, cited.line) else "")
 
 
-def _starts(quote: str, lines: list[str]) -> list[int]:
-    """Where the quote begins, whatever its indentation and blank lines, and with or without diff marks."""
+def _start(quote: str, lines: list[str], near: int) -> int | None:
+    """The nearest start of the quote, whatever its indentation and blank lines, and with or without diff marks."""
     numbered = [(number, " ".join(line.split())) for number, line in enumerate(lines, 1) if line.strip()]
     quoted = quote.split("\n")
     for form in (quoted, [line.removeprefix("+") for line in quoted]):
         wanted = [" ".join(line.split()) for line in form if line.strip()]
-        starts = [
-            numbered[start][0]
-            for start in range(len(numbered) - len(wanted) + 1 if wanted else 0)
-            if all(part in numbered[start + offset][1] for offset, part in enumerate(wanted))
-        ]
-        if starts:
-            return starts
-    return []
+        parts = list(enumerate(wanted))
+        starts = range(len(numbered) - len(wanted) + 1 if wanted else 0)
+        for start in sorted(starts, key=lambda start: abs(numbered[start][0] - near)):
+            miss = next((each for each in parts if each[1] not in numbered[start + each[0]][1]), None)
+            if miss is None:
+                return numbered[start][0]
+            # In a repetitive file the same line fails again and again, so it is tried first.
+            if miss is not parts[0]:
+                parts.insert(0, parts.pop(parts.index(miss)))
+    return None
 
 
 def _marked(cited: Cited, verified: bool, note: str) -> Cited:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 SOURCE_SUFFIXES = frozenset(
     "py pyi ipynb js jsx mjs cjs ts tsx vue svelte go rs rb java kt swift c h cc cpp hpp cs php sh bash ps1 bat sql "  # noqa: SIM905
@@ -25,13 +26,23 @@ def find_mentions(text: str, files: Sequence[str], folder: str = "") -> tuple[li
     found: list[str] = []
     missing: list[str] = []
 
+    @cache
+    def by_ending(name: str) -> dict[str, list[str]]:
+        endings = defaultdict(list)
+        for path in by_name.get(name, []):
+            parts = f"/{path}".split("/")
+            for start in range(len(parts)):
+                endings["/".join(parts[start:])].append(path)
+        return endings
+
+    @cache
     def look_up(word: str) -> bool:
         word = _PLACE.sub("", word).replace("\\", "/").lstrip("@").rstrip(".").removeprefix("./")
-        namesakes = by_name.get(word.rpartition("/")[2], [])
+        endings = by_ending(word.rpartition("/")[2])
         exact = (word.lstrip("/"), posixpath.normpath(posixpath.join(folder, word)))
-        matches = [path for path in namesakes if path in exact]
+        matches = sorted({path for path in exact if f"/{path}" in endings})
         if "." in word or "/" in word:
-            matches = matches or [path for path in namesakes if path.endswith(f"/{word}")][:_MOST_NAMESAKES]
+            matches = matches or endings.get(word, [])[:_MOST_NAMESAKES]
         elif word.islower():  # "test" and "build" are ordinary words too
             matches = []
         found.extend(matches)

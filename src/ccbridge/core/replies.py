@@ -136,7 +136,7 @@ class Division(Record):
 
 ReplyT = TypeVar("ReplyT", bound=Record)
 
-_FENCED = re.compile(r"\A(`{3,})[\w-]*\s*\n(.*)\n\s*\1\Z", re.DOTALL)
+_FENCED = re.compile(r"\A(`{3,}+)[\w-]*+[^\S\n]*+\n(.*)\n[^\S\n]*+\1\Z", re.DOTALL)
 _PROBLEMS_SHOWN = 8
 
 

@@ -24,18 +24,25 @@ _SOURCE = ["*.py", "*.js", "*.mjs", "*.ts", "*.md"]
 
 MASK = "[masked by ccb]"
 _KEY = re.compile(
-    r"\b(?:sk-(?=[\w-]*\d)[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|gh[pousr]_\w{30,}|github_pat_\w{30,}"
+    r"\b(?:sk-(?=[A-Za-z_-]{0,200}+\d)[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|gh[pousr]_\w{30,}|github_pat_\w{30,}"
     r"|glpat-[\w-]{20,}|xox[abeprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|npm_[A-Za-z0-9]{36}"
-    r"|hf_[A-Za-z]{30,}|pypi-[\w-]{50,}|SG\.[\w-]{20,}\.[\w-]{20,}|eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,})",
+    r"|hf_[A-Za-z]{30,}|pypi-[\w-]{50,}|SG\.[\w-]{20,}\.[\w-]{20,}"
+    r"|eyJ(?:(?!-eyJ)[\w-]){10,}+\.eyJ[\w-]{10,}\.[\w-]{10,})",
     re.ASCII,
 )
 _ASSIGNED = re.compile(
     r"""((?:key|secret|token|passw(?:or)?d)["']?[ \t]{0,8}(?:=>|:=|[:=])[ \t]{0,8}["']?|bearer )"""
-    r"""(?=[\w+/=-]{0,200}\d)(?=[\w+/=-]{0,200}[a-z])[\w+/=-]{20,}+(?![(.\[])""",
+    r"""(?=[\w+/=-]{0,200}\d)(?=[\w+/=-]{0,200}[a-z])[\w+/=-]{20,}+(?P<code>[(.\[])?""",
     re.IGNORECASE | re.ASCII,
 )
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{1,100}:)[^\s/@${<]{6,200}(?=@)")
-_PRIVATE_KEY = re.compile(r"(PRIVATE KEY(?: BLOCK)?-----)([^-]{0,200}(?:[^-]|-(?!----)){0,20000}?)(?=-----END|\Z)")
+# In a diff that removes the key, the last line starts with six dashes.
+_PRIVATE_KEY = re.compile(r"(PRIVATE KEY(?: BLOCK)?-----)((?:[^-]|-(?!----[^-])){0,20200}+)(?=-----END|\Z)")
+# One of these is in every line that _KEY or _ASSIGNED matches.
+_CLUES = b"""
+    sk- k_live_ k_test_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xox akia asia aiza npm_ hf_ pypi- sg. eyj
+    key secret token passw bearer
+""".split()
 # Matches at least every line that `mask` would change, so that git can pick the files worth reading.
 KEY_HINT = (
     r"(sk-|k_live_|k_test_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|AKIA|ASIA|AIza|npm_|hf_|pypi-|SG\.|eyJ|bearer )"
@@ -61,9 +68,24 @@ class Credentials:
 def mask(text: str) -> str:
     """Replace key-shaped strings. Every line stays a line, so that line numbers hold."""
     text = _PRIVATE_KEY.sub(lambda block: block[1] + _KEY_MATERIAL.sub(MASK, block[2]), text)
-    text = _KEY.sub(MASK, text)
-    text = _ASSIGNED.sub(rf"\1{MASK}", text)
-    return _URL_PASSWORD.sub(rf"\1{MASK}", text)
+    pieces, done = [], 0
+    for start, end in _lines_with_clues(text):
+        line = _KEY.sub(MASK, text[start:end])
+        pieces += [text[done:start], _ASSIGNED.sub(lambda found: found[0] if found["code"] else found[1] + MASK, line)]
+        done = end
+    return _URL_PASSWORD.sub(rf"\1{MASK}", "".join([*pieces, text[done:]]))
+
+
+def _lines_with_clues(text: str) -> list[tuple[int, int]]:
+    """Plain searches are far quicker than the patterns, and rule out most lines of ordinary source."""
+    lowered = text.encode("ascii", "replace").lower() + b"\n"  # one byte a character, so that positions hold
+    lines = set()
+    for clue in _CLUES:
+        end = 0
+        while (found := lowered.find(clue, end)) >= 0:
+            end = lowered.index(b"\n", found)
+            lines.add((lowered.rfind(b"\n", 0, found) + 1, end))
+    return sorted(lines)
 
 
 def mask_bytes(content: bytes) -> bytes:

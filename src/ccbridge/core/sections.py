@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from markdown_it import MarkdownIt
 
+from ccbridge.core.text import printable
+
 CRITERIA = re.compile(
     r"acceptance|\bcriteria\b|definition of done|done when|critères|criterios|critérios|kriterien"
     r"|критерии|验收|驗收|受け入れ|完了条件|수용 기준|완료 조건",
@@ -34,24 +36,31 @@ class Section:
 
 
 def sections(text: str) -> list[Section]:
-    tokens = MarkdownIt().parse(_OTHER_BULLET.sub(r"\1- ", text.replace("\u00a0", " ")))
+    plain = printable("\n".join(text.splitlines())).replace("\u00a0", " ")
+    # Only blocks matter here, and parsing what is inside them is the slow part.
+    tokens = MarkdownIt().disable("inline").parse(_OTHER_BULLET.sub(r"\1- ", plain))
+    item: list[str] = []
     found, depth = [Section("", 0)], 0
     for previous, token in zip(tokens, tokens[1:], strict=False):  # noqa: RUF007
         if token.type.startswith("list_item"):
             depth += token.nesting
             if token.nesting == depth == 1:
-                found[-1].items.append("")
+                item = []
+            elif not depth:
+                found[-1].items.append("\n".join(filter(None, item)).strip())
         elif previous.type == "heading_open" and not depth:
             found.append(Section(token.content, int(previous.tag[1])))
         elif token.type in ("inline", "fence") and depth:
-            found[-1].items[-1] = f"{found[-1].items[-1]}\n{_CHECKBOX.sub('', token.content)}".strip()
+            item.append(_CHECKBOX.sub("", token.content).rstrip())
         elif token.type == "inline":
-            last_line = token.content.rsplit("\n", 1)[-1].strip()
+            above, _, last_line = token.content.rpartition("\n")
+            last_line = last_line.strip()
             if (
                 _LABEL.fullmatch(last_line)
                 or CRITERIA.fullmatch(last_line.lower().removesuffix(" criteria"))
                 or OUT_OF_SCOPE.fullmatch(last_line)
             ):
+                found[-1].paragraphs += [above] if above else []
                 found.append(Section(last_line, _LABEL_LEVEL))
             else:
                 found[-1].paragraphs.append(token.content)

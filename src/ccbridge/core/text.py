@@ -5,7 +5,7 @@ import re
 # Control characters, and the direction overrides that make code read differently than it runs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&]|(?<!\w)_|_(?!\w)|^(?:[#+=-])|(?<=\d)[.)](?= )", re.MULTILINE)
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])|^(?:[#+=-])|(?<=\d)[.)](?= )", re.MULTILINE)
 
 
 def printable(text: str) -> str:
@@ -33,7 +33,8 @@ def fence(text: str, language: str = "") -> str:
 
 def escape_markdown(text: str) -> str:
     """One paragraph that renders as the characters it holds."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+    escaped = _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+    return re.sub(r"^(\d+)([.)])$", r"\1\\\2", escaped)  # "1." alone is an empty list
 
 
 def count(number: int, noun: str) -> str:

@@ -64,10 +64,10 @@ def read_task(repo: Repo, argument: str) -> Task:
     if file is None or file.suffix.lower() != ".json":
         return Task(text, file)
     try:
-        given = TaskFile.model_validate(json.loads(text))
+        given = TaskFile.model_validate(json.loads(text, object_pairs_hook=_without_repeats))
     except ValidationError as error:
         raise UsageError(f"Correct {file}: {explain(error)}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is not valid JSON: {error}. Correct that line.") from error
     if not given.task.strip():
         raise UsageError(f"The task in {file} is empty. Write it out.")
@@ -80,6 +80,16 @@ def read_task(repo: Repo, argument: str) -> Task:
         "total_minutes": given.totalTimeoutMs and given.totalTimeoutMs / 60_000,
     }
     return Task(given.task.strip(), file, [repo.root / path for path in given.references], settings)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Otherwise the last of two `checks` would silently replace the first."""
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f"`{key}` is given twice")
+        table[key] = value
+    return table
 
 
 def read_instructions(repo: Repo, credentials: Credentials) -> list[Document]:

@@ -24,7 +24,7 @@ _DECISION = re.compile(
     re.I,
 )
 _REJECTED = re.compile(r"reject|alternativ|why not|rejet|descart|verworfen|отклон|备选|否决|却下|代替|대안", re.I)
-_UNDECIDED = re.compile(r"\W*(?:(?:todo|n/?a|none)?\W*$|tbd\b|undecided|to be de|it depends|either\b.*\bor\b)", re.I)
+_UNDECIDED = re.compile(r"\W*+(?:(?:todo|n/?a|none)?\W*$|tbd\b|undecided|to be de|it depends|either\b.*\bor\b)", re.I)
 
 
 def carry_out(run: Run) -> Decision:
