@@ -8,6 +8,7 @@ from ccbridge.core.records import Record
 from ccbridge.repo.git import Repo, split_paths
 
 _STATUS = {"A": "added", "D": "deleted", "R": "renamed"}
+_LFS_POINTER = re.compile(r"\n@@ -\S+ \+1,3 @@\n(?:-.*\n)*[ +]version https://git-lfs\.github\.com/spec/v1\n")
 
 
 class Change(Record):
@@ -30,6 +31,10 @@ class FileDiff:
     @property
     def is_binary(self) -> bool:
         return "\n@@ " not in self.text and "\nBinary files " in self.text
+
+    @property
+    def is_lfs_pointer(self) -> bool:
+        return bool(_LFS_POINTER.search(self.text))
 
     def lines(self, sign: str) -> list[str]:
         hunks = self.text.partition("\n@@ ")[2]

@@ -7,6 +7,7 @@ which borrows the repository's own. Nothing that the repository configures is ru
 import io
 import os
 import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -38,6 +39,10 @@ _SETTINGS = {
     "apply.ignoreWhitespace": "no",
     "gc.auto": "0",
     "maintenance.auto": "false",
+    # Git LFS has no offline switch. With no server to ask, content that the user has not fetched stays a pointer.
+    "lfs.url": f"file://{os.devnull}",
+    "lfs.skipDownloadErrors": "true",
+    "lfs.transfer.maxRetries": "1",
 }
 # A fixed identity and date make ccb's commits a function of their content.
 _IDENTITY = {
@@ -202,6 +207,10 @@ class Repo:
         chosen = dict(row.partition("\n")[::2] for row in split_paths(listing.stdout))
         # A filter is a command, often a script in the very tree that an agent has just edited.
         settings = _SETTINGS | {key: "" for key in chosen if re.match(r"filter\.(?!lfs\.)", key)}
+        if any(key.startswith("filter.lfs.") for key in chosen):
+            # Git LFS writes to whichever repository it is shown. From the store it borrows the user's content.
+            settings["filter.lfs.process"] = f"GIT_DIR={shlex.quote(str(self.store))} git-lfs filter-process"
+            settings["lfs.storage"] = str(self.store / "lfs")
         self._converts_line_ends = chosen.get("core.autocrlf", "false").lower() in ("true", "yes", "on", "1", "")
         for number, (key, value) in enumerate(settings.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}

@@ -73,9 +73,10 @@ def _reviewable(repo: Repo, spec: Spec, old: str, skipped: list[Skipped]) -> lis
         if reason := withheld.get(path) or withheld.get(diff.change.old_path):
             is_source = path not in withheld and diff.change.blobs[0] != diff.change.blobs[1]
             skipped.append(Skipped(path=path, reason=reason, source=is_source))
-        elif diff.is_binary:
+        elif diff.is_binary or diff.is_lfs_pointer:
             is_source = path.rpartition(".")[2].lower() in SOURCE_SUFFIXES and diff.change.status != "deleted"
             reason = "holds NUL bytes, as UTF-16 does; save it as UTF-8" if is_source else "binary"
+            reason = reason if diff.is_binary else "stored in Git LFS"
             skipped.append(Skipped(path=path, reason=reason, source=is_source))
         elif len(diff.text) > _LOCK_FILE_CHARACTERS and _LOCK_FILE.search(path):
             skipped.append(Skipped(path=path, reason="a long change to a generated lock file"))
