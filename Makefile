@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint
+.PHONY: demo test test-kills lint
 
 demo: $(INSTALLED)
 	$(BIN)/ccb demo
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto
+
+test-kills: $(INSTALLED)
+	CCB_TEST_KILLS=200 $(BIN)/pytest -n auto tests/test_kills.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

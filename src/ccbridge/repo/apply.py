@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 from ccbridge.core.errors import CcbError
@@ -48,22 +49,38 @@ def _write(repo: Repo, now: str, merged: str, backup: Path) -> None:
     repo.git("apply", "--check", "--whitespace=nowarn", stdin=patch)
     paths = [change.path for change in changes]
     existing = [path for path in paths if (repo.root / path).is_symlink() or (repo.root / path).is_file()]
-    remove_tree(backup)
+    # A folder of its own: after a kill, an earlier attempt's may hold the only copy of the user's edits.
+    backup.mkdir(parents=True, exist_ok=True)
+    backup = Path(tempfile.mkdtemp(dir=backup))
     for path in existing:
         _copy(repo.root / path, backup / path)
     try:
         repo.git("apply", "--whitespace=nowarn", stdin=patch)
-    except GitError:
+    except GitError as error:
         # git removes old files before it writes new ones, and does not go back when a write fails.
-        for path in paths:
-            if path not in existing and os.path.lexists(repo.root / path) and not (repo.root / path).is_dir():
-                (repo.root / path).unlink()
-        for path in existing:
-            if not os.path.lexists(repo.root / path) or os.access((repo.root / path).parent, os.W_OK):
-                remove_tree(repo.root / path)
-                _copy(backup / path, repo.root / path)
-        raise
+        try:
+            _restore(repo.root, paths, existing, backup)
+        except OSError as problem:
+            raise CcbError(
+                f"Applying failed part-way ({error}), and so did undoing it ({problem}). "
+                f"Copy your files back from {backup}."
+            ) from problem
+        remove_tree(backup)
+        raise DoesNotApply(
+            f"Nothing was applied, because the checkout cannot be written ({error}). Fix that, then apply again."
+        ) from error
     remove_tree(backup)
+
+
+def _restore(root: Path, paths: list[str], existing: list[str], backup: Path) -> None:
+    """Everything is removed before anything is copied back, because on a full disk that makes the room."""
+    for path in paths:
+        target = root / path
+        if os.path.lexists(target) and os.access(target.parent, os.W_OK) and (path in existing or not target.is_dir()):
+            remove_tree(target)
+    for path in existing:
+        if not os.path.lexists(root / path):
+            _copy(backup / path, root / path)
 
 
 def _copy(source: Path, target: Path) -> None:

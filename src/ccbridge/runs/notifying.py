@@ -6,7 +6,7 @@ import os
 from ccbridge import process
 from ccbridge.core.errors import CcbError
 from ccbridge.repo.commands import parse_command
-from ccbridge.runs.report import as_json
+from ccbridge.runs.report import as_json, save_result
 from ccbridge.runs.run import Run
 
 _SECONDS = 30
@@ -27,3 +27,4 @@ def notify(run: Run) -> None:
             run.warn(f"The `notify` command failed with exit code {done.returncode}.")
     except CcbError as error:
         run.warn(f"The `notify` command failed: {error}")
+    save_result(state, run.folder)

@@ -53,8 +53,8 @@ def as_markdown(state: State, folder: RunFolder, status: str | None = None) -> s
 
 
 def save_result(state: State, folder: RunFolder) -> None:
-    folder.save(state)
     write_durably(folder.path / "report.md", as_markdown(state, folder))
+    folder.save(state)  # last, so that a run with an outcome always has its report
 
 
 def next_commands(state: State, status: str | None = None) -> list[str]:

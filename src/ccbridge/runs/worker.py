@@ -71,16 +71,17 @@ def work(
                 folder.remove()
                 raise
             decision = _ending(run, error)
-        state.outcome, state.reason, state.pid = decision.outcome, decision.reason, None
+        # The outcome is stored only after delivery: a run that is killed before that can still be resumed.
         run.save()
+        state.outcome, state.reason, state.pid = decision.outcome, decision.reason, None
         try:
             deliver(repo, folder, run.spec, state)
         except (CcbError, OSError) as error:
             state.warnings.append(str(error))
             raise
         finally:
-            notify(run)
             save_result(state, folder)
+            notify(run)
             if on_ended:
                 on_ended()
 

@@ -31,6 +31,8 @@ class Desk:
         self._shown: str | None = None
         self._unsaved = self.worktree.folder / "unsaved"  # exists while the worktree may hold the only copy of work
         self._save_unfinished()
+        if not self.worktree.index.exists():  # a kill cut its removal short, and no reset would notice what is left
+            remove_tree(self.worktree.folder)
 
     def show(self, snapshot: str) -> None:
         if self._shown != snapshot:
