@@ -21,7 +21,7 @@ from ccbridge.places import project_home
 
 _GLANCE_SECONDS = 0.25  # how soon a cancellation is noticed; an answer rings the bell
 _LABEL = re.compile(
-    rf"^[\s#*_>-]*({'|'.join(DebateTurn.model_fields).replace('_', '[_ ]')})[*_]*[ \t]*(?::[*_]*|$)",
+    rf"^[ \t#*_>-]*({'|'.join(DebateTurn.model_fields).replace('_', '[_ ]')})[*_]*[ \t]*(?::[*_]*|$)",
     re.IGNORECASE | re.MULTILINE,
 )
 
