@@ -149,3 +149,8 @@ def test_line_ends_are_converted_for_the_checkout_only(app):
     Project(worktree.path).write({"calc.py": CALC + "# more\n"})
     apply(worktree)
     assert app.read("calc.py") == (CALC + "# more\n").replace("\n", "\r\n")
+
+
+def test_an_edited_file_that_git_stores_encrypted_is_not_taken_in_the_clear(app):
+    app.commit({".gitattributes": "prod.yml filter=git-crypt\n", "prod.yml": "CIPHER"})
+    assert (worktree_of(app.write({"prod.yml": "PLAIN"})).path / "prod.yml").read_text() == "CIPHER"

@@ -1,6 +1,7 @@
 """A snapshot is a git tree id for a folder as it is now: staged, unstaged and untracked work included."""
 
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Iterable
@@ -57,6 +58,9 @@ def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Sna
                 snapshot.left_out.append(problem)
             elif modes.get(path) != GITLINK or not (repo.root / path).is_dir():
                 kept.append(path)
+        for path in _encrypted(repo, index, kept):
+            kept.remove(path)
+            snapshot.left_out.append(Skipped(path=path, reason="withheld: git stores it encrypted"))
         _refuse_oversized(repo.root, kept)
         stage(repo, repo.root, index, kept)
         links = [path for path, mode in modes.items() if mode == SYMLINK]
@@ -152,6 +156,13 @@ def _read_index(repo: Repo, index: Path) -> tuple[dict[str, str], list[str]]:
     for flag in ("--no-assume-unchanged", "--no-skip-worktree") if marked else ():
         repo.git("update-index", flag, "-z", "--stdin", index=index, stdin=join_paths(marked))
     return modes, unmerged
+
+
+def _encrypted(repo: Repo, index: Path, paths: list[str]) -> list[str]:
+    """ccb runs no filter, so an edited file of git-crypt and its kin would be stored, and sent, in the clear."""
+    listing = repo.git("check-attr", "-z", "--stdin", "filter", index=index, stdin=join_paths(paths)) if paths else b""
+    fields = split_paths(listing)
+    return [path for path, name in zip(fields[::3], fields[2::3], strict=True) if re.search("crypt|secret|sops", name)]
 
 
 def _is_stored_kind(folder: Path, path: str) -> bool:

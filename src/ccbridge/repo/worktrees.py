@@ -110,9 +110,13 @@ class Worktree:
             self.repo.git("update-index", "--force-remove", "-z", "--stdin", index=index, stdin=join_paths(self.hidden))
             return self.repo.line("write-tree", "--missing-ok", index=index)
 
+    def _has_head(self) -> bool:
+        """The user may have rewritten their history since the run began."""
+        return bool(self.base.head and self.repo.resolve(f"{self.base.head}^{{commit}}"))
+
     def _write_git_folder(self) -> None:
         """HEAD is the base, so `git diff HEAD` there shows the run's change."""
-        parent = ["-p", self.base.head] if self.base.head and self._with_history else []
+        parent = ["-p", str(self.base.head)] if self._with_history and self._has_head() else []
         head = self.repo.line(
             "commit-tree",
             "--no-gpg-sign",
