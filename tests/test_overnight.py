@@ -107,3 +107,12 @@ def test_clean_keeps_unapplied_accepted_work_usable(project, stage):
     assert cleaned["removed"] == [reviewed.json["run"]] and list(cleaned["kept"]) == [accepted.json["run"]]
     assert 0 < sum(path.exists() for path in objects) < len(objects)
     assert project.ccb("apply").code == 0 and project.read("calc.py") == WITH_SUB
+
+
+def test_accepted_work_that_could_not_be_applied_is_no_success(project, stage):
+    stage.codex.play(brief(), lambda _: project.write({"calc.py": "mine\n"}) and review())
+    stage.claude.play(*writes())
+    project.relay("--apply", "--background")
+    done = project.ccb("show", "--follow")
+    assert done.code == 3 and "Not delivered" in done.out and project.read("calc.py") == "mine\n"
+    assert project.ccb("discard").code == 2

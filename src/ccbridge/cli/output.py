@@ -60,4 +60,6 @@ def print_run(folder: RunFolder, form: str) -> str:
 def finish(folder: RunFolder, form: str) -> NoReturn:
     """Print the result and exit with its outcome's code."""
     status = print_run(folder, form)
+    if folder.state().undelivered:
+        sys.exit(Outcome.BLOCKED.exit_code)
     sys.exit(Outcome(status).exit_code if status in list(Outcome) else Outcome.FAILED.exit_code)

@@ -91,6 +91,7 @@ def resume(run: str | None, note: str, rounds: int | None, allow: tuple[str, ...
     refuse_nesting()
     repo = Repo(Path.cwd())
     folder = find_run(repo, run)
+    preflight(repo, folder.spec())  # before anything about the run is changed
     allowed = [allowed_pattern(repo, path) for path in allow]
     reopen(folder, note=note, rounds=rounds, allow=allowed, without_caller=True, **manner.limits)
     if manner.background:

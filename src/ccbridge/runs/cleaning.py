@@ -1,5 +1,6 @@
 """`ccb clean`: old runs, spare worktrees, and the git objects that no remaining run needs."""
 
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,9 +10,9 @@ from filelock import FileLock, Timeout
 from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.git import GitError, Repo
-from ccbridge.runs.delivery import holds_unapplied_work
+from ccbridge.runs.delivery import holds_only_copy
 from ccbridge.runs.journal import Journal
-from ccbridge.runs.store import RunFolder, list_runs
+from ccbridge.runs.store import DRAFT, RunFolder, list_runs
 from ccbridge.system import remove_tree
 
 _DAY = 86_400
@@ -36,6 +37,9 @@ def clean(repo: Repo, days: float, *, force: bool = False) -> Cleaned:
     for room in (repo.home / "worktrees").glob("reading-*.lock"):
         with suppress(Timeout), FileLock(room, blocking=False):
             remove_tree(room.with_suffix(""))
+    for spare in (repo.home / "worktrees").glob("spare-*"):
+        with suppress(OSError):  # a run has just taken it
+            remove_tree(spare.rename(spare.with_name(f"spare-removed-{os.urandom(4).hex()}")))
     if repo.store.exists():
         _prune(repo)
     return cleaned
@@ -47,13 +51,14 @@ def _reason_to_keep(folder: RunFolder, force: bool) -> str | None:
     if force:
         return None
     try:
-        spec, state = folder.spec(), folder.state()
+        state = folder.state()
     except CcbError:
         return "it cannot be read"
-    is_kept_plan = state.workflow == "plan" and state.outcome is Outcome.ACCEPTED and not spec.out
-    if holds_unapplied_work(state) or is_kept_plan:
+    if holds_only_copy(folder):
         return "it holds accepted work that was never applied or copied out"
-    return "it can be resumed" if state.outcome in (None, Outcome.PAUSED) else None
+    has_work = (state.files and not state.applied) or (folder.path / DRAFT).exists()
+    is_open = state.outcome in (None, Outcome.PAUSED) or (has_work and state.outcome is not Outcome.ACCEPTED)
+    return "it can be resumed" if is_open else None
 
 
 def _prune(repo: Repo) -> None:

@@ -40,21 +40,27 @@ def _apply(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
     credentials = Credentials(spec.settings.withhold, spec.settings.share)
     if apply_patch(repo, patch_of(folder), spec.base.tree, credentials, folder.path / "before-apply"):
         state.warnings.append("The checkout had changed since the run began. Run your checks on the merged result.")
-    state.applied = True
+    state.applied, state.undelivered = True, ""
 
 
 def discard_run(folder: RunFolder, *, force: bool = False) -> None:
     with folder.locked():
-        if not force and holds_unapplied_work(folder.state()):
+        if not force and holds_only_copy(folder):
             raise UsageError(
-                f"Run {folder.id} holds accepted work that was never applied. Use `ccb apply {folder.id}`, "
-                f"or `ccb discard {folder.id} --force` to lose it."
+                f"Run {folder.id} holds accepted work that exists nowhere else. See `ccb show {folder.id}`, "
+                f"or use `ccb discard {folder.id} --force` to lose it."
             )
     folder.remove()
 
 
 def holds_unapplied_work(state: State) -> bool:
     return state.outcome is Outcome.ACCEPTED and bool(state.files) and not state.applied
+
+
+def holds_only_copy(folder: RunFolder) -> bool:
+    state = folder.state()
+    is_plan = state.outcome is Outcome.ACCEPTED and (folder.path / DRAFT).exists()
+    return holds_unapplied_work(state) or (is_plan and not (folder.path / "delivered" / DRAFT).exists())
 
 
 def require_free(out: Path) -> None:

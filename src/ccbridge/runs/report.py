@@ -109,6 +109,8 @@ def describe_work(state: State, status: str | None = None) -> Iterator[Block]:
     yield Block("title", f"{status or state.outcome}: {state.title}", tone)
     if state.reason:
         yield Block("text", state.reason)
+    if state.undelivered:
+        yield Block("text", f"Not delivered: {state.undelivered}", "bad")
     if state.resets_at:
         yield Block("text", f"The limit resets at {datetime.fromtimestamp(state.resets_at):%H:%M on %d %B}.")
     if len(state.trend) > 1:

@@ -179,6 +179,7 @@ class State(Record):
     limit_flag: str = ""  # what raises the limit that ended the run, unless that was its rounds
     resets_at: float | None = None
     applied: bool = False
+    undelivered: str = ""  # why --apply or --out could not be done
 
     @property
     def total_usage(self) -> Usage:

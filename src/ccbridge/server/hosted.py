@@ -126,6 +126,8 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
     """The shape of `--json`, less what is empty or only evidence. Every finding is always listed."""
     whole = as_json(state, folder, status)
     advice = _ADVICE.get(state.outcome) if state.outcome else None
+    if state.undelivered:
+        advice = f"The work was NOT delivered: {state.undelivered} Tell the user."
     commands = "; ".join(next_commands(state, status))
     result: Json = {
         "finished": state.outcome not in (None, Outcome.PAUSED),
