@@ -5,8 +5,6 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from filelock import Timeout
-
 from ccbridge.config import LiveSettings, load_settings
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AGENTS, other
@@ -87,9 +85,7 @@ async def answer_unread(
     """Messages count as read only once they have been answered."""
     lock = box.reading_lock(f"{side}-automatic")
     while not why_not(box, side, settings) and box.unread(side, 1):
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:  # its holder looks again when it has finished
+        if not lock.try_acquire():  # its holder looks again when it has finished
             return
         try:
             unread = box.unread(side, CONTEXT_TURNS)

@@ -9,11 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import BaseFileLock, FileLock
-
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS, other
 from ccbridge.live import bell
+from ccbridge.live.reading_lock import ReadingLock
 from ccbridge.live.slots import DEFAULT_SLOT, check_slot
 from ccbridge.live.store import Store
 from ccbridge.places import make_project_home
@@ -25,6 +24,7 @@ MAX_CHARACTERS = 10_000_000
 RESULT_BYTES = 42_000
 MODERATOR = "ccb"
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False)  # `dumps` would build one for every message
 _PREVIEW_CHARACTERS = 500
 _UNREAD = "read_at IS NULL AND archived = 0"
 
@@ -42,7 +42,7 @@ def now() -> str:
 
 
 def encoded_size(value: Any) -> int:
-    return len(json.dumps(value, ensure_ascii=False).encode())
+    return len(_ENCODER.encode(value).encode())
 
 
 class Mailbox:
@@ -112,9 +112,9 @@ class Mailbox:
             if mode_seen is not None:
                 self.set_side(recipient, mode_seen=mode_seen)
 
-    def reading_lock(self, recipient: str) -> BaseFileLock:
+    def reading_lock(self, recipient: str) -> ReadingLock:
         """Held from taking messages until they are marked, so that two readers never get the same one."""
-        return FileLock(self.folder / f"reading-{self.slot}-{recipient.replace('/', '-')}.lock", thread_local=False)
+        return ReadingLock(self.folder / f"reading-{self.slot}-{recipient.replace('/', '-')}.lock")
 
     def history(self, limit: int, *, archived: bool = False) -> list[sqlite3.Row]:
         """Newest first."""

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from filelock import Timeout
-
 from ccbridge.core.errors import CcbError
 from ccbridge.live.mailbox import RESULT_BYTES, Mailbox, encoded_size
 from ccbridge.live.modes import INSTRUCTIONS
@@ -97,11 +95,7 @@ class Inbox:
         self.box.ring(self.side)
 
     def _try_to_lock(self) -> bool:
-        if self.is_handing_over:
-            return False
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
+        if self.is_handing_over or not self._lock.try_acquire():
             return False
         self.is_handing_over = True
         return True

@@ -1,0 +1,28 @@
+"""The lock that a reader takes for every delivery. `FileLock`'s bookkeeping would cost as much as the delivery."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import lock_descriptor, unlock_descriptor
+
+
+class ReadingLock:
+    """The system releases it if its holder dies."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._held: BinaryIO | None = None
+
+    def try_acquire(self) -> bool:
+        file = self._path.open("ab", buffering=0)
+        if not lock_descriptor(file.fileno(), blocking=False):
+            file.close()
+            return False
+        self._held = file
+        return True
+
+    def release(self) -> None:
+        if file := self._held:
+            self._held = None
+            with file:
+                unlock_descriptor(file.fileno())
