@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-kills lint
+.PHONY: demo test test-kills lint bench
 
 demo: $(INSTALLED)
 	$(BIN)/ccb demo
@@ -29,3 +29,6 @@ $(INSTALLED): pyproject.toml | $(BIN)/pip
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("ccb needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+
+bench: $(INSTALLED)
+	$(BIN)/python -m bench

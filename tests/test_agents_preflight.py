@@ -36,7 +36,8 @@ def test_each_build_is_probed_once_and_an_old_one_is_refused(name, desk, stage):
     desk.connect(name)
     calls.unlink()
     desk.connect(name)
-    assert not calls.exists()
+    calls.touch()
+    assert not any(word in calls.read_text() for word in ("--version", "--help", "features list"))
 
     wrap(stage, name, 'case "$*" in *--help) echo --json --print; exit;; esac')
     with pytest.raises(UsageError, match=r"too old: it lacks .*(--restricted|--ignore-rules).*update"):

@@ -97,6 +97,9 @@ def test_odd_files_are_accounted_for_and_secrets_stay(project, stage, tmp_path):
         "app.py",
         "old.py",
     ]
+    stage.codex.play(Shell("cat old.py later.py"), review())
+    project.commit({"later.py": f"key = '{KEY}'\n"}).write({"calc.py": "edited\n"}).ccb("review")
+    assert stage.codex.requests[-1].tool_results[-1].count("[masked by ccb]") == 2
     assert done.outcome == ("blocked", 3) and "wide.py" in done.json["reason"]
 
 

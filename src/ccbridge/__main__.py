@@ -14,6 +14,12 @@ def main() -> None:
         respond()
         return
 
+    import atexit
+    import gc
+
+    # Start-up makes many objects and no garbage; at the default threshold, collecting is a tenth of it.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
     from ccbridge.cli.main import ccb
 
     ccb(prog_name="ccb")

@@ -4,9 +4,10 @@ import marshal
 import os
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,6 +28,7 @@ __all__ = [
     "cancel_on_signals",
     "capture",
     "detach",
+    "guardian_ready",
     "hand_over_terminal",
     "is_alive",
     "pause",
@@ -38,6 +40,9 @@ __all__ = [
 
 Argv = Sequence[str | Path]
 Env = Mapping[str, str]
+
+_spare_guardians: list[subprocess.Popen[bytes]] = []
+_spare_lock = threading.Lock()
 
 MAX_LOG_BYTES = 64 << 20
 MAX_LINE_BYTES = 32 << 20
@@ -160,7 +165,7 @@ def _run_guardian(
 ) -> dict[str, Any]:
     family = os.urandom(16).hex()
     job = {**job, "argv": _resolve(argv, cwd, env), "cwd": str(cwd), "env": dict(env), "family": family}
-    with subprocess.Popen(_guardian_argv(), stdin=PIPE, stdout=PIPE, stderr=PIPE, **system.OWN_SESSION) as child:
+    with _take_guardian() as child:
         assert child.stdin and child.stdout and child.stderr
         with suppress(BrokenPipeError):  # A guardian that could not start explains itself on stderr.
             child.stdin.write(marshal.dumps(job))
@@ -186,6 +191,29 @@ def _run_guardian(
     if "error" in report:
         raise CcbError(f"Running `{argv[0]}` failed: {report['error']}. Fix that, then try again.")
     return report
+
+
+@contextmanager
+def guardian_ready() -> Iterator[None]:
+    """Keep one guardian started ahead, so that no turn or check waits for Python to load."""
+    _spare_guardians.append(_start_guardian())
+    try:
+        yield
+    finally:
+        with _spare_guardians.pop() as unused:
+            unused.kill()
+
+
+def _take_guardian() -> subprocess.Popen[bytes]:
+    taken = _start_guardian()
+    with _spare_lock:
+        if _spare_guardians:
+            taken, _spare_guardians[-1] = _spare_guardians[-1], taken
+    return taken
+
+
+def _start_guardian() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(_guardian_argv(), stdin=PIPE, stdout=PIPE, stderr=PIPE, **system.OWN_SESSION)
 
 
 def _guardian_argv() -> list[str]:

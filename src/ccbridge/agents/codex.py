@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from ccbridge.agents.installed import complaint, describe, locate, probe, requir
 from ccbridge.agents.sandbox import override, require_sandbox, scratch_folders
 from ccbridge.agents.stream import follow
 from ccbridge.config import AgentSettings
-from ccbridge.core.errors import TurnFailure
+from ccbridge.core.errors import UsageError
 
 _HEADLESS = ("--json", "--ephemeral", "--skip-git-repo-check")
 _NEEDED_FLAGS = (*_HEADLESS, "--sandbox", "--ignore-rules", "--output-schema", "--disable")
@@ -66,11 +66,12 @@ class Codex:
             )
             self.version = version.strip().rpartition(" ")[2]
             require_support("codex", self.version, _NEEDED_FLAGS + _FEATURES_OFF, f"{usage} {features}")
+            unwanted = [name for name in _FEATURES_OFF + _FEATURES_OFF_IF_KNOWN if name in features.split()]
+            self._features_off = [f"--disable={name}" for name in unwanted]
+            self._managed_servers = self._list_servers(env) - set(config.get("mcp_servers", {}))
             self.account, self._env = account.result()
             if sandbox:
                 sandbox.result()
-        unwanted = [name for name in _FEATURES_OFF + _FEATURES_OFF_IF_KNOWN if name in features.split()]
-        self._features_off = [f"--disable={name}" for name in unwanted]
         self.warnings: Sequence[str] = _rule_warnings()
 
     def take(self, turn: Turn, trace: Trace) -> str:
@@ -86,7 +87,8 @@ class Codex:
         untrusted = override("projects", {str(turn.worktree.resolve()): {"trust_level": "untrusted"}})
         settings = [*self._features_off, *_SETTINGS, *untrusted]
         argv = [self._program, "exec", *_HEADLESS, *self._confinement(turn), *settings]
-        argv += _servers_off(self._servers(turn, settings))
+        # Read again for each turn, since the user may add or remove a server during a run.
+        argv += _servers_off(sorted({*self._managed_servers, *load_config().get("mcp_servers", {})}))
         argv += _skills_off(turn.worktree)
         argv += override("shell_environment_policy.set", dict.fromkeys(self._credentials, ""))
         # An `allow` rule runs its command outside the sandbox, and Codex can only drop all rules or none.
@@ -114,14 +116,14 @@ class Codex:
         writable = {"writable_roots": scratch, "exclude_slash_tmp": True, "exclude_tmpdir_env_var": False}
         return ["--sandbox", "workspace-write", *override("sandbox_workspace_write", writable)]
 
-    def _servers(self, turn: Turn, settings: Sequence[str]) -> list[str]:
-        """Asked before each turn, since the user may add or remove a server during a run."""
+    def _list_servers(self, env: Mapping[str, str]) -> set[str]:
+        """Also those that an administrator's settings add."""
         # Listing contacts each enabled HTTP server, so those already known are turned off first.
         known = _servers_off(load_config().get("mcp_servers", {}))
-        done = probe([self._program, "mcp", "list", "--json", *settings, *known], self._env, turn.worktree)
+        done = probe([self._program, "mcp", "list", "--json", *self._features_off, *_SETTINGS, *known], env)
         if done.returncode != 0:
-            raise TurnFailure("invalid", f"Codex rejects its settings: {complaint(done)}. Correct them.")
-        return [server["name"] for server in json.loads(done.stdout)]
+            raise UsageError(f"Codex rejects its settings: {complaint(done)}. Correct them.")
+        return {server["name"] for server in json.loads(done.stdout)}
 
 
 def _servers_off(names: Iterable[str]) -> list[str]:

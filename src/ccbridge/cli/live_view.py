@@ -14,7 +14,7 @@ from ccbridge.core.text import count, duration, one_line
 from ccbridge.runs.events import Event
 from ccbridge.runs.state import State
 
-_MARKS = {"finished": ("✓", "green"), "failed": ("✗", "red"), "note": ("·", "dim")}
+_MARKS = {"finished": ("✓", "green"), "failed": ("✗", "red"), "note": ("·", "dim"), "began": ("·", "dim")}
 _FINDINGS_SHOWN = 5
 
 

@@ -7,11 +7,24 @@ and never reads that `.git`, so nothing done inside a worktree reaches the user'
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ccbridge.repo.git import Repo, join_paths, split_paths, write_git_folder
 from ccbridge.repo.snapshots import GENERATED, INSTALLED, Snapshot, cannot_store, changed_paths, stage
 from ccbridge.system import remove_tree
+
+
+def retire(repo: Repo, folders: Path) -> None:
+    """Keep a run's worktrees as spares for the next: resetting one is far cheaper than writing and removing it."""
+    for folder in folders.glob("*"):
+        with suppress(OSError):  # there is a spare already
+            folder.rename(_spare(repo, folder))
+    remove_tree(folders)
+
+
+def _spare(repo: Repo, folder: Path) -> Path:
+    return repo.home / "worktrees" / f"spare-{folder.name}"
 
 
 class Worktree:
@@ -27,16 +40,22 @@ class Worktree:
 
     def reset(self, tree: str) -> None:
         """Make the folder hold exactly this snapshot. Only files that differ are written."""
+        if not self.folder.exists():
+            self.folder.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(OSError):  # there is no spare, or another run was quicker
+                _spare(self.repo, self.folder).rename(self.folder)
         self.path.mkdir(parents=True, exist_ok=True)
         self.index.with_name("ccb.index.lock").unlink(missing_ok=True)  # left by a killed run
         was_used = self.index.exists()
+        for submodule in self.base.absent_submodules if was_used else ():
+            remove_tree(self.path / submodule)  # git cleans nothing inside one
         self.git("read-tree", "--reset", "-u", self._without_hidden(tree))
         if self.built:
             for path in set(split_paths(self.git("ls-files", "-z", "--others"))) - self.built:
                 remove_tree(self.path / path)
         elif was_used:
             self.git("clean", "-ffdxq")
-        self._write_git_folder()
+        self.refresh_git_folder()
 
     def snapshot(self) -> str:
         """What the folder holds now. Hidden files count as unchanged."""
@@ -114,7 +133,7 @@ class Worktree:
         """The user may have rewritten their history since the run began."""
         return bool(self.base.head and self.repo.resolve(f"{self.base.head}^{{commit}}"))
 
-    def _write_git_folder(self) -> None:
+    def refresh_git_folder(self) -> None:
         """HEAD is the base, so `git diff HEAD` there shows the run's change."""
         parent = ["-p", str(self.base.head)] if self._with_history and self._has_head() else []
         head = self.repo.line(

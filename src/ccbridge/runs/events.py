@@ -13,7 +13,7 @@ EVENTS = "events.jsonl"
 
 class Event(Record):
     time: float
-    kind: Literal["started", "activity", "finished", "failed", "note"]
+    kind: Literal["started", "activity", "finished", "failed", "note", "began"]  # `began`: a worker took the run
     step: str = ""
     actor: str = "ccb"
     text: str

@@ -21,8 +21,9 @@ from ccbridge.runs.journal import Journal
 from ccbridge.runs.store import RecordT, RunFolder, damaged
 
 T = TypeVar("T")
+Connected = Callable[[], dict[str, Agent]]  # waits for the preflight
 
-_MOST_AT_ONCE = 6
+_MOST_AT_ONCE = 8
 _CLOCK_GLANCE_SECONDS = 60
 
 
@@ -40,8 +41,10 @@ def answer_step(step: str) -> str:
 
 
 class Run:
-    def __init__(self, folder: RunFolder, repo: Repo, agents: dict[str, Agent], watcher: Watcher) -> None:
-        self.folder, self.repo, self.agents = folder, repo, agents
+    def __init__(self, folder: RunFolder, repo: Repo, connected: Connected, watcher: Watcher) -> None:
+        self.folder, self.repo = folder, repo
+        self._connected = connected
+        self._agents: dict[str, Agent] | None = None
         self.spec, self.state = folder.spec(), folder.state()
         self.settings = self.spec.settings
         self.credentials = Credentials(self.settings.withhold, self.settings.share)
@@ -51,6 +54,18 @@ class Run:
         self._watcher = watcher
         self._slept_until = 0.0
         self._started = time.monotonic() - self.state.seconds
+
+    def agents(self) -> dict[str, Agent]:
+        """Their preflight runs while the first request is prepared. It raises here, before anything is spent."""
+        with self.lock:
+            if self._agents is None:
+                self._agents = dict(self._connected())
+                for name, agent in self._agents.items():
+                    self.state.accounts[name] = agent.account
+                    self.emit("note", f"{name} {agent.version} is paid by {agent.account}")
+                    for warning in agent.warnings:
+                        self.warn(warning)
+            return self._agents
 
     def step(self, name: str, shape: type[RecordT], work: Callable[[], RecordT]) -> RecordT:
         """Do the work once, ever: a finished step is answered from the journal."""

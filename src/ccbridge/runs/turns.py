@@ -101,6 +101,7 @@ def _second_chance(failure: TurnFailure, writes: bool) -> str:
 
 
 def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
+    agent = run.agents()[question.agent]
     run.require_budget()
     seconds = run.allow_seconds(run.settings.turn_minutes)
     schema = schema_of(question.shape)
@@ -124,7 +125,7 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
     _write_manifest(run, question, folder, trace, status, 0)
     run.emit("started", question.purpose, question.step, question.agent)
     try:
-        reply = _validated(run.agents[question.agent].take(turn, trace), question, folder)
+        reply = _validated(agent.take(turn, trace), question, folder)
         status = "answered"
     except TurnFailure as failure:
         status = f"failed: {failure.kind}"

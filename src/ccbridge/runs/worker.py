@@ -18,7 +18,7 @@ from ccbridge.runs.delivery import deliver
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.notifying import notify
 from ccbridge.runs.report import save_result
-from ccbridge.runs.run import Run, Stop
+from ccbridge.runs.run import Connected, Run, Stop
 from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder
 
@@ -27,14 +27,10 @@ _LOCAL_SETTINGS = ".claude/settings.local.json"
 
 def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str, Agent]:
     """Connect to the run's agents. Whatever is wrong is a UsageError, before anything is spent."""
-    if spec.checks and spec.settings.sandbox:
-        try:
-            require_sandbox()
-        except SandboxUnavailable as error:
-            raise UsageError(f"{error} To run checks without it, set `sandbox = false` in ccb.toml.") from error
     names = [] if spec.slot else spec.agents
     is_own = repo.has_git and (repo.root / _LOCAL_SETTINGS).exists() and not repo.tracks(_LOCAL_SETTINGS)
     with ThreadPoolExecutor() as pool:
+        sandbox = pool.submit(require_sandbox) if spec.checks and spec.settings.sandbox else None
         agents = pool.map(
             lambda name: connect(
                 name,
@@ -45,13 +41,18 @@ def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str
             ),
             names,
         )
+        try:
+            if sandbox:
+                sandbox.result()
+        except SandboxUnavailable as error:
+            raise UsageError(f"{error} To run checks without it, set `sandbox = false` in ccb.toml.") from error
         return dict(zip(names, agents, strict=True))
 
 
 def work(
     folder: RunFolder,
     repo: Repo,
-    agents: dict[str, Agent],
+    connected: Connected,
     workflow: Callable[[Run], Decision],
     watcher: Watcher,
     on_ended: Callable[[], None] | None = None,
@@ -60,11 +61,13 @@ def work(
 
     A detached worker has nobody to raise it to. It passes `on_ended`, and its run ends as `failed`.
     """
-    with folder.locked(), process.cancel_on_signals(), folder.marked_active():
-        run = Run(folder, repo, agents, watcher)
+    with folder.locked(), process.cancel_on_signals(), process.guardian_ready(), folder.marked_active():
+        run = Run(folder, repo, connected, watcher)
         state = run.state
         _begin(run)
         try:
+            if run.spec.author:  # setup and checks run long before the first turn
+                run.agents()
             decision = workflow(run)
         except Exception as error:
             if isinstance(error, UsageError) and not state.usage and state.starts == 1 and not on_ended:
@@ -77,8 +80,7 @@ def work(
         try:
             deliver(repo, folder, run.spec, state)
         except (CcbError, OSError) as error:
-            state.warnings.append(str(error))
-            raise
+            state.undelivered = str(error)
         finally:
             save_result(state, folder)
             notify(run)
@@ -90,13 +92,11 @@ def _begin(run: Run) -> None:
     state = run.state
     state.pid, state.starts = os.getpid(), state.starts + 1
     state.outcome = state.resets_at = state.pending = None
-    state.reason = state.limit_flag = ""
+    state.reason = state.limit_flag = state.undelivered = ""
     state.missing, state.answers = run.spec.missing, []
-    state.accounts |= {name: agent.account for name, agent in run.agents.items()}
     run.save()
-    for name, agent in run.agents.items():
-        run.emit("note", f"{name} {agent.version} is paid by {agent.account}")
-    for warning in [*run.spec.warnings, *(each for agent in run.agents.values() for each in agent.warnings)]:
+    run.emit("began", f"{state.workflow} {state.run}: {state.title}")
+    for warning in run.spec.warnings:
         run.warn(warning)
     for document in run.spec.documents:
         if mask(document.text) != document.text:

@@ -1,22 +1,27 @@
 """What a read-only turn is sent: the request, and whole copies of the files that it relies on."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 
 from filelock import FileLock, Timeout
 
+from ccbridge.core.errors import CcbError
 from ccbridge.core.mentions import find_mentions
+from ccbridge.core.records import Record
 from ccbridge.core.secrets import KEY_HINT, Credentials, mask_bytes
+from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
 from ccbridge.repo.search import files_matching
 from ccbridge.repo.snapshots import CREDENTIAL, Skipped
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Document, Spec
+from ccbridge.runs.store import load, to_json
 
 MENTIONED_CHARACTERS = 250_000
+_FEW_CHANGES = 300
 
 
 @dataclass
@@ -74,11 +79,30 @@ def reading_room(run: Run) -> Iterator[Worktree]:
         try:
             worktree = Worktree(run.repo, folder, run.spec.base)
             worktree.reset(run.spec.base.tree)
-            masked_copies(run, worktree, files_matching(worktree, KEY_HINT))
+            _mask_keys(run, worktree)
             yield worktree
             return
         finally:
             lock.release()
+
+
+class Scanned(Record):
+    """The last snapshot that was searched for keys in a worktree, and the files that held one."""
+
+    rules: str
+    tree: str
+    masked: list[str]
+
+
+def _mask_keys(run: Run, worktree: Worktree) -> None:
+    record, tree = worktree.folder / "scanned.json", run.spec.base.tree
+    rules, suspects = f"{KEY_HINT} {worktree.hidden}", None
+    with suppress(CcbError):  # only a shortcut: without it, or its tree, everything is searched
+        if (last := load(record, Scanned)).rules == rules:
+            changed = [change.path for change in list_changes(run.repo, last.tree, tree, renames=False)]
+            suspects = [*last.masked, *changed] if len(changed) <= _FEW_CHANGES else None
+    masked_copies(run, worktree, files_matching(worktree, KEY_HINT) if suspects is None else suspects)
+    record.write_text(to_json(Scanned(rules=rules, tree=tree, masked=sorted(worktree.masked))), encoding="utf-8")
 
 
 def masked_copies(run: Run, worktree: Worktree, paths: Sequence[str]) -> dict[str, bytes]:

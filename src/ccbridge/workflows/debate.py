@@ -30,7 +30,8 @@ def carry_out(run: Run) -> Decision:
 def _moderate(run: Run, slot: str) -> Decision:
     """The same debate, in the two open conversations."""
     root, ending, mode = run.repo.root, "The debate was broken off. Wait for the user.", "freeform"
-    with moderating(root, slot, run.state.title, run.settings.live.nudge_seconds) as run.agents:
+    with moderating(root, slot, run.state.title, run.settings.live.nudge_seconds) as conversations:
+        run.agents().update(conversations)
         run.emit("note", f"debating in the open conversations of the slot {slot}")
         try:
             decision = _argue(run, root)

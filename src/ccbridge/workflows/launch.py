@@ -1,6 +1,7 @@
 """From a spec to an outcome. Commands and tools start every run through here."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -21,9 +22,10 @@ _MODULES = {"codify": "relay", "reply": "ask"}
 
 def launch(repo: Repo, spec: Spec, watcher: Watcher, *, check_sandbox: bool = True) -> RunFolder:
     refuse_nesting()
-    agents = preflight(repo, spec, check_sandbox=check_sandbox)
-    folder = freeze(repo, spec)
-    work(folder, repo, agents, _module(spec).carry_out, watcher)
+    with ThreadPoolExecutor() as pool:
+        connecting = pool.submit(preflight, repo, spec, check_sandbox=check_sandbox)
+        folder = freeze(repo, spec)
+        work(folder, repo, connecting.result, _module(spec).carry_out, watcher)
     return folder
 
 
@@ -31,7 +33,8 @@ def carry_on(repo: Repo, folder: RunFolder, watcher: Watcher, *, detached: bool 
     refuse_nesting()
     spec = folder.spec()
     on_ended = partial(tell_host, repo, folder) if detached else None
-    work(folder, repo, preflight(repo, spec), _module(spec).carry_out, watcher, on_ended)
+    agents = preflight(repo, spec)
+    work(folder, repo, lambda: agents, _module(spec).carry_out, watcher, on_ended)
 
 
 def freeze(repo: Repo, spec: Spec) -> RunFolder:

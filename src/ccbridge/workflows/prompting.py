@@ -4,14 +4,15 @@ import hashlib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
-
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from typing import TYPE_CHECKING, Any, Self
 
 from ccbridge.core.records import CALLER
 from ccbridge.core.text import escape_markdown, fence
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Spec
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 _PACKAGED = Path(__file__).with_name("prompts")
 
@@ -41,7 +42,9 @@ class Prompts:
 
 
 @cache
-def _environment(folder: Path) -> Environment:
+def _environment(folder: Path) -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
     environment = Environment(
         loader=FileSystemLoader(folder),
         undefined=StrictUndefined,

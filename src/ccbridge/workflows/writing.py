@@ -9,7 +9,7 @@ from ccbridge.core.text import some
 from ccbridge.repo.changes import list_changes, make_patch
 from ccbridge.repo.git import SYMLINK
 from ccbridge.repo.snapshots import leads_out
-from ccbridge.repo.worktrees import Worktree
+from ccbridge.repo.worktrees import Worktree, retire
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system import remove_tree, write_durably
@@ -58,7 +58,7 @@ class Desk:
         """Remove the run's worktrees, once nothing in them can be lost."""
         self._save_unfinished()
         if not self.run.state.pending:  # a caller that was asked for a review will read them
-            remove_tree(self.run.folder.worktrees)
+            retire(self.run.repo, self.run.folder.worktrees)
 
     def _save_unfinished(self) -> None:
         """Keep what a turn wrote before it was cut short, or before ccb was killed."""
@@ -88,6 +88,9 @@ class Desk:
             (run.folder.path / step).mkdir(parents=True, exist_ok=True)
             write_durably(run.folder.path / step / "undone.patch", make_patch(run.repo, snapshot, written))
         strays = self._keep_strays(step)
+        if not undone:  # it holds the snapshot already, so the reviewer needs no reset
+            worktree.refresh_git_folder()
+            self._shown = snapshot
         blocker = (report.blocker or "").strip() or self._submodule_blocker(step, strays)
         touched = [change.path for change in list_changes(run.repo, start, written, renames=False)]
         report.files_changed = [path.removeprefix(f"{worktree.path}/") for path in report.files_changed]

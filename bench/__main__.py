@@ -1,0 +1,23 @@
+"""Usage: python -m bench [messages] [workflows] [--sizes N ...]. Linux only. It uses a throw-away home."""
+
+import argparse
+import os
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from ccbridge.demo.stage import Stage
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", default=["messages", "workflows"])
+parser.add_argument("--sizes", type=int, nargs="*", default=[100, 1000, 5000, 50_000], help="files in a repository")
+options = parser.parse_args()
+
+print("| Work | ccb | Floor | Ratio | Note |\n|---|---|---|---|---|")
+for part in options.parts:
+    # Not in /tmp, which is often memory: a sync there costs nothing.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Stage(Path(folder)) as stage:
+        os.environ.clear()
+        os.environ.update(stage.env)
+        for row in import_module(f"bench.{part}").rows(stage, options.sizes):
+            print(row, flush=True)
