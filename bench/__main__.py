@@ -1,4 +1,4 @@
-"""Usage: python -m bench [messages] [workflows] [--sizes N ...]. Linux only. It uses a throw-away home."""
+"""Usage: python -m bench [messages] [workflows] [tools] [--sizes N ...]. Linux only. It uses a throw-away home."""
 
 import argparse
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from ccbridge.demo.stage import Stage
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", default=["messages", "workflows"])
+parser.add_argument("parts", nargs="*", default=["messages", "workflows", "tools"])
 parser.add_argument("--sizes", type=int, nargs="*", default=[100, 1000, 5000, 50_000], help="files in a repository")
 options = parser.parse_args()
 
