@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-kills lint bench
+.PHONY: demo test test-kills lint bench test-live docs
 
 demo: $(INSTALLED)
 	$(BIN)/ccb demo
@@ -32,3 +32,10 @@ $(BIN)/pip:
 
 bench: $(INSTALLED)
 	$(BIN)/python -m bench
+
+test-live: $(INSTALLED)
+	$(BIN)/python scripts/live_smoke.py
+
+docs: $(INSTALLED)
+	$(BIN)/python scripts/reference.py > docs/commands.md
+	$(BIN)/python scripts/picture.py > docs/demo.svg

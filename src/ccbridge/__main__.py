@@ -20,9 +20,9 @@ def main() -> None:
     # Start-up makes many objects and no garbage; at the default threshold, collecting is a tenth of it.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
-    from ccbridge.cli.main import ccb
+    from ccbridge.cli.main import COMPLETE_VARIABLE, ccb
 
-    ccb(prog_name="ccb")
+    ccb(prog_name="ccb", complete_var=COMPLETE_VARIABLE)
 
 
 if __name__ == "__main__":

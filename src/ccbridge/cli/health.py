@@ -22,7 +22,8 @@ def health(wants_json: bool) -> None:
 
     Calls no model. Exits 1 if a check fails.
 
-    Example: ccb health --json
+    \b
+    ccb health --json
     """
     checks = examine(workspace_root(Path.cwd()))
     is_healthy = all(check.status != "failed" for check in checks)

@@ -82,7 +82,11 @@ def broker() -> None:
 @broker.command()
 @json_option
 def status(wants_json: bool) -> None:
-    """Show each slot, and who is attached."""
+    """Show each slot, and who is attached.
+
+    \b
+    ccb broker status
+    """
     _print_store(describe_store(_root()), wants_json)
 
 
@@ -95,28 +99,44 @@ def status(wants_json: bool) -> None:
 def inspect(
     slot: str | None, include_archived: bool, show_messages: bool, message_limit: int, wants_json: bool
 ) -> None:
-    """Show the slots in detail."""
+    """Show the slots in detail.
+
+    \b
+    ccb broker inspect --show-messages --message-limit 5
+    """
     limit = message_limit if show_messages else 0
     _print_store(describe_store(_root(), slot=slot, archived=include_archived, messages=limit), wants_json)
 
 
 @broker.command()
 def stop() -> None:
-    """Hold all wake-ups and auto-replies here. Messages are still stored."""
+    """Hold all wake-ups and auto-replies here. Messages are still stored.
+
+    \b
+    ccb broker stop
+    """
     hold(_root())
     click.echo("Wake-ups and auto-replies are held; messages are still stored. `ccb broker start` releases them.")
 
 
 @broker.command()
 def start() -> None:
-    """Release wake-ups and auto-replies."""
+    """Release wake-ups and auto-replies.
+
+    \b
+    ccb broker start
+    """
     release(_root())
     click.echo("Wake-ups and auto-replies are released.")
 
 
 @broker.command()
 def restart() -> None:
-    """Release them, and forget peers that have died."""
+    """Release them, and forget peers that have died.
+
+    \b
+    ccb broker restart
+    """
     release(_root(), clear_dead=True)
     click.echo("Wake-ups and auto-replies are released, and dead peers are forgotten.")
 

@@ -10,6 +10,8 @@ import click
 from ccbridge.core.errors import Cancelled, CcbError, UsageError
 from ccbridge.core.text import printable
 
+COMPLETE_VARIABLE = "_CCBRIDGE_COMPLETE"
+
 _MODULES = {
     **dict.fromkeys(("relay", "codify"), "relay"),
     **dict.fromkeys(("review", "ask", "dismiss"), "review"),
@@ -20,6 +22,7 @@ _MODULES = {
     "health": "health",
     **dict.fromkeys(("start", "stop", "restart"), "panes"),
     **dict.fromkeys(("send", "broker", "mcp", "auto-reply"), "live"),
+    "completion": "completion",
     "demo": "demo",
 }
 

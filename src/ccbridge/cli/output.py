@@ -11,8 +11,11 @@ from typing import Any, NoReturn
 import click
 
 from ccbridge.core.outcomes import Outcome
+from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import printable
+from ccbridge.formats.github import as_annotations
 from ccbridge.runs.report import Block, as_json, as_markdown, describe
+from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder
 
 _COLOURS = {"good": "green", "bad": "red", "warning": "yellow"}
@@ -52,14 +55,32 @@ def print_run(folder: RunFolder, form: str) -> str:
         print_json(as_json(state, folder, status))
     elif form == "md":
         click.echo(as_markdown(state, folder, status), nl=False)
+    elif form == "sarif":
+        from ccbridge.formats.sarif import as_sarif
+
+        print_json(as_sarif(state))
+    elif form == "github":
+        click.echo("\n".join(as_annotations(state)))
+        if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with open(summary, "a", encoding="utf-8") as file:
+                file.write(as_markdown(state, folder, status))
     else:
         print_blocks(describe(state, folder, status))
     return status
 
 
-def finish(folder: RunFolder, form: str) -> NoReturn:
+def finish(folder: RunFolder, form: str, fail_on: Severity | None = None) -> NoReturn:
     """Print the result and exit with its outcome's code."""
     status = print_run(folder, form)
+    if fail_on and status in (Outcome.ACCEPTED, Outcome.REVISE, Outcome.EMPTY):
+        sys.exit(Outcome.REVISE.exit_code if _reaches(folder.state(), fail_on) else 0)
     if folder.state().undelivered:
         sys.exit(Outcome.BLOCKED.exit_code)
     sys.exit(Outcome(status).exit_code if status in list(Outcome) else Outcome.FAILED.exit_code)
+
+
+def _reaches(state: State, severity: Severity) -> bool:
+    """Source that nobody reviewed could hold a fault of any severity."""
+    failing = SEVERITIES[: SEVERITIES.index(severity) + 1]
+    is_found = any(entry.status == "open" and entry.severity in failing for entry in state.findings)
+    return is_found or any(each.source for each in state.skipped)

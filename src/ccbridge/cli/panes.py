@@ -41,7 +41,8 @@ _no_attach = click.option("--no-attach", is_flag=True, help="Leave the session i
 def start(session: Session, no_attach: bool, **choices: object) -> None:
     """Open Claude and Codex side by side, able to message each other.
 
-    Example: ccb start --claude-args "--model opus"
+    \b
+    ccb start --claude-args "--model opus"
     """
     if not session.pane_pids():
         _open(session, _prepared(session, _changed(Launch(), choices)), no_attach)
@@ -56,7 +57,8 @@ def start(session: Session, no_attach: bool, **choices: object) -> None:
 def stop(session: Session) -> None:
     """Close the panes that `ccb start` opened in this project. Messages are kept.
 
-    Example: ccb stop
+    \b
+    ccb stop
     """
     click.echo(f"Stopped `{session.name}`." if session.stop() else f"`{session.name}` does not run in this project.")
 
@@ -70,7 +72,8 @@ def stop(session: Session) -> None:
 def restart(session: Session, no_attach: bool, **choices: object) -> None:
     """Close the panes and open them again, with the same options unless you give others.
 
-    Example: ccb restart
+    \b
+    ccb restart
     """
     if session.surrounds_caller():
         raise UsageError(f"Restarting `{session.name}` would end this command too. Run it in another terminal.")

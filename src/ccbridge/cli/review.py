@@ -13,6 +13,7 @@ from ccbridge.cli.starting import Manner, run_options, start
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS
+from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import count, one_line
 from ccbridge.repo.git import Repo
 from ccbridge.runs.dismissals import dismiss_finding
@@ -23,6 +24,7 @@ from ccbridge.workflows.inputs import MAX_REFERENCE_CHARACTERS
 from ccbridge.workflows.launch import preview
 from ccbridge.workflows.review_spec import ask_spec, plan_document, read_plan, review_spec
 
+_FORMS = ["text", "md", "sarif", "github"]
 _AGENT_OR_BOTH = click.Choice([*AGENTS, "both"])
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be sent, and call no model.")
@@ -40,9 +42,12 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would b
 @click.option("--verify", is_flag=True, help="Have the other agent triage the findings, and hunt for their siblings.")
 @click.option("--fresh", is_flag=True, help="Carry nothing over from the last review.")
 @dry_run_option
-@click.option("--format", "form", type=click.Choice(["text", "md"]), default="text", help="The result's form.")
+@click.option("--format", "form", type=click.Choice(_FORMS), default="text", help="The result's form.")
+@click.option("--fail-on", type=click.Choice(SEVERITIES), help="Exit 1 only for an open finding this severe or worse.")
 @run_options
-def review(plan: str | None, dry_run: bool, form: str, manner: Manner, **options: Any) -> None:
+def review(
+    plan: str | None, dry_run: bool, form: str, fail_on: Severity | None, manner: Manner, **options: Any
+) -> None:
     """Review the branch and all uncommitted work, a commit, or a plan.
 
     \b
@@ -50,7 +55,9 @@ def review(plan: str | None, dry_run: bool, form: str, manner: Manner, **options
     """
     repo = Repo(Path.cwd())
     spec = review_spec(repo, plan=None if plan is None else _plan(repo, plan), **options)
-    _start(repo, spec, dry_run, manner, form)
+    if dry_run:
+        _preview(repo, spec, manner)
+    start(repo, spec, manner, form, fail_on)
 
 
 @click.command()
@@ -68,7 +75,10 @@ def ask(dry_run: bool, manner: Manner, **options: Any) -> None:
     ccb ask "Why does src/cache.py miss after a restart?" --to both
     """
     repo = Repo(Path.cwd())
-    _start(repo, ask_spec(repo, **options), dry_run, manner)
+    spec = ask_spec(repo, **options)
+    if dry_run:
+        _preview(repo, spec, manner)
+    start(repo, spec, manner)
 
 
 @click.command()
@@ -102,9 +112,7 @@ def _plan(repo: Repo, name: str) -> Document:
     return plan_document(text)
 
 
-def _start(repo: Repo, spec: Spec, dry_run: bool, manner: Manner, form: str = "text") -> NoReturn:
-    if not dry_run:
-        start(repo, spec, manner, form)
+def _preview(repo: Repo, spec: Spec, manner: Manner) -> NoReturn:
     shown = preview(repo, spec)
     if manner.wants_json:
         print_json(shown)

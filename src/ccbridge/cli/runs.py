@@ -64,8 +64,9 @@ def _row(folder: RunFolder) -> dict[str, Any]:
 @click.command()
 @run_argument
 @click.option("--follow", is_flag=True, help="Watch until it ends, and exit with its outcome. Ctrl+C only detaches.")
+@click.option("--html", type=Path, metavar="FILE", help="Write it as one self-contained page.")
 @json_option
-def show(run: str | None, follow: bool, wants_json: bool) -> None:
+def show(run: str | None, follow: bool, html: Path | None, wants_json: bool) -> None:
     """Show a run's report.
 
     \b
@@ -74,8 +75,15 @@ def show(run: str | None, follow: bool, wants_json: bool) -> None:
     folder, form = find_run(Repo(Path.cwd()), run), "json" if wants_json else "text"
     if follow:
         watch_from_outside(folder)
+    if html:
+        from ccbridge.formats.page import as_page
+
+        html.write_text(as_page(folder), encoding="utf-8")
+        click.echo(f"Wrote {html}", err=True)
+    if follow:
         finish(folder, form)
-    print_run(folder, form)
+    if wants_json or not html:
+        print_run(folder, form)
 
 
 @click.command()

@@ -22,7 +22,8 @@ _NOTHING_THERE = "Nothing to remove."
 def init(force: bool, slot: str, auto_reply: bool | None) -> None:
     """Connect Claude Code and Codex in this project.
 
-    Example: ccb init && ccb start
+    \b
+    ccb init && ccb start
     """
     root = workspace_root(Path.cwd())
     _tell(register(root, slot, force), "Already set up; no file changed.")
@@ -41,7 +42,8 @@ def init(force: bool, slot: str, auto_reply: bool | None) -> None:
 def uninstall(slot: str | None) -> None:
     """Take out what init and statusline put in. Messages and runs are kept.
 
-    Example: ccb uninstall --slot docs
+    \b
+    ccb uninstall --slot docs
     """
     root = workspace_root(Path.cwd())
     _tell(unregister(root, slot), _NOTHING_THERE)
@@ -57,7 +59,8 @@ def statusline(remove: bool) -> None:
 
     It applies to this project, and goes below a status line that you already have.
 
-    Example: ccb statusline
+    \b
+    ccb statusline
     """
     root = workspace_root(Path.cwd())
     if remove:

@@ -12,6 +12,7 @@ import click
 from ccbridge.cli.options import json_option, rounds_option
 from ccbridge.cli.output import finish, print_run
 from ccbridge.cli.progress import watching
+from ccbridge.core.replies import Severity
 from ccbridge.repo.git import Repo
 from ccbridge.runs.resuming import reopen
 from ccbridge.runs.state import Spec
@@ -65,7 +66,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     return decorated
 
 
-def start(repo: Repo, spec: Spec, manner: Manner, form: str = "text") -> NoReturn:
+def start(repo: Repo, spec: Spec, manner: Manner, form: str = "text", fail_on: Severity | None = None) -> NoReturn:
     spec.settings = spec.settings.overridden(**manner.limits)
     if manner.background:
         refuse_nesting()
@@ -73,7 +74,7 @@ def start(repo: Repo, spec: Spec, manner: Manner, form: str = "text") -> NoRetur
         _detach(repo, freeze(repo, spec), manner)
     with watching() as watcher:
         folder = launch(repo, spec, watcher)
-    finish(folder, manner.form(form))
+    finish(folder, manner.form(form), fail_on)
 
 
 @click.command()

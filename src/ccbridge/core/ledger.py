@@ -44,6 +44,12 @@ class Entry(Cited):
     def place(self) -> str:
         return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
 
+    @property
+    def explanation(self) -> str:
+        """All but the title and the place, for formats that hold one text."""
+        doubt = f"Unverified citation: {self.citation_note}." if self.verified is False else ""
+        return "\n\n".join(filter(None, [self.content, self.recommendation and f"Do: {self.recommendation}", doubt]))
+
     def last(self, *actions: str) -> Remark | None:
         return next((remark for remark in reversed(self.history) if remark.action in actions), None)
 

@@ -66,8 +66,10 @@ def next_commands(state: State, status: str | None = None) -> list[str]:
     match state.outcome:
         case Outcome.ACCEPTED if state.workflow == "plan":
             return [f'ccb relay --plan {state.run} --check "COMMAND"']
-        case Outcome.ACCEPTED | Outcome.EMPTY:
-            return [*diff, f"ccb apply {state.run}"] if diff else []
+        case Outcome.ACCEPTED:
+            return [*diff, f"ccb apply {state.run}"] if diff else [f"ccb show {state.run} --html report.html"]
+        case Outcome.EMPTY:
+            return ["ccb review --commit HEAD"]
         case Outcome.AGREED:
             return [f"ccb debate export {state.run}"]
         case Outcome.ANSWERED:
@@ -75,6 +77,8 @@ def next_commands(state: State, status: str | None = None) -> list[str]:
         case Outcome.REVISE:
             serious = [entry.id for entry in worst_first(state.findings) if entry.blocks][:1]
             return ["ccb review   # once it is fixed", *(f'ccb dismiss {each} --reason "WHY"' for each in serious)]
+        case Outcome.BLOCKED if any(each.source for each in state.skipped) and state.compared:
+            return ["ccb review   # once the files that were not reviewed can be read"]
         case Outcome.BLOCKED | Outcome.STALLED:
             return [*diff, f'{resume} --note "YOUR ANSWER"']
         case Outcome.EXHAUSTED:
@@ -104,9 +108,14 @@ def describe(state: State, folder: RunFolder, status: str | None = None) -> Iter
         yield Block("code", "\n".join(commands))
 
 
+def tone_of(state: State) -> Tone:
+    if state.outcome in (None, Outcome.PAUSED, Outcome.EMPTY):
+        return "warning"
+    return "good" if state.outcome and state.outcome.exit_code == 0 else "bad"
+
+
 def describe_work(state: State, status: str | None = None) -> Iterator[Block]:
-    tone: Tone = "warning" if state.outcome is None else "good" if state.outcome.exit_code == 0 else "bad"
-    yield Block("title", f"{status or state.outcome}: {state.title}", tone)
+    yield Block("title", f"{status or state.outcome}: {state.title}", tone_of(state))
     if state.reason:
         yield Block("text", state.reason)
     if state.undelivered:

@@ -1,0 +1,1 @@
+"""One renderer for each format that leaves the terminal. Each escapes for its own medium."""

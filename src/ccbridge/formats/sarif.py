@@ -1,0 +1,66 @@
+"""A review as SARIF 2.1.0, for code scanning."""
+
+import hashlib
+from collections import Counter
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import quote
+
+from ccbridge.core.ledger import Entry, worst_first
+from ccbridge.core.outcomes import Outcome
+from ccbridge.runs.state import State
+
+_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
+_JUDGED = (Outcome.ACCEPTED, Outcome.REVISE, Outcome.EMPTY)
+
+
+def as_sarif(state: State) -> dict[str, Any]:
+    findings = [entry for entry in worst_first(state.findings) if entry.status == "open"]
+    seen: Counter[str] = Counter()
+    results = []
+    for entry in findings:
+        fingerprint = _fingerprint(entry)
+        seen[fingerprint] += 1
+        results.append(_result(entry) | {"partialFingerprints": {"ccb/v1": f"{fingerprint}:{seen[fingerprint]}"}})
+    # Without these, a review that failed would look like one that found nothing.
+    notes = [_note("error", f"{state.outcome}: {state.reason}")] * (state.outcome not in _JUDGED)
+    notes += [_note("warning", f"Not reviewed: {each.path} ({each.reason})") for each in state.skipped]
+    rules = [{"id": kind} for kind in sorted({entry.type for entry in findings})]
+    run = {
+        "tool": {"driver": {"name": "ccb", "version": version("ccbridge"), "rules": rules}},
+        "invocations": [{"executionSuccessful": state.outcome in _JUDGED, "toolExecutionNotifications": notes}],
+        "results": results,
+        "properties": {"outcome": state.outcome, "compared": state.compared},
+    }
+    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _fingerprint(entry: Entry) -> str:
+    """Of the cited code where there is some: ids, lines and wording all vary from one review to the next."""
+    subject = " ".join((entry.quote or entry.title.casefold()).split())
+    return hashlib.sha256(f"{entry.file}\0{subject}".encode(errors="replace")).hexdigest()[:32]
+
+
+def _result(entry: Entry) -> dict[str, Any]:
+    result = {
+        "ruleId": entry.type,
+        "level": _LEVELS[entry.severity],
+        "message": _message(f"{entry.title}\n\n{entry.explanation}"),
+        "properties": {"id": entry.id, "severity": entry.severity, "verified": entry.verified},
+    }
+    if not entry.file:
+        return result
+    location = {
+        "artifactLocation": {"uri": quote(entry.file, errors="replace")},
+        "region": {"startLine": entry.line if entry.verified and entry.line else 1},
+    }
+    return result | {"locations": [{"physicalLocation": location}]}
+
+
+def _note(level: str, text: str) -> dict[str, Any]:
+    return {"level": level, "message": _message(text)}
+
+
+def _message(text: str) -> dict[str, str]:
+    """SARIF reads square brackets as a link."""
+    return {"text": text.replace("[", r"\[").replace("]", r"\]")}

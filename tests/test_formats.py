@@ -1,0 +1,90 @@
+"""What leaves the terminal: SARIF, annotations, Markdown and the page."""
+
+import html
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from conftest import IN_CI
+from lines import WITH_SUB, brief, finding, review, writes
+
+from ccbridge.demo.script import HttpError
+
+HOSTILE = "<script>document.title='ran'</script><img src=x> [a](b) 100%\n::error::forged"
+
+
+@pytest.fixture
+def changed(project):
+    return project.write({"calc.py": WITH_SUB})
+
+
+def test_sarif_fingerprints_survive_new_lines_and_words_and_a_failure_shows(changed, stage):
+    others = [finding(f"Minor {number}", "low", file=None) for number in range(19)]
+    stage.codex.play(review("revise", [finding(line=6, quote="return a - b"), *others]))
+    stage.codex.play(review("revise", [finding("Reworded", line=1, quote="return  a - b")]), HttpError(401))
+    runs = []
+    for padding in ("", "\n\n", ""):
+        done = changed.write({"calc.py": padding + WITH_SUB}).ccb("review", "--fresh", "--format", "sarif")
+        runs += done.json["runs"]
+    first, second = (run["results"][0] for run in runs[:2])
+    assert len(runs[0]["results"]) == 20 and first["partialFingerprints"] == second["partialFingerprints"]
+    assert second["locations"][0]["physicalLocation"]["region"] == {"startLine": 8}
+    assert [run["invocations"][0]["executionSuccessful"] for run in runs] == [True, True, False]
+
+
+def test_annotations_and_the_summary_keep_text_as_text(changed, stage, tmp_path):
+    os.environ["GITHUB_STEP_SUMMARY"] = str(tmp_path / "summary")
+    stage.codex.play(
+        review("revise", [finding(HOSTILE, line=6, quote="a - b"), *[finding(str(n) * 9) for n in range(19)]])
+    )
+    lines = changed.ccb("review", "--format", "github").out.splitlines()
+    assert len(lines) == 21 and lines[1].startswith("::error file=calc.py,line=6,title=F1 high%3A <script>")
+    summary = (tmp_path / "summary").read_text()
+    assert summary.count("Do: Repair it") == 20 and not re.search(r"(?<!\\)[<\[]", summary)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "fail_on", "code"),
+    [
+        (review("revise", [finding(severity="medium")]), "high", 0),
+        (review("revise", [finding(severity="medium")]), "medium", 1),
+        (review("approve", [finding(severity="low")]), "low", 1),
+        (HttpError(401), "critical", 4),
+    ],
+)
+def test_fail_on(changed, stage, verdict, fail_on, code):
+    stage.codex.play(verdict)
+    assert changed.ccb("review", "--fail-on", fail_on).code == code
+
+
+def test_a_change_cannot_set_the_rules_of_its_own_review(project):
+    project.git("checkout", "-qb", "feature")
+    project.commit({"ccb.toml": "withhold = ['evil.py']", "evil.py": "BACKDOOR\n"})
+    assert "+BACKDOOR" in project.ccb("review", "--dry-run").out
+
+
+def test_the_page_shows_the_run_as_text_in_a_real_browser(project, stage, tmp_path):
+    browser = shutil.which("chromium")
+    if not browser:
+        (pytest.fail if IN_CI else pytest.skip)("Chromium is not installed")
+    stage.claude.play(*writes({"page.html": HOSTILE}), *writes(fixed=["F1"]))
+    stage.codex.play(brief(), review("revise", [finding(HOSTILE, quote=HOSTILE)]), review(closed=["F1"]))
+    project.relay(task=HOSTILE)
+    assert project.ccb("show", "--html", tmp_path / "run.html").code == 0
+
+    offline = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    argv = [
+        browser,
+        "--headless",
+        *offline,
+        *["--no-sandbox"] * (os.geteuid() == 0),
+        "--dump-dom",
+        tmp_path / "run.html",
+    ]
+    page = subprocess.run(argv, env=os.environ | {"TMPDIR": "/tmp"}, capture_output=True, text=True, timeout=120).stdout
+
+    assert "<title>accepted: " in page and "<script" not in page and "<img" not in page
+    assert html.escape(HOSTILE, quote=False) in page and '<span class="added">+    return a - b' in page
+    assert page.count('<div class="span">') == 8 and "closed on inspection" in page
