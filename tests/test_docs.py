@@ -15,6 +15,7 @@ from ccbridge.config import AgentSettings, LiveSettings, Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+CODE = "".join(block for text in PAGES.values() for block in re.findall(r"```\w+\n(.*?)```", text, re.S))
 SCRIPT = runpy.run_path(str(ROOT / "scripts/reference.py"))
 
 
@@ -26,9 +27,7 @@ def test_every_command_has_an_example():
     assert [each.command_path for each in SCRIPT["commands"]() if each.command_path not in each.command.help] == []
 
 
-@pytest.mark.parametrize(
-    "line", sorted({m for text in PAGES.values() for m in re.findall(r"^ *(ccb [^\[\n]*)$", text, re.M)})
-)
+@pytest.mark.parametrize("line", sorted(set(re.findall(r"^ *(ccb .*)$", CODE, re.M))))
 def test_every_example_parses(line):
     for example in re.sub(r" [>|] .*", "", line).split(" && "):
         command, context, words = ccb, click.Context(ccb), shlex.split(example, comments=True)[1:]
