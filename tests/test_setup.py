@@ -13,7 +13,7 @@ from ccbridge.demo.script import Call, Say
 from ccbridge.hosts.edits import install
 from ccbridge.hosts.receipt import Item
 from ccbridge.hosts.registration import register, registered_slots, unregister
-from ccbridge.live.slots import messaging_tools
+from ccbridge.live.slots import messaging_tool_names
 from ccbridge.places import project_home
 
 CLAUDE, CODEX = ".claude/settings.local.json", ".codex/config.toml"
@@ -43,7 +43,7 @@ def test_init_is_safe_to_repeat_and_uninstall_leaves_no_trace(app):
     assert first.code == 0 and CODEX in first.out and "does not trust" in first.out
     assert app.git("--no-optional-locks", "status", "--short") == ""
     allowed = json.loads(app.read(CLAUDE))["permissions"]["allow"]
-    tools = [f"mcp__ccb__{tool}" for tool in (*messaging_tools("claude"), "stop_plan_reviews")]
+    tools = [f"mcp__ccb__{tool}" for tool in (*messaging_tool_names("claude"), "stop_plan_reviews")]
     assert [rule for rule in allowed if not rule.startswith("Skill(")] == tools
     assert register(app.root, "default") == []
     assert app.ccb("uninstall").code == 0

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, PositiveFloat, PositiveInt, ValidationError, mo
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AgentName, Record
+from ccbridge.core.secrets import Credentials
 
 SETTINGS_FILE = "ccb.toml"
 
@@ -85,6 +86,9 @@ class Settings(Section):
         if own.native_schema is None:
             return own.model_copy(update={"native_schema": self.native_schema})
         return own
+
+    def credentials(self) -> Credentials:
+        return Credentials(self.withhold, self.share)
 
     def overridden(self, **flags: Any) -> Self:
         return self.model_copy(update={name: value for name, value in flags.items() if value is not None})

@@ -27,6 +27,10 @@ def make_project_home(root: Path) -> Path:
     return project_home(root)
 
 
+def mailbox_path(root: Path) -> Path:
+    return project_home(root) / "mailbox.sqlite"
+
+
 def workspace_root(folder: Path) -> Path:
     """The folder's git root or, outside git, the folder itself. No process is started."""
     real = folder.resolve()

@@ -13,6 +13,8 @@ from typing import Any
 from ccbridge.config import read_text
 from ccbridge.core.errors import UsageError
 
+LOCAL_SETTINGS = ".claude/settings.local.json"
+
 _AUTH_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "proxyAuthHelper")
 _PREFERENCES = (
     "alwaysThinkingEnabled",
@@ -42,7 +44,7 @@ def carry_over(checkout: Path, *, own_local_settings: bool) -> Carried:
     for path, rule_root, trusted in (
         (user_folder / "settings.json", user_folder, True),
         (checkout / ".claude/settings.json", checkout, False),
-        (checkout / ".claude/settings.local.json", checkout, own_local_settings),
+        (checkout / LOCAL_SETTINGS, checkout, own_local_settings),
     ):
         try:
             table = json.loads(read_text(path).strip() or "{}") if path.exists() else {}

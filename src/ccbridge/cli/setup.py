@@ -9,7 +9,7 @@ from ccbridge.hosts.hud_setting import install_hud, remove_hud
 from ccbridge.hosts.registration import codex_distrust, register, unregister
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import DEFAULT_SLOT
-from ccbridge.places import project_home, workspace_root
+from ccbridge.places import mailbox_path, workspace_root
 
 _NOTHING_THERE = "Nothing to remove."
 
@@ -47,7 +47,7 @@ def uninstall(slot: str | None) -> None:
     """
     root = workspace_root(Path.cwd())
     _tell(unregister(root, slot), _NOTHING_THERE)
-    if slot is None and (project_home(root) / "mailbox.sqlite").exists():
+    if slot is None and mailbox_path(root).exists():
         with Mailbox(root) as box:
             box.set_option("auto_reply", False)
 

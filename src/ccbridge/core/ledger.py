@@ -108,8 +108,8 @@ class Ledger:
                 known.history.append(Remark(round=round, by=speaker, action="also found", reason=said))
             else:
                 _keep_open(known, f"{finding.title}: {finding.content}", by, round)
-        else:
-            self.suppressed += [f"{finding.title} (as {known.id})"] * (known.status == "dismissed")
+        elif known.status == "dismissed":
+            self.suppressed.append(f"{finding.title} (as {known.id})")
         return known
 
     def add(self, finding: Cited, by: str, round: int) -> Entry:

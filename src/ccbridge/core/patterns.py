@@ -30,6 +30,11 @@ def literal(path: str) -> str:
     return "/" + re.sub(r"([*?[])", r"[\1]", path)
 
 
+def is_within(path: str, place: str) -> bool:
+    """Whether the path is that file or folder, or lies below it."""
+    return f"{path}/".startswith(f"{place}/")
+
+
 def _any_of(globs: list[str]) -> re.Pattern[str]:
     # Case is ignored because macOS and Windows would read `agents.md` as `AGENTS.md`.
     return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", re.IGNORECASE)

@@ -51,7 +51,9 @@ def conversation(side: str, transcript: Path, *, requirements_only: bool) -> str
     if digest.summary:
         parts += ["## Before", f"{form.name}'s summary of the earlier conversation: {digest.summary}"]
     elif digest.earlier:
-        number = "At least " * (digest.earlier == _MOST_COUNTED) + count(digest.earlier, "earlier exchange")
+        number = count(digest.earlier, "earlier exchange")
+        if digest.earlier == _MOST_COUNTED:
+            number = f"At least {number}"
         parts += ["## Before", f"{number}. The user opened with: {_opening(form, transcript)}"]
     parts.append("## Latest exchanges, oldest first" if digest.exchanges else "The user has said nothing yet.")
     for request, reply in reversed(digest.exchanges):

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ccbridge.agents import connect
+from ccbridge.agents.claude_settings import LOCAL_SETTINGS
 from ccbridge.agents.sandbox import require_sandbox
 from ccbridge.config import Settings, load_settings
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AGENTS, AgentName
 from ccbridge.hosts.documents import open_document
-from ccbridge.hosts.registration import LOCAL_SETTINGS, codex_distrust, registered_slots, slot_items
+from ccbridge.hosts.registration import codex_distrust, registered_slots, slot_items
 from ccbridge.live.mux import multiplexer
 from ccbridge.live.status import describe_store
 from ccbridge.repo.git import Repo

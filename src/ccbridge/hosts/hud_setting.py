@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ccbridge.agents.claude_settings import LOCAL_SETTINGS
 from ccbridge.hosts.documents import open_document
 from ccbridge.hosts.edits import install, is_ours
 from ccbridge.hosts.receipt import Item, load_receipt
-from ccbridge.hosts.registration import CCB, LOCAL_SETTINGS
+from ccbridge.hosts.registration import CCB
 from ccbridge.places import project_home
 from ccbridge.system import join_command
 

@@ -8,7 +8,8 @@ import tomlkit
 
 from ccbridge.core.records import AgentName
 from ccbridge.hosts.panes import Launch
-from ccbridge.hosts.registration import codex_distrust, registered_slots, server_name, slot_items
+from ccbridge.hosts.registration import codex_distrust, registered_slots, slot_items
+from ccbridge.live.slots import server_name
 
 
 def agent_command(side: AgentName, root: Path, launch: Launch) -> list[str]:

@@ -4,23 +4,19 @@ import os
 import sys
 from pathlib import Path
 
+from ccbridge.agents.claude_settings import LOCAL_SETTINGS
 from ccbridge.agents.codex_settings import load_config, provider_variables
 from ccbridge.core.records import AgentName
 from ccbridge.hosts.edits import install
 from ccbridge.hosts.plugin import forwarded_variables, hook_items, skill_items
 from ccbridge.hosts.receipt import Item, load_receipt
-from ccbridge.live.slots import DEFAULT_SLOT, check_slot, messaging_tools
+from ccbridge.live.slots import check_slot, messaging_tool_names, server_name
 from ccbridge.repo.git import Repo
 from ccbridge.system import join_command
 
 # Works whatever PATH is, and never imports from the project.
 CCB = (sys.executable, "-P", "-m", "ccbridge")
-LOCAL_SETTINGS = ".claude/settings.local.json"
 _SLOT_OWNER = "slot:"
-
-
-def server_name(slot: str) -> str:
-    return "ccb" if slot == DEFAULT_SLOT else f"ccb-{slot}"
 
 
 def registered_slots(root: Path) -> list[str]:
@@ -48,7 +44,7 @@ def slot_items(root: Path, slot: str) -> list[Item]:
         "args": _arguments("codex", slot),
         "required": True,  # or the first turn goes without the tools
         "env_vars": list(dict.fromkeys([*forwarded_variables(), *provider_variables(load_config())])),
-        "tools": {tool: {"approval_mode": "approve"} for tool in messaging_tools("codex")},
+        "tools": {tool: {"approval_mode": "approve"} for tool in messaging_tool_names("codex")},
     }
     claude_file = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()).absolute() / ".claude.json"
     claude_keys = ["projects", _main_checkout(root).as_posix(), "mcpServers", name]
@@ -62,7 +58,7 @@ def slot_items(root: Path, slot: str) -> list[Item]:
                 value=f"mcp__{name}__{tool}",
                 member=True,
             )
-            for tool in messaging_tools("claude")
+            for tool in messaging_tool_names("claude")
         ),
         Item(what=server, file=str(root / ".codex/config.toml"), keys=["mcp_servers", name], value=codex_server),
         Item(

@@ -15,7 +15,7 @@ from ccbridge.live import bell
 from ccbridge.live.reading_lock import ReadingLock
 from ccbridge.live.slots import DEFAULT_SLOT, check_slot
 from ccbridge.live.store import Store
-from ccbridge.places import make_project_home
+from ccbridge.places import mailbox_path, make_project_home
 from ccbridge.system import write_durably
 
 INLINE_CHARACTERS = 10_000
@@ -51,7 +51,7 @@ class Mailbox:
     def __init__(self, root: Path, slot: str = DEFAULT_SLOT) -> None:
         self.root, self.slot = root, check_slot(slot)
         self.folder = make_project_home(root)
-        self.store = Store(self.folder / "mailbox.sqlite")
+        self.store = Store(mailbox_path(root))
 
     def __enter__(self) -> Self:
         return self

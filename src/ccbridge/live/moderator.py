@@ -17,7 +17,7 @@ from ccbridge.core.text import duration
 from ccbridge.live.bell import Bell
 from ccbridge.live.mailbox import MODERATOR, Mailbox
 from ccbridge.live.slots import NAMES, SEND_TOOLS
-from ccbridge.places import project_home
+from ccbridge.places import mailbox_path
 
 _GLANCE_SECONDS = 0.25  # how soon a cancellation is noticed; an answer rings the bell
 _LABEL = re.compile(
@@ -27,7 +27,7 @@ _LABEL = re.compile(
 
 
 def both_attached(root: Path, slot: str) -> bool:
-    if not (project_home(root) / "mailbox.sqlite").exists():
+    if not mailbox_path(root).exists():
         return False
     with Mailbox(root, slot) as box:
         return all(box.peers(side) for side in AGENTS)

@@ -17,5 +17,9 @@ def check_slot(name: str) -> str:
     return name
 
 
-def messaging_tools(side: str) -> list[str]:
+def server_name(slot: str) -> str:
+    return "ccb" if slot == DEFAULT_SLOT else f"ccb-{slot}"
+
+
+def messaging_tool_names(side: str) -> list[str]:
     return [SEND_TOOLS[side], *_SHARED_TOOLS, "reset_session"]

@@ -23,6 +23,7 @@ GENERATED = [
     ".DS_Store",
 ]
 INSTALLED = ["node_modules/", ".venv/", ".tox/"]
+EXCLUDE_FLAGS = [f"--exclude={pattern}" for pattern in [*GENERATED, *INSTALLED]]
 MAX_NEW_BYTES = 500_000_000
 MAX_NEW_FILES = 100_000
 
@@ -77,14 +78,13 @@ def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Sna
 
 
 def changed_paths(repo: Repo, folder: Path, index: Path) -> list[str]:
-    excludes = [f"--exclude={pattern}" for pattern in [*GENERATED, *INSTALLED]]
     listing = repo.git(
         "ls-files",
         "-z",
         "--modified",
         "--others",
         "--exclude-standard",
-        *excludes,
+        *EXCLUDE_FLAGS,
         work_tree=folder,
         index=index,
     )

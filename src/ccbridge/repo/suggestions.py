@@ -40,7 +40,7 @@ def suggest_setup(root: Path) -> list[str]:
 def suggest_checks(root: Path) -> list[str]:
     runner = next((command.split()[0] for lock, command in _NODE_INSTALLS.items() if (root / lock).exists()), "npm")
     scripts = package_scripts(root)
-    checks = [f"{runner} test"] * ("test" in scripts)
+    checks = [f"{runner} test"] if "test" in scripts else []
     checks += [f"{runner} run {name}" for name in ("lint", "typecheck", "build") if name in scripts]
     if any((root / name).exists() for name in _PYTHON_MARKERS) or any(root.glob("test*/test_*.py")):
         checks.append("pytest")

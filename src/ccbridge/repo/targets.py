@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ccbridge.core.errors import UsageError
+from ccbridge.core.patterns import is_within
 from ccbridge.core.records import Record
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.git import SYMLINK, Repo, join_paths, split_paths
@@ -31,7 +32,7 @@ class Target(Record):
     paths: list[str] = []
 
     def covers(self, path: str) -> bool:
-        return not self.paths or any(f"{path}/".startswith(f"{each}/") for each in self.paths)
+        return not self.paths or any(is_within(path, each) for each in self.paths)
 
 
 def working_target(repo: Repo, base: str | None, credentials: Credentials) -> tuple[Target, Snapshot]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ccbridge.repo.git import Repo, join_paths, split_paths, write_git_folder
-from ccbridge.repo.snapshots import GENERATED, INSTALLED, Snapshot, cannot_store, changed_paths, stage
+from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage
 from ccbridge.system import remove_tree
 
 
@@ -87,8 +87,7 @@ class Worktree:
 
     def strays(self) -> list[str]:
         """Files written here that no snapshot can hold: ignored ones, and those in an absent submodule."""
-        excludes = [f"--exclude={pattern}" for pattern in [*GENERATED, *INSTALLED]]
-        untracked = split_paths(self.git("ls-files", "-z", "--others", *excludes))
+        untracked = split_paths(self.git("ls-files", "-z", "--others", *EXCLUDE_FLAGS))
         in_submodules = [
             file.relative_to(self.path).as_posix()
             for submodule in self.base.absent_submodules

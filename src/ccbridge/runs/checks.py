@@ -95,7 +95,9 @@ class Checker:
         # Files that the checks regenerate on the untouched project too are not the writer's concern.
         usual = set(baseline.rewrote).difference(change.path for change in changes)
         rewritten = [path for path in checked.rewrote if path not in usual]
-        return [f"running the checks rewrote {some(rewritten)}; deliver files that they leave alone"] * bool(rewritten)
+        if not rewritten:
+            return []
+        return [f"running the checks rewrote {some(rewritten)}; deliver files that they leave alone"]
 
     def _environment(self, worktree: Worktree, folder: str) -> dict[str, str]:
         temp = worktree.folder / "temp"

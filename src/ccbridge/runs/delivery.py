@@ -5,7 +5,6 @@ from pathlib import Path
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
-from ccbridge.core.secrets import Credentials
 from ccbridge.repo.apply import apply_patch
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec, State
@@ -37,7 +36,7 @@ def apply_run(repo: Repo, folder: RunFolder, *, force: bool = False) -> State:
 
 
 def _apply(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
-    credentials = Credentials(spec.settings.withhold, spec.settings.share)
+    credentials = spec.settings.credentials()
     if apply_patch(repo, patch_of(folder), spec.base.tree, credentials, folder.path / "before-apply"):
         state.warnings.append("The checkout had changed since the run began. Run your checks on the merged result.")
     state.applied, state.undelivered = True, ""
@@ -64,7 +63,8 @@ def holds_only_copy(folder: RunFolder) -> bool:
 
 
 def require_free(out: Path) -> None:
-    if taken := [path for path in (out / DRAFT, out / DEBATE) if os.path.lexists(path)] or [out] * out.is_file():
+    taken = [out] if out.is_file() else [path for path in (out / DRAFT, out / DEBATE) if os.path.lexists(path)]
+    if taken:
         raise UsageError(f"{taken[0]} exists, and ccb does not overwrite it. Give --out a new folder.")
 
 

@@ -62,7 +62,8 @@ def next_commands(state: State, status: str | None = None) -> list[str]:
         return [f"ccb show {state.run} --follow"]
     if state.applied:
         return ["git diff"]
-    diff, resume = [f"ccb diff {state.run}"] * bool(state.files), f"ccb resume {state.run}"
+    diff = [f"ccb diff {state.run}"] if state.files else []
+    resume = f"ccb resume {state.run}"
     match state.outcome:
         case Outcome.ACCEPTED if state.workflow == "plan":
             return [f'ccb relay --plan {state.run} --check "COMMAND"']

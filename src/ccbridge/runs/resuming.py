@@ -39,7 +39,8 @@ def reopen(
         if state.outcome is Outcome.EXHAUSTED and spec.settings == before:
             raise UsageError(f"Run {folder.id} reached a limit. Raise it: see `ccb resume --help`.")
         spec.settings.allow += allow
-        spec.notes += [note.strip()] * bool(note.strip())
+        if note.strip():
+            spec.notes.append(note.strip())
         if without_caller and spec.host:
             # From a terminal nobody can ask the conversation, so a fresh turn of its agent stands in.
             seats = {CALLER: spec.host.side}

@@ -13,7 +13,7 @@ from ccbridge import process
 from ccbridge.agents.contract import Agent
 from ccbridge.core.errors import Cancelled
 from ccbridge.core.outcomes import Outcome
-from ccbridge.core.secrets import Credentials, mask
+from ccbridge.core.secrets import mask
 from ccbridge.core.text import duration, one_line
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import EVENTS, Event, Watcher
@@ -47,7 +47,7 @@ class Run:
         self._agents: dict[str, Agent] | None = None
         self.spec, self.state = folder.spec(), folder.state()
         self.settings = self.spec.settings
-        self.credentials = Credentials(self.settings.withhold, self.settings.share)
+        self.credentials = self.settings.credentials()
         self.journal = Journal(folder.path / "journal.jsonl", self.state.steps)
         self.group = process.Group()
         self.lock = threading.RLock()

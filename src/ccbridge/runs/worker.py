@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ccbridge import process
 from ccbridge.agents import connect
+from ccbridge.agents.claude_settings import LOCAL_SETTINGS
 from ccbridge.agents.contract import Agent
 from ccbridge.agents.sandbox import SandboxUnavailable, require_sandbox
 from ccbridge.core.decide import Decision
@@ -22,13 +23,11 @@ from ccbridge.runs.run import Connected, Run, Stop
 from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder
 
-_LOCAL_SETTINGS = ".claude/settings.local.json"
-
 
 def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str, Agent]:
     """Connect to the run's agents. Whatever is wrong is a UsageError, before anything is spent."""
     names = [] if spec.slot else spec.agents
-    is_own = repo.has_git and (repo.root / _LOCAL_SETTINGS).exists() and not repo.tracks(_LOCAL_SETTINGS)
+    is_own = repo.has_git and (repo.root / LOCAL_SETTINGS).exists() and not repo.tracks(LOCAL_SETTINGS)
     with ThreadPoolExecutor() as pool:
         sandbox = pool.submit(require_sandbox) if spec.checks and spec.settings.sandbox else None
         agents = pool.map(

@@ -18,7 +18,7 @@ from ccbridge.core.text import count
 from ccbridge.live.auto_reply import answer_unread, why_not
 from ccbridge.live.bell import Bell
 from ccbridge.live.mailbox import Mailbox
-from ccbridge.live.slots import DEFAULT_SLOT, NAMES, SEND_TOOLS
+from ccbridge.live.slots import NAMES, SEND_TOOLS, server_name
 from ccbridge.live.wake import choose_waker
 from ccbridge.server.inbox import Inbox
 from ccbridge.server.wire import Wire
@@ -127,7 +127,7 @@ class Side:
     def _notice(self, unread: int, senders: str) -> str:
         """Never the message itself: a host shows this text to its model as if a person or a peer had said it."""
         names = " and ".join(NAMES[sender] for sender in senders.split(","))
-        server = "ccb" if self.box.slot == DEFAULT_SLOT else f"ccb-{self.box.slot}"
+        server = server_name(self.box.slot)
         return (
             f"[ccb notice {self._notices}] {count(unread, 'unread message')} from {names}. Call check_messages "
             f"on the {server} MCP server, and answer with its {SEND_TOOLS[self.name]} tool if an answer is needed."

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from ccbridge.core.errors import CcbError
 from ccbridge.core.mentions import find_mentions
 from ccbridge.core.records import Record
-from ccbridge.core.secrets import KEY_HINT, Credentials, mask_bytes
+from ccbridge.core.secrets import KEY_HINT, mask_bytes
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
 from ccbridge.repo.search import files_matching
@@ -56,7 +56,7 @@ def include_mentions(repo: Repo, spec: Spec, text: str, folder: str = "") -> Non
         else:
             spec.mentioned.append(Document(path=path, text=content.decode(errors="replace")))
             room -= len(content)
-    credentials = Credentials(spec.settings.withhold, spec.settings.share)
+    credentials = spec.settings.credentials()
     for path in missing:
         if not repo.exists(path):
             spec.missing.append(path)

@@ -102,7 +102,7 @@ class Relay:
             for diff in self.diffs
             if is_existing_test(diff) and self._is_new_weakening(diff)
         ]
-        objections = [f"protected files were changed ({some(draft.undone)})"] * bool(draft.undone)
+        objections = [f"protected files were changed ({some(draft.undone)})"] if draft.undone else []
         if not self.diffs:
             return Inspection(findings, [*objections, "no file was changed"], worth_reviewing=False)
         return Inspection(findings, objections)
@@ -210,8 +210,9 @@ def _misreported(draft: Draft, changed: Sequence[str]) -> str:
     claimed = [path.removeprefix("./") for path in draft.report.files_changed]
     unfounded = [path for path in claimed if path not in [*changed, *draft.touched, *draft.strays]]
     unmentioned = [path for path in draft.touched if path not in claimed]
-    problems = [f"claims {some(unfounded)}, which git shows unchanged"] * bool(unfounded)
-    problems += [f"does not mention changing {some(unmentioned)}"] * bool(unmentioned)
+    problems = [f"claims {some(unfounded)}, which git shows unchanged"] if unfounded else []
+    if unmentioned:
+        problems.append(f"does not mention changing {some(unmentioned)}")
     return f"the writer {' and '.join(problems)}." if problems else ""
 
 

@@ -11,7 +11,6 @@ from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import literal
 from ccbridge.core.records import AgentName, other
-from ccbridge.core.secrets import Credentials
 from ccbridge.core.sections import CRITERIA, OUT_OF_SCOPE, listed_under
 from ccbridge.repo.commands import parse_command
 from ccbridge.repo.git import Repo
@@ -57,10 +56,12 @@ def relay_spec(
     if not commands and not no_checks:
         raise UsageError(_ask_for_settings(repo.root) if hint_settings else _ask_for_checks(repo.root))
     steps = [parse_command(step) for step in ([settings.setup] if isinstance(settings.setup, str) else settings.setup)]
-    credentials = Credentials(settings.withhold, settings.share)
+    credentials = settings.credentials()
     documents = read_references(repo, [*given.references, *references], credentials)
     instructions = read_instructions(repo, credentials)
-    named = [repo.root / document.path for document in [*documents, *instructions]] + [given.file] * bool(given.file)
+    named = [repo.root / document.path for document in [*documents, *instructions]]
+    if given.file:
+        named.append(given.file)
     inside = [name for path in named if path for form in (path, path.resolve()) if (name := repo.relative(form))]
     # A command runs where it was written: in the current folder if typed, at the root if a file holds it.
     here = repo.relative(Path.cwd()) or "."

@@ -6,8 +6,8 @@ from pathlib import Path
 from ccbridge.config import SETTINGS_FILE, Settings, load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
+from ccbridge.core.patterns import is_within
 from ccbridge.core.records import AGENTS, other
-from ccbridge.core.secrets import Credentials
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import CREDENTIAL, Skipped, Snapshot, take_snapshot
@@ -78,8 +78,7 @@ def ask_spec(
 def read_plan(repo: Repo, path: Path) -> Document:
     if path.is_dir():
         raise UsageError(f"{path} is a folder. Name the plan's file.")
-    settings = load_settings(repo.root)
-    [document] = read_references(repo, [path], Credentials(settings.withhold, settings.share))
+    [document] = read_references(repo, [path], load_settings(repo.root).credentials())
     return plan_document(document.text, document.path)
 
 
@@ -99,7 +98,7 @@ def reading_spec(
     references: Sequence[Path],
     snapshot: Snapshot | None = None,
 ) -> Spec:
-    credentials = Credentials(settings.withhold, settings.share)
+    credentials = settings.credentials()
     return Spec(
         workflow=workflow,
         checkout=str(repo.root),
@@ -124,7 +123,7 @@ def _change_spec(
     references: Sequence[Path],
 ) -> Spec:
     def collect() -> tuple[Target, Snapshot]:
-        credentials = Credentials(settings.withhold, settings.share)
+        credentials = settings.credentials()
         return commit_target(repo, commit, credentials) if commit else working_target(repo, base, credentials)
 
     target, snapshot = collect()
@@ -137,7 +136,7 @@ def _change_spec(
             settings = load_settings(repo.root, _text_in(repo, target.old, SETTINGS_FILE) or "")
             target, snapshot = collect()
             warnings.append(f"The change edits {SETTINGS_FILE}, so the review used the base's settings.")
-    credentials = Credentials(settings.withhold, settings.share)
+    credentials = settings.credentials()
     known = {each.path for each in snapshot.withheld}
     snapshot.withheld += [Skipped(path=p, reason=CREDENTIAL) for p in sorted(changed - known) if p in credentials]
     files = repo.files(snapshot.tree)
@@ -146,7 +145,7 @@ def _change_spec(
     if inside := paths_inside(repo, paths):
         known_paths = [*files, *changed, *(each.path for each in snapshot.left_out)]
         for path in inside:
-            if not any(f"{each}/".startswith(f"{path}/") for each in known_paths):
+            if not any(is_within(each, path) for each in known_paths):
                 raise UsageError(f"{path} matches no file that git sees here. Check the path.")
         target.paths, target.key = inside, f"{target.key} {inside}"
         target.description += f", in {', '.join(inside)}"
