@@ -8,8 +8,8 @@ from ccbridge.cli.output import print_blocks
 from ccbridge.cli.progress import watching
 from ccbridge.core.outcomes import Outcome
 from ccbridge.demo.show import staged
+from ccbridge.runs.blocks import Block, describe_work
 from ccbridge.runs.delivery import patch_of
-from ccbridge.runs.report import Block, describe_work
 from ccbridge.workflows.launch import launch
 
 _LABEL = (

@@ -14,7 +14,8 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import printable
 from ccbridge.formats.github import as_annotations
-from ccbridge.runs.report import Block, as_json, as_markdown, describe
+from ccbridge.runs.blocks import Block, describe
+from ccbridge.runs.report import as_json, as_markdown
 from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder
 

@@ -16,13 +16,15 @@ from ccbridge.core.records import AGENTS
 from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import count, one_line
 from ccbridge.repo.git import Repo
+from ccbridge.runs.blocks import Block
 from ccbridge.runs.dismissals import dismiss_finding
-from ccbridge.runs.report import Block
 from ccbridge.runs.state import Document, Spec
 from ccbridge.runs.store import find_run
+from ccbridge.workflows.ask_spec import ask_spec
 from ccbridge.workflows.inputs import MAX_REFERENCE_CHARACTERS
 from ccbridge.workflows.launch import preview
-from ccbridge.workflows.review_spec import ask_spec, plan_document, read_plan, review_spec
+from ccbridge.workflows.reading_spec import plan_document, read_plan
+from ccbridge.workflows.review_spec import review_spec
 
 _FORMS = ["text", "md", "sarif", "github"]
 _AGENT_OR_BOTH = click.Choice([*AGENTS, "both"])

@@ -11,8 +11,9 @@ from ccbridge.core.ledger import worst_first
 from ccbridge.core.replies import SEVERITIES
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import count, cut, duration, printable
+from ccbridge.runs.blocks import tone_of
 from ccbridge.runs.events import Event, EventReader
-from ccbridge.runs.report import next_commands, tone_of
+from ccbridge.runs.next_commands import next_commands
 from ccbridge.runs.state import State
 from ccbridge.runs.store import DRAFT, PATCH, RunFolder
 

@@ -21,7 +21,8 @@ from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import DRAFT, RunFolder, finished_runs, load, to_json
 from ccbridge.system import write_durably
 from ccbridge.workflows.launch import launch
-from ccbridge.workflows.review_spec import plan_document, review_spec
+from ccbridge.workflows.reading_spec import plan_document
+from ccbridge.workflows.review_spec import review_spec
 
 Json = dict[str, Any]
 

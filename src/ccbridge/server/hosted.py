@@ -17,7 +17,8 @@ from ccbridge.hosts.transcripts import find_transcript
 from ccbridge.live.mailbox import MODERATOR, RESULT_BYTES, encoded_size
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import EventReader
-from ccbridge.runs.report import as_json, next_commands
+from ccbridge.runs.next_commands import next_commands
+from ccbridge.runs.report import as_json
 from ccbridge.runs.state import Host, Spec, State
 from ccbridge.runs.store import RunFolder
 from ccbridge.server.tools import Call, Json

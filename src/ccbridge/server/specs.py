@@ -8,9 +8,11 @@ from ccbridge.core.records import CALLER, agent_name, other
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec
 from ccbridge.server.run_tools import Ask, Codify, Debate, Plan, Relay, Review, Start
+from ccbridge.workflows.ask_spec import ask_spec
 from ccbridge.workflows.inputs import names_a_file
+from ccbridge.workflows.reading_spec import plan_document, read_plan
 from ccbridge.workflows.relay_spec import codify_spec, relay_spec
-from ccbridge.workflows.review_spec import ask_spec, plan_document, read_plan, review_spec
+from ccbridge.workflows.review_spec import review_spec
 from ccbridge.workflows.topic_spec import debate_spec, plan_spec
 
 

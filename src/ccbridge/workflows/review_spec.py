@@ -1,4 +1,4 @@
-"""Turn what the user typed into the frozen spec of a review or a question."""
+"""Turn what the user typed into the frozen spec of a review."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,16 +7,17 @@ from ccbridge.config import SETTINGS_FILE, Settings, load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import is_within
-from ccbridge.core.records import AGENTS, other
+from ccbridge.core.records import other
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
-from ccbridge.repo.snapshots import CREDENTIAL, Skipped, Snapshot, take_snapshot
+from ccbridge.repo.snapshots import CREDENTIAL, Skipped, Snapshot
 from ccbridge.repo.targets import Target, commit_target, paths_inside, unlisted, working_target
 from ccbridge.runs.dismissals import dismissed
-from ccbridge.runs.state import Document, Exchange, Spec, State, Workflow
+from ccbridge.runs.state import Document, Spec, State
 from ccbridge.runs.store import finished_runs
 from ccbridge.workflows.bundle import include_mentions
-from ccbridge.workflows.inputs import INSTRUCTION_FILES, read_instructions, read_references, text_or_file
+from ccbridge.workflows.inputs import INSTRUCTION_FILES
+from ccbridge.workflows.reading_spec import reading_spec
 
 
 def review_spec(
@@ -47,69 +48,6 @@ def review_spec(
     if not fresh:
         _carry_over(repo, spec)
     return spec
-
-
-def ask_spec(
-    repo: Repo,
-    question: str,
-    *,
-    to: str | None = None,
-    context: str = "",
-    references: Sequence[Path] = (),
-    follow_up: bool = False,
-) -> Spec:
-    if not question.strip():
-        raise UsageError("The question is empty. Write it out.")
-    spec = reading_spec(repo, load_settings(repo.root), "ask", question, to, context, references)
-    if follow_up:
-        last = next(finished_runs(repo, "ask", [Outcome.ANSWERED]), None)
-        if last is None:
-            raise UsageError("No question has been answered here yet. Ask without --continue.")
-        earlier, state = last[0].spec(), last[1]
-        spec.earlier = [*earlier.earlier, Exchange(question=earlier.task, answers=state.answers)]
-        spec.earlier_runs = [*earlier.earlier_runs, state.run]
-        spec.reviewers = spec.reviewers if to else earlier.reviewers
-        spec.context = "\n\n".join(dict.fromkeys(filter(None, [earlier.context, spec.context])))
-        spec.references = list({each.path: each for each in [*earlier.references, *spec.references]}.values())
-    include_mentions(repo, spec, question)
-    return spec
-
-
-def read_plan(repo: Repo, path: Path) -> Document:
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder. Name the plan's file.")
-    [document] = read_references(repo, [path], load_settings(repo.root).credentials())
-    return plan_document(document.text, document.path)
-
-
-def plan_document(text: str, path: str = "(the plan)") -> Document:
-    if not text.strip():
-        raise UsageError("The plan is empty. Write it first.")
-    return Document(path=path, text=text)
-
-
-def reading_spec(
-    repo: Repo,
-    settings: Settings,
-    workflow: Workflow,
-    task: str,
-    agent: str | None,
-    context: str,
-    references: Sequence[Path],
-    snapshot: Snapshot | None = None,
-) -> Spec:
-    credentials = settings.credentials()
-    return Spec(
-        workflow=workflow,
-        checkout=str(repo.root),
-        settings=settings,
-        task=task,
-        reviewers=list(AGENTS) if agent == "both" else [agent or settings.reviewer],
-        context=context and text_or_file(context, "context")[0],
-        instructions=read_instructions(repo, credentials),
-        references=read_references(repo, references, credentials),
-        base=snapshot or take_snapshot(repo, credentials),
-    )
 
 
 def _change_spec(

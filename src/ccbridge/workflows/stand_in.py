@@ -8,8 +8,8 @@ from ccbridge.core.errors import CcbError
 from ccbridge.live.auto_reply import answer_unread
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.repo.git import Repo
+from ccbridge.workflows.ask_spec import ask_spec
 from ccbridge.workflows.launch import launch
-from ccbridge.workflows.review_spec import ask_spec
 
 
 def stand_in(root: Path, side: str, slot: str) -> None:

@@ -14,7 +14,7 @@ from ccbridge.runs.state import Spec
 from ccbridge.workflows.bundle import include_mentions
 from ccbridge.workflows.inputs import text_or_file
 from ccbridge.workflows.prompting import packaged_prompts
-from ccbridge.workflows.review_spec import read_plan, reading_spec
+from ccbridge.workflows.reading_spec import read_plan, reading_spec
 
 PROJECT_TEMPLATES = ".ccbridge/templates"
 _PACKAGED_PREFIX = "template-"

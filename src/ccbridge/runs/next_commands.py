@@ -1,0 +1,35 @@
+"""What to type next, for each way that a run can stand."""
+
+from ccbridge.core.ledger import worst_first
+from ccbridge.core.outcomes import Outcome
+from ccbridge.runs.state import State
+
+
+def next_commands(state: State, status: str | None = None) -> list[str]:
+    if status == "running":
+        return [f"ccb show {state.run} --follow"]
+    if state.applied:
+        return ["git diff"]
+    diff = [f"ccb diff {state.run}"] if state.files else []
+    resume = f"ccb resume {state.run}"
+    match state.outcome:
+        case Outcome.ACCEPTED if state.workflow == "plan":
+            return [f'ccb relay --plan {state.run} --check "COMMAND"']
+        case Outcome.ACCEPTED:
+            return [*diff, f"ccb apply {state.run}"] if diff else [f"ccb show {state.run} --html report.html"]
+        case Outcome.EMPTY:
+            return ["ccb review --commit HEAD"]
+        case Outcome.AGREED:
+            return [f"ccb debate export {state.run}"]
+        case Outcome.ANSWERED:
+            return ['ccb ask --continue "QUESTION"']
+        case Outcome.REVISE:
+            serious = [entry.id for entry in worst_first(state.findings) if entry.blocks][:1]
+            return ["ccb review   # once it is fixed", *(f'ccb dismiss {each} --reason "WHY"' for each in serious)]
+        case Outcome.BLOCKED if any(each.source for each in state.skipped) and state.compared:
+            return ["ccb review   # once the files that were not reviewed can be read"]
+        case Outcome.BLOCKED | Outcome.STALLED:
+            return [*diff, f'{resume} --note "YOUR ANSWER"']
+        case Outcome.EXHAUSTED:
+            return [*diff, f"{resume} {state.limit_flag or f'--rounds {state.rounds + 1}'}"]
+    return [*diff, resume]
