@@ -70,7 +70,9 @@ def test_failures_keep_everything_and_resume_repeats_no_turn(project, stage):
 
     assert project.ccb("plan", "Jobs", "--json").outcome == ("blocked", 3)
     paused = project.ccb("resume", "--note", "SQLite", "--json")
-    assert paused.outcome == ("paused", 5) and paused.json["next"] == [f"ccb resume {paused.json['run']}"]
+    assert paused.outcome == ("paused", 5) and paused.json["next"] == [
+        f"ccb resume {paused.json['run']} --wait-for-quota"
+    ]
     assert (paused.dir / "draft.md").read_text() == draft()
     assert project.ccb("resume", "--json").outcome == ("failed", 4)
     assert project.ccb("resume", "--json").outcome == ("accepted", 0)

@@ -212,3 +212,18 @@ def test_a_dismissal_does_not_hide_another_fault_on_the_same_line(branch, stage)
 def test_an_unknown_base_is_asked_for(branch):
     branch.git("branch", "-m", "main", "production")
     assert "--base production" in branch.ccb("review").err
+
+
+def test_what_claude_may_not_read_is_not_quoted_to_it(project, stage):
+    project.commit({".claude/settings.json": '{"permissions": {"deny": ["Read(./private/**)"]}}'})
+    project.write({"private/rates.py": "HIDDEN\n", "calc.py": WITH_SUB})
+    stage.claude.default = review()
+    assert project.ccb("review", "--reviewer", "claude", "--json").outcome == ("blocked", 3)
+    assert "private/rates.py" in skipped(project.ccb("ask", "Is private/rates.py right?", "--to", "claude", "--json"))
+    assert len(stage.claude.requests) == 2 and not any("HIDDEN" in each.text for each in stage.claude.requests)
+
+
+def test_the_next_command_repeats_the_same_review_and_a_missing_ruling_is_named(branch, stage):
+    stage.codex.play(review("revise", [finding()]), review())
+    first, second = (branch.ccb("review", "--base", "main", "calc.py").out for _ in range(2))
+    assert "ccb review --base main calc.py " in first and "No reviewer ruled on F1" in second

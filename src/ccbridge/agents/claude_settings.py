@@ -58,6 +58,13 @@ def carry_over(checkout: Path, *, own_local_settings: bool) -> Carried:
     return carried
 
 
+def unreadable(checkout: Path) -> list[str]:
+    """Patterns for the checkout's files that Claude's deny rules keep from it. ccb must not quote them either."""
+    rules = (_FILE_RULE.fullmatch(rule) for rule in carry_over(checkout, own_local_settings=False).deny)
+    paths = [rule[2] for rule in rules if rule and rule[1] == "Read" and rule[2]]
+    return [re.sub(r"^\./", "/", path) for path in paths if not path.startswith(("//", "~", "!"))]
+
+
 def protecting(patterns: Sequence[str]) -> list[str]:
     """Deny rules for gitignore-style patterns. `Edit` also covers Write; a `Write` rule does nothing."""
     rules = []

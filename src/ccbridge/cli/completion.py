@@ -11,7 +11,10 @@ from ccbridge.cli.main import COMPLETE_VARIABLE, ccb
 def completion(shell: str) -> None:
     """Print the script that completes ccb's commands in a shell.
 
+    For bash or zsh, have the shell's start-up file `eval` it.
+
     \b
+    mkdir -p ~/.config/fish/completions
     ccb completion fish > ~/.config/fish/completions/ccb.fish
     """
     completer = get_completion_class(shell)

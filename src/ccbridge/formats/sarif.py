@@ -23,7 +23,7 @@ def as_sarif(state: State) -> dict[str, Any]:
         seen[fingerprint] += 1
         results.append(_result(entry) | {"partialFingerprints": {"ccb/v1": f"{fingerprint}:{seen[fingerprint]}"}})
     # Without these, a review that failed would look like one that found nothing.
-    notes = [_note("error", f"{state.outcome}: {state.reason}")] * (state.outcome not in _JUDGED)
+    notes = [] if state.outcome in _JUDGED else [_note("error", f"{state.outcome}: {state.reason}")]
     notes += [_note("warning", f"Not reviewed: {each.path} ({each.reason})") for each in state.skipped]
     rules = [{"id": kind} for kind in sorted({entry.type for entry in findings})]
     run = {
@@ -48,10 +48,9 @@ def _result(entry: Entry) -> dict[str, Any]:
         "message": _message(f"{entry.title}\n\n{entry.explanation}"),
         "properties": {"id": entry.id, "severity": entry.severity, "verified": entry.verified},
     }
-    if not entry.file:
-        return result
+    # Code scanning refuses a result with no place, so a finding about something absent points at the root.
     location = {
-        "artifactLocation": {"uri": quote(entry.file, errors="replace")},
+        "artifactLocation": {"uri": quote(entry.file or ".", errors="replace")},
         "region": {"startLine": entry.line if entry.verified and entry.line else 1},
     }
     return result | {"locations": [{"physicalLocation": location}]}

@@ -23,7 +23,7 @@ def why_not(box: Mailbox, side: str, settings: LiveSettings) -> str | None:
     if own and not any(peer["samples"] for peer in own):
         return "this side is open, and its client offers no sampling"
     if not own and not box.option("auto_reply"):
-        return "it is off; `ccb init --auto-reply` turns it on"
+        return "`ccb init --auto-reply` turns it on"
     if box.option("held"):
         return "held by `ccb broker stop`"
     if any(sum(peer["side"] == each for peer in peers) > 1 for each in AGENTS):

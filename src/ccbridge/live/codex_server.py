@@ -1,6 +1,7 @@
 """A client for Codex's app server: JSON-RPC over a WebSocket on a Unix socket."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -33,7 +34,8 @@ def codex_server(socket: str) -> Iterator[Ask]:
         return dict(answer["result"])
 
     try:
-        with unix_connect(socket, compression=None, max_size=None, close_timeout=1) as connection:
+        # Codex links its socket from a short path, since a long one cannot be connected to.
+        with unix_connect(os.path.realpath(socket), compression=None, max_size=None, close_timeout=1) as connection:
             ask("initialize", clientInfo={"name": "ccb", "version": "1"}, capabilities={"experimentalApi": True})
             yield ask
     except (OSError, WebSocketException) as error:

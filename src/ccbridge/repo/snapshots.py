@@ -28,6 +28,7 @@ MAX_NEW_BYTES = 500_000_000
 MAX_NEW_FILES = 100_000
 
 CREDENTIAL = "withheld: a credential file"
+DENIED = "withheld: your Claude Code settings deny reading it"
 OUTWARD_LINK = "withheld: a link that leads out of the repository"
 
 

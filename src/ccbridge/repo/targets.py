@@ -30,6 +30,7 @@ class Target(Record):
     description: str
     key: str  # reviews with the same key share a ledger
     paths: list[str] = []
+    arguments: list[str] = []  # as the user chose it
 
     def covers(self, path: str) -> bool:
         return not self.paths or any(is_within(path, each) for each in self.paths)

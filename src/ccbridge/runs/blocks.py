@@ -45,6 +45,7 @@ def describe(state: State, folder: RunFolder, status: str | None = None) -> Iter
         )
     if (folder.path / DRAFT).exists():
         yield Block("item", f"the plan: {folder.path / DRAFT}")
+    yield from (Block("item", f"copied to {path}") for path in state.copied_to)
     yield Block("item", f"evidence: {folder.path}")
     if commands := next_commands(state, status):
         yield Block("heading", "Next")
@@ -64,7 +65,7 @@ def describe_work(state: State, status: str | None = None) -> Iterator[Block]:
     if state.undelivered:
         yield Block("text", f"Not delivered: {state.undelivered}", "bad")
     if state.resets_at:
-        yield Block("text", f"The limit resets at {datetime.fromtimestamp(state.resets_at):%H:%M on %d %B}.")
+        yield Block("text", f"ccb can go on at {datetime.fromtimestamp(state.resets_at):%H:%M on %d %B}.")
     if len(state.trend) > 1:
         yield Block("text", f"Open serious findings: {' → '.join(map(str, state.trend))}", "quiet")
     for heading, blocks in _sections(state):
@@ -157,6 +158,9 @@ def _finding(entry: Entry) -> Iterator[Block]:
 
 def _criteria(state: State) -> Iterator[Block]:
     for criterion in state.criteria:
+        if not state.trend:
+            yield Block("item", f"{criterion.id} not judged yet: {criterion.text}", "quiet")
+            continue
         mark = "met" if criterion.met else "not met"
         yield Block("item", f"{criterion.id} {mark}: {criterion.text}", "good" if criterion.met else "bad")
         if not criterion.met and criterion.evidence:

@@ -80,6 +80,7 @@ def deliver(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
         # After a resume the earlier copy is replaced, unless the user has edited it.
         if target.exists() and not (delivered.exists() and delivered.read_bytes() == target.read_bytes()):
             target = target.with_stem(f"{target.stem}-{folder.id}-round-{state.rounds}")
+        state.copied_to = list(dict.fromkeys([*state.copied_to, str(target)]))
         for copy in (target, delivered):
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(source.read_bytes())

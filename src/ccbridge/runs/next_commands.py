@@ -20,16 +20,18 @@ def next_commands(state: State, status: str | None = None) -> list[str]:
         case Outcome.EMPTY:
             return ["ccb review --commit HEAD"]
         case Outcome.AGREED:
-            return [f"ccb debate export {state.run}"]
+            return [f"ccb show {state.run} --html debate.html"]
         case Outcome.ANSWERED:
             return ['ccb ask --continue "QUESTION"']
         case Outcome.REVISE:
             serious = [entry.id for entry in worst_first(state.findings) if entry.blocks][:1]
-            return ["ccb review   # once it is fixed", *(f'ccb dismiss {each} --reason "WHY"' for each in serious)]
+            return [f"{state.again}   # once it is fixed", *(f'ccb dismiss {each} --reason "WHY"' for each in serious)]
         case Outcome.BLOCKED if any(each.source for each in state.skipped) and state.compared:
-            return ["ccb review   # once the files that were not reviewed can be read"]
+            return [f"{state.again}   # once the files that were not reviewed can be read"]
         case Outcome.BLOCKED | Outcome.STALLED:
             return [*diff, f'{resume} --note "YOUR ANSWER"']
         case Outcome.EXHAUSTED:
             return [*diff, f"{resume} {state.limit_flag or f'--rounds {state.rounds + 1}'}"]
+        case Outcome.PAUSED if state.resets_at:
+            return [*diff, f"{resume} --wait-for-quota"]
     return [*diff, resume]

@@ -103,6 +103,7 @@ class Spec(Record):
     # Files that a plan or a question names.
     mentioned: list[Document] = []
     missing: list[str] = []
+    denied: list[str] = []  # patterns that an agent's own settings keep from it
     unsent: list[Skipped] = []
     earlier: list[Exchange] = []
     # A review's subject, and what it takes over from the last review of that.
@@ -168,6 +169,8 @@ class State(Record):
     missing: list[str] = []
     key: str = ""
     compared: str = ""
+    again: str = "ccb review"  # the command that reviews the same thing
+    copied_to: list[str] = []
     answers: list[Said] = []
     candidates: list[Candidate] = []
     debate: list[Spoken] = []

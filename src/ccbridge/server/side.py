@@ -85,7 +85,9 @@ class Side:
             try:
                 delay = await self._give_attention()
             except CcbError as error:
-                self._wake_error, delay = str(error), self._back_off()
+                # A host that is still starting often answers a moment later.
+                delay = self._back_off() if self._wake_error else _RETRY_SECONDS
+                self._wake_error = str(error)
                 with suppress(CcbError):
                     self._register()
 

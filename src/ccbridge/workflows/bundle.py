@@ -9,12 +9,13 @@ from filelock import FileLock, Timeout
 
 from ccbridge.core.errors import CcbError
 from ccbridge.core.mentions import find_mentions
+from ccbridge.core.patterns import Patterns
 from ccbridge.core.records import Record
 from ccbridge.core.secrets import KEY_HINT, mask_bytes
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
 from ccbridge.repo.search import files_matching
-from ccbridge.repo.snapshots import CREDENTIAL, Skipped
+from ccbridge.repo.snapshots import CREDENTIAL, DENIED, Skipped
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Document, Spec
@@ -45,6 +46,8 @@ def include_mentions(repo: Repo, spec: Spec, text: str, folder: str = "") -> Non
     found, missing = find_mentions(text, [*{*repo.files(spec.base.tree), *kept_back}], folder)
     sent = {document.path for document in spec.documents}
     wanted = [path for path in found if path not in sent]
+    denied = Patterns(spec.denied)
+    kept_back |= {path: Skipped(path=path, reason=DENIED) for path in wanted if path in denied}
     contents = repo.read_all(spec.base.tree, [path for path in wanted if path not in kept_back])
     room = MENTIONED_CHARACTERS
     for path in wanted:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ccbridge.agents.claude_settings import unreadable
 from ccbridge.config import Settings, load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
@@ -36,7 +37,7 @@ def reading_spec(
     snapshot: Snapshot | None = None,
 ) -> Spec:
     credentials = settings.credentials()
-    return Spec(
+    spec = Spec(
         workflow=workflow,
         checkout=str(repo.root),
         settings=settings,
@@ -47,3 +48,7 @@ def reading_spec(
         references=read_references(repo, references, credentials),
         base=snapshot or take_snapshot(repo, credentials),
     )
+    # In a plan, Claude is one of the two whichever way the roles fall.
+    if "claude" in spec.reviewers or workflow == "plan":
+        spec.denied = unreadable(repo.root)
+    return spec

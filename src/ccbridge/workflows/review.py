@@ -13,6 +13,7 @@ from ccbridge.repo.git import Repo
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Spec
+from ccbridge.system import join_command
 from ccbridge.workflows.bundle import Bundle, Request, reading_room
 from ccbridge.workflows.findings import Reader, record_review, snapshot_reader
 from ccbridge.workflows.opinions import Opinion, gather_opinions
@@ -37,7 +38,7 @@ def carry_out(run: Run) -> Decision:
     assert spec.target
     bundle = bundle_of(run.repo, spec, Prompts.of(run))
     state.key, state.compared, state.snapshot = spec.target.key, spec.target.description, spec.base.tree
-    state.skipped = bundle.skipped
+    state.skipped, state.again = bundle.skipped, join_command(["ccb", "review", *spec.target.arguments])
     unreviewed = [each.path for each in bundle.skipped if each.source]
     if not bundle.requests:
         if unreviewed:
@@ -61,6 +62,9 @@ def carry_out(run: Run) -> Decision:
             gather_opinions(run, worktree, bundle.requests, PlanReview if spec.plan else Review, ledger, opinions)
         finally:  # what one reviewer found is worth showing when another has failed
             overruled = _record(run, ledger, opinions, read)
+        ruled = {entry.id for entry in ledger.entries for remark in entry.history if remark.round == spec.round}
+        if unruled := [entry.id for entry in ledger.blocking if entry.round < spec.round and entry.id not in ruled]:
+            run.warn(f"No reviewer ruled on {some(unruled)} from an earlier review, so that is still open.")
         if spec.triager:
             verify(run, worktree, ledger, read)
         return _decide(run, worktree, ledger, opinions, unreviewed, overruled)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Ledger
 from ccbridge.core.mentions import SOURCE_SUFFIXES
+from ccbridge.core.patterns import Patterns
 from ccbridge.core.secrets import mask
 from ccbridge.repo.changes import FileDiff, blob_sizes, file_diffs, list_changes
 from ccbridge.repo.git import GITLINK, Repo
-from ccbridge.repo.snapshots import Skipped, largest_folder
+from ccbridge.repo.snapshots import DENIED, Skipped, largest_folder
 from ccbridge.runs.state import Spec
 from ccbridge.workflows.bundle import Bundle, Request
 from ccbridge.workflows.prompting import Prompts
@@ -65,7 +66,7 @@ def _reviewable(repo: Repo, spec: Spec, old: str, skipped: list[Skipped]) -> lis
     covered = [change for change in changes if any(map(spec.target.covers, change.paths))]
     _refuse_past(MAX_CHANGED_BYTES, blob_sizes(repo, covered))
     withheld = {each.path: each.reason for each in spec.base.withheld}
-    diffs = []
+    diffs, denied = [], Patterns(spec.denied)
     for diff in file_diffs(repo, old, spec.base.tree, changes):
         path = diff.change.path
         if not any(map(spec.target.covers, diff.change.paths)):
@@ -73,6 +74,8 @@ def _reviewable(repo: Repo, spec: Spec, old: str, skipped: list[Skipped]) -> lis
         if reason := withheld.get(path) or withheld.get(diff.change.old_path):
             is_source = path not in withheld and diff.change.blobs[0] != diff.change.blobs[1]
             skipped.append(Skipped(path=path, reason=reason, source=is_source))
+        elif any(each in denied for each in diff.change.paths):
+            skipped.append(Skipped(path=path, reason=DENIED, source=path.rpartition(".")[2] in SOURCE_SUFFIXES))
         elif diff.is_binary or diff.is_lfs_pointer:
             is_source = path.rpartition(".")[2].lower() in SOURCE_SUFFIXES and diff.change.status != "deleted"
             reason = "holds NUL bytes, as UTF-16 does; save it as UTF-8" if is_source else "binary"

@@ -43,6 +43,10 @@ def review_spec(
         include_mentions(repo, spec, plan.text, plan.path.rpartition("/")[0])
     else:
         spec = _change_spec(repo, settings, base, commit, paths, reviewer, context, references)
+    assert spec.target
+    chosen = {"--base": base, "--commit": commit, "--plan": plan and ("-" if plan.path.startswith("(") else plan.path)}
+    spec.target.arguments = [word for flag, value in chosen.items() if value for word in (flag, value)]
+    spec.target.arguments += map(str, paths)
     spec.focus, spec.dismissed = focus, dismissed(repo)
     spec.triager = other(spec.reviewers[-1]) if verify else None
     if not fresh:
