@@ -154,3 +154,9 @@ def test_line_ends_are_converted_for_the_checkout_only(app):
 def test_an_edited_file_that_git_stores_encrypted_is_not_taken_in_the_clear(app):
     app.commit({".gitattributes": "prod.yml filter=git-crypt\n", "prod.yml": "CIPHER"})
     assert (worktree_of(app.write({"prod.yml": "PLAIN"})).path / "prod.yml").read_text() == "CIPHER"
+
+
+def test_a_reused_worktree_follows_changed_attributes(app):
+    worktree_of(app)
+    reused = worktree_of(app.commit({".gitattributes": "calc.py eol=crlf\n"}))
+    assert (reused.path / "calc.py").read_bytes() == CALC.replace("\n", "\r\n").encode()

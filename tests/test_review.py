@@ -82,7 +82,7 @@ def test_a_change_past_the_limit_names_the_folder_and_costs_nothing(project, sta
 
 def test_odd_files_are_accounted_for_and_secrets_stay(project, stage, tmp_path):
     (tmp_path / "outside").write_text("MARKER")
-    project.commit({"old.py": f"key = '{KEY}'\n"})
+    project.commit({"old.py": f"key = '{KEY}'\n", ".gitattributes": "old.py -diff\n"})
     project.write({".env": "PASS=hunter2", "app.py": f"key = '{KEY}'\n", "logo.png": b"\0PNG", "wide.py": b"a\0b\0"})
     (project.root / "link").symlink_to(tmp_path / "outside")
     (project.root / "dangling").symlink_to("nothing")

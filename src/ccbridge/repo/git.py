@@ -144,13 +144,14 @@ class Repo:
     def read(self, tree: str, path: str) -> bytes | None:
         return self.read_all(tree, [path]).get(path)
 
-    def read_all(self, tree: str, paths: Iterable[str]) -> dict[str, bytes]:
+    def read_all(self, tree: str, paths: Iterable[str], *, follow_links: bool = False) -> dict[str, bytes]:
         """The content of those paths that are files in the tree."""
         asked = [path for path in paths if not re.search(r"[\n\0]|^\.{0,2}/", path)]
         names = os.fsencode("".join(f"{tree}:{path}\n" for path in asked))
-        answers, contents = io.BytesIO(self.git("cat-file", "--batch", stdin=names) if asked else b""), {}
+        flags = ["--follow-symlinks"] if follow_links else []
+        answers, contents = io.BytesIO(self.git("cat-file", "--batch", *flags, stdin=names) if asked else b""), {}
         for path in asked:
-            if found := re.fullmatch(rb"[0-9a-f]+ (\w+) (\d+)\n", answers.readline()):
+            if found := re.fullmatch(rb"(?:[0-9a-f]+ )?(\w+) (\d+)\n", answers.readline()):
                 content = answers.read(int(found[2]) + 1)[:-1]
                 if found[1] == b"blob":
                     contents[path] = content

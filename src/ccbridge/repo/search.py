@@ -27,8 +27,11 @@ def search(worktree: Worktree, pattern: str, globs: Sequence[str]) -> list[Match
 
 
 def files_matching(worktree: Worktree, pattern: str) -> list[str]:
-    """`pattern` must mean the same as a Perl and as an extended expression. Case is ignored."""
+    """`pattern` must mean the same as a Perl and as an extended expression. Case is ignored.
+
+    Every file is read as text, since an attribute can call any of them binary.
+    """
     try:
-        return split_paths(worktree.git("grep", "-lzIiP", "--no-color", "-e", pattern, ok=(0, 1)))
+        return split_paths(worktree.git("grep", "-lzaiP", "--no-color", "-e", pattern, ok=(0, 1)))
     except GitError:  # Apple builds git without PCRE, which is many times faster
-        return split_paths(worktree.git("grep", "-lzIiE", "--no-color", "-e", pattern, ok=(0, 1)))
+        return split_paths(worktree.git("grep", "-lzaiE", "--no-color", "-e", pattern, ok=(0, 1)))

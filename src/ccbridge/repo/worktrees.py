@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ccbridge.repo.git import Repo, join_paths, split_paths, write_git_folder
+from ccbridge.repo.changes import list_changes
+from ccbridge.repo.git import GitError, Repo, join_paths, split_paths, write_git_folder
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage
 from ccbridge.system import remove_tree
 
@@ -32,6 +33,7 @@ class Worktree:
         self.repo, self.folder, self.base = repo, folder, base
         self.path = folder / (repo.root.name or "root")
         self.index = folder / "ccb.index"
+        self._last_reset = folder / "ccb.tree"
         self.hidden = [each.path for each in base.withheld]
         # History would show an agent a hidden file again.
         self._with_history = with_history or not self.hidden
@@ -44,12 +46,18 @@ class Worktree:
             self.folder.parent.mkdir(parents=True, exist_ok=True)
             with suppress(OSError):  # there is no spare, or another run was quicker
                 _spare(self.repo, self.folder).rename(self.folder)
+        if self.index.exists() and self._converts_differently(tree):
+            self.index.unlink()
+            self.built = set()
+        if not self.index.exists():
+            remove_tree(self.path)
         self.path.mkdir(parents=True, exist_ok=True)
         self.index.with_name("ccb.index.lock").unlink(missing_ok=True)  # left by a killed run
         was_used = self.index.exists()
         for submodule in self.base.absent_submodules if was_used else ():
             remove_tree(self.path / submodule)  # git cleans nothing inside one
         self.git("read-tree", "--reset", "-u", self._without_hidden(tree))
+        self._last_reset.write_text(tree, encoding="utf-8")
         if self.built:
             for path in set(split_paths(self.git("ls-files", "-z", "--others"))) - self.built:
                 remove_tree(self.path / path)
@@ -113,6 +121,14 @@ class Worktree:
 
     def git(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> bytes:
         return self.repo.git(*arguments, work_tree=self.path, index=self.index, ok=ok)
+
+    def _converts_differently(self, tree: str) -> bool:
+        """git does not rewrite an unchanged file when the attributes that shaped it have changed."""
+        try:
+            changes = list_changes(self.repo, self._last_reset.read_text(encoding="utf-8"), tree, renames=False)
+        except (OSError, GitError):
+            return True
+        return any(change.path.endswith(".gitattributes") for change in changes)
 
     def _take_from(self, tree: str, paths: Sequence[str], index: Path) -> None:
         wanted = set(paths)

@@ -1,5 +1,6 @@
 """Turn what the user typed into the frozen spec of a review."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -72,9 +73,10 @@ def _change_spec(
     changed = {path for change in list_changes(repo, target.old, snapshot.tree) for path in change.paths}
     warnings = []
     # A change must not set the rules of its own review. An edit that the user has not committed is their own.
-    if SETTINGS_FILE in changed and snapshot.head:
-        committed = repo.read(snapshot.head, SETTINGS_FILE)
-        if committed == repo.read(snapshot.tree, SETTINGS_FILE):
+    if snapshot.head and _is_changed(repo, SETTINGS_FILE, changed):
+        # Attributes can make git see an edit in a file that nobody has touched.
+        is_edited = _text_in(repo, snapshot.head, SETTINGS_FILE) != _text_in(repo, snapshot.tree, SETTINGS_FILE)
+        if not is_edited or any(path.endswith(".gitattributes") for path in changed):
             settings = load_settings(repo.root, _text_in(repo, target.old, SETTINGS_FILE) or "")
             target, snapshot = collect()
             warnings.append(f"The change edits {SETTINGS_FILE}, so the review used the base's settings.")
@@ -94,16 +96,23 @@ def _change_spec(
     spec = reading_spec(repo, settings, "review", target.description, reviewer, context, references, snapshot)
     spec.target, spec.warnings = target, warnings
     if snapshot.head:
-        spec.instructions = [each for each in spec.instructions if each.path not in changed] + [
-            Document(path=name, text=text)
-            for name in INSTRUCTION_FILES
-            if name in changed and (text := _text_in(repo, target.old, name))
+        edited = [name for name in INSTRUCTION_FILES if _is_changed(repo, name, changed)]
+        spec.instructions = [each for each in spec.instructions if each.path not in edited] + [
+            Document(path=name, text=text) for name in edited if (text := _text_in(repo, target.old, name))
         ]
     return spec
 
 
+def _is_changed(repo: Repo, name: str, changed: set[str]) -> bool:
+    """Also when the file, or its folder, is a link and the change edits what that leads to."""
+    file = repo.root / name
+    if name in changed or name.partition("/")[0] in changed:
+        return True
+    return Path(os.path.realpath(file)) != file and repo.relative(Path(os.path.realpath(file))) in changed
+
+
 def _text_in(repo: Repo, tree: str, path: str) -> str | None:
-    content = repo.read(tree, path)
+    content = repo.read_all(tree, [path], follow_links=True).get(path)
     return None if content is None else content.decode("utf-8-sig", errors="replace")
 
 
