@@ -96,9 +96,12 @@ def test_what_a_sparse_checkout_leaves_out_is_not_taken_for_deleted(app, index):
     app.git("sparse-checkout", "set", "--cone", index, "src")
     worktree = round_trip(app, {"calc.py": "edited\n"})
     assert reviewed(app) == ["calc.py"]
-    Project(worktree.path).write({"tests/test_calc.py": "outside\n"})
+    (worktree.path / "tests/test_calc.py").unlink()
     with pytest.raises(DoesNotApply, match="sparse-checkout add"):
         apply(worktree)
+    Project(worktree.path).write({"tests/test_calc.py": "outside\n"})
+    apply(worktree)
+    assert app.read("tests/test_calc.py") == "outside\n" and "M tests/test_calc.py" in app.git("status", "--short")
 
 
 @pytest.mark.parametrize("omitted", ["blob:none", "tree:0"])

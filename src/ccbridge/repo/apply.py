@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from ccbridge.core.errors import CcbError
@@ -10,7 +11,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.secrets import Credentials
 from ccbridge.core.text import some
 from ccbridge.repo.changes import list_changes, make_patch
-from ccbridge.repo.git import GitError, Repo
+from ccbridge.repo.git import GitError, Repo, join_paths
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.system import remove_tree
 
@@ -31,6 +32,8 @@ def apply_patch(repo: Repo, patch: Path, base: str, credentials: Credentials, ba
         if merged != now:
             _write(repo, now, merged, backup)
     except GitError as error:
+        if _is_there_already(repo, patch, now):
+            return True
         raise DoesNotApply(
             f"Nothing was applied, because the work does not fit the checkout as it is now ({error}). "
             f"Set your own edits to those files aside and apply again, or merge {patch} by hand."
@@ -38,24 +41,48 @@ def apply_patch(repo: Repo, patch: Path, base: str, credentials: Credentials, ba
     return now != base
 
 
+def _is_there_already(repo: Repo, patch: Path, now: str) -> bool:
+    """As after an apply whose ccb was killed before it could record that."""
+    with suppress(GitError), repo.scratch_index() as index:
+        repo.git("read-tree", now, index=index)
+        repo.git("apply", "--cached", "--reverse", "--whitespace=nowarn", str(patch), index=index)
+        # Reversing must give the very files that the patch started from, not merely find similar lines.
+        undone = repo.line("write-tree", index=index)
+        return make_patch(repo, undone, now) == patch.read_bytes()
+    return False
+
+
 def _write(repo: Repo, now: str, merged: str, backup: Path) -> None:
-    patch = make_patch(repo, now, merged)
     changes = list_changes(repo, now, merged, renames=False)
-    if absent := [c.path for c in changes if c.status != "added" and not os.path.lexists(repo.root / c.path)]:
+    absent = [change for change in changes if change.status != "added" and not repo.exists(change.path)]
+    if deleted := [change.path for change in absent if change.status == "deleted"]:
         raise DoesNotApply(
-            f"Nothing was applied: your sparse checkout leaves out {some(absent)}. "
+            f"Nothing was applied: it deletes {some(deleted)}, which your sparse checkout leaves out. "
             "Widen it with `git sparse-checkout add`, then apply again."
         )
-    repo.git("apply", "--check", "--whitespace=nowarn", stdin=patch)
-    paths = [change.path for change in changes]
+    # What a sparse checkout leaves out is written whole, and git then shows it as edited.
+    with repo.scratch_index() as index:
+        repo.git("read-tree", now, index=index)
+        removed = join_paths(change.path for change in absent)
+        repo.git("update-index", "--force-remove", "-z", "--stdin", index=index, stdin=removed)
+        on_disk = repo.line("write-tree", index=index)
+    with tempfile.TemporaryDirectory(dir=repo.store) as folder:
+        # As a file, so that git, which outlives a killed ccb, has all of it and finishes.
+        patch = Path(folder, "patch")
+        patch.write_bytes(make_patch(repo, on_disk, merged))
+        repo.git("apply", "--check", "--whitespace=nowarn", str(patch))
+        _apply_or_undo(repo, patch, [change.path for change in changes], backup)
+
+
+def _apply_or_undo(repo: Repo, patch: Path, paths: list[str], backup: Path) -> None:
     existing = [path for path in paths if (repo.root / path).is_symlink() or (repo.root / path).is_file()]
-    # A folder of its own: after a kill, an earlier attempt's may hold the only copy of the user's edits.
+    # A folder of its own: after a crash, an earlier attempt's may hold the only copy of the user's edits.
     backup.mkdir(parents=True, exist_ok=True)
     backup = Path(tempfile.mkdtemp(dir=backup))
     for path in existing:
         _copy(repo.root / path, backup / path)
     try:
-        repo.git("apply", "--whitespace=nowarn", stdin=patch)
+        repo.git("apply", "--whitespace=nowarn", str(patch))
     except GitError as error:
         # git removes old files before it writes new ones, and does not go back when a write fails.
         try:
