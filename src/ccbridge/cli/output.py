@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from ccbridge.core.outcomes import Outcome
+from ccbridge.core.outcomes import JUDGED, Outcome
 from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import printable
 from ccbridge.formats.github import as_annotations
@@ -73,7 +73,7 @@ def print_run(folder: RunFolder, form: str) -> str:
 def finish(folder: RunFolder, form: str, fail_on: Severity | None = None) -> NoReturn:
     """Print the result and exit with its outcome's code."""
     status = print_run(folder, form)
-    if fail_on and status in (Outcome.ACCEPTED, Outcome.REVISE, Outcome.EMPTY):
+    if fail_on and status in JUDGED:
         sys.exit(Outcome.REVISE.exit_code if _reaches(folder.state(), fail_on) else 0)
     if folder.state().undelivered:
         sys.exit(Outcome.BLOCKED.exit_code)

@@ -16,7 +16,7 @@ from ccbridge.repo.git import Repo
 from ccbridge.runs import cleaning
 from ccbridge.runs.delivery import apply_run, discard_run, patch_of
 from ccbridge.runs.report import as_json
-from ccbridge.runs.state import State
+from ccbridge.runs.state import CODE_WORKFLOWS, State
 from ccbridge.runs.stopping import cancel_run
 from ccbridge.runs.store import RunFolder, find_run, list_runs
 
@@ -44,7 +44,7 @@ def runs(wants_json: bool) -> None:
 
 
 def _writes_code(state: State) -> bool:
-    return state.workflow in ("relay", "codify")
+    return state.workflow in CODE_WORKFLOWS
 
 
 def _row(folder: RunFolder) -> dict[str, Any]:

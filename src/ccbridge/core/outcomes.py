@@ -23,6 +23,9 @@ class Outcome(StrEnum):
         return _EXIT_CODES[self]
 
 
+# The endings of a review whose findings can be taken as complete.
+JUDGED = (Outcome.ACCEPTED, Outcome.REVISE, Outcome.EMPTY)
+
 _EXIT_CODES = {
     Outcome.ACCEPTED: 0,
     Outcome.AGREED: 0,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ccbridge.core.ledger import worst_first
-from ccbridge.core.outcomes import Outcome
+from ccbridge.core.outcomes import JUDGED
 from ccbridge.core.text import printable
 from ccbridge.runs.state import State
 
@@ -11,7 +11,7 @@ _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "no
 
 
 def as_annotations(state: State) -> Iterator[str]:
-    is_unjudged = state.outcome not in (Outcome.ACCEPTED, Outcome.REVISE, Outcome.EMPTY)
+    is_unjudged = state.outcome not in JUDGED
     yield _command("error" if is_unjudged else "notice", state.reason, title=f"ccb: {state.outcome}")
     for entry in worst_first(state.findings):
         if entry.status == "open":

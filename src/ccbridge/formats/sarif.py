@@ -7,11 +7,10 @@ from typing import Any
 from urllib.parse import quote
 
 from ccbridge.core.ledger import Entry, worst_first
-from ccbridge.core.outcomes import Outcome
+from ccbridge.core.outcomes import JUDGED
 from ccbridge.runs.state import State
 
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
-_JUDGED = (Outcome.ACCEPTED, Outcome.REVISE, Outcome.EMPTY)
 
 
 def as_sarif(state: State) -> dict[str, Any]:
@@ -23,12 +22,12 @@ def as_sarif(state: State) -> dict[str, Any]:
         seen[fingerprint] += 1
         results.append(_result(entry) | {"partialFingerprints": {"ccb/v1": f"{fingerprint}:{seen[fingerprint]}"}})
     # Without these, a review that failed would look like one that found nothing.
-    notes = [] if state.outcome in _JUDGED else [_note("error", f"{state.outcome}: {state.reason}")]
+    notes = [] if state.outcome in JUDGED else [_note("error", f"{state.outcome}: {state.reason}")]
     notes += [_note("warning", f"Not reviewed: {each.path} ({each.reason})") for each in state.skipped]
     rules = [{"id": kind} for kind in sorted({entry.type for entry in findings})]
     run = {
         "tool": {"driver": {"name": "ccb", "version": version("ccbridge"), "rules": rules}},
-        "invocations": [{"executionSuccessful": state.outcome in _JUDGED, "toolExecutionNotifications": notes}],
+        "invocations": [{"executionSuccessful": state.outcome in JUDGED, "toolExecutionNotifications": notes}],
         "results": results,
         "properties": {"outcome": state.outcome, "compared": state.compared},
     }

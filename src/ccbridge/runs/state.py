@@ -16,6 +16,7 @@ from ccbridge.repo.targets import Target
 FORMAT = 1
 
 Workflow = Literal["relay", "codify", "review", "ask", "plan", "debate", "reply"]
+CODE_WORKFLOWS = ("relay", "codify")
 
 
 class Document(Record):
@@ -124,7 +125,7 @@ class Spec(Record):
 
     @property
     def judges_code(self) -> bool:
-        return self.workflow in ("relay", "codify") or (self.workflow == "review" and self.plan is None)
+        return self.workflow in CODE_WORKFLOWS or (self.workflow == "review" and self.plan is None)
 
     @property
     def agents(self) -> list[AgentName]:

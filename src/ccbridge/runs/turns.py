@@ -18,7 +18,7 @@ from ccbridge.core.secrets import mask
 from ccbridge.core.text import cut, duration, fence, one_line
 from ccbridge.runs.readable import reply_as_markdown
 from ccbridge.runs.run import Run, Stop
-from ccbridge.runs.state import Pending
+from ccbridge.runs.state import CODE_WORKFLOWS, Pending
 from ccbridge.runs.store import ANSWER
 
 MAX_PROMPT_CHARACTERS = 900_000  # Codex refuses 1,048,576
@@ -71,9 +71,8 @@ def _wait_for_quota(run: Run, question: Question[ReplyT], resets_at: float) -> N
 
 def _ask_caller(run: Run, question: Question[ReplyT]) -> ReplyT:
     """Parks the run. `answer_run` leaves a reply and starts it again, and it replays to here."""
-    place = f'\n"Your working folder" above is {question.worktree}. Answer with answer_run; edit no files for this.\n'
-    if run.spec.workflow not in ("relay", "codify"):
-        place = '\n"Your working folder" above is the project itself. Answer with answer_run; edit no files for this.\n'
+    where = question.worktree if run.spec.workflow in CODE_WORKFLOWS else "the project itself"
+    place = f'\n"Your working folder" above is {where}. Answer with answer_run; edit no files for this.\n'
     folder = _write_request(run, question, question.prompt + place, schema_of(question.shape))
     answer, refused = run.folder.path / question.step / ANSWER, ""
     if answer.exists():

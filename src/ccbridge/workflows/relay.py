@@ -143,8 +143,7 @@ class Relay:
         return {path: mask_bytes(content) for path, content in contents.items()}
 
     def _render(self, name: str, **values: object) -> str:
-        baseline = self.checked[self.base].results if self.base in self.checked else []
-        failing = [result for result in baseline if not result.passed]
+        failing = [result for result in self.checked[self.base].results if not result.passed]
         return Prompts.of(self.run).render(name, commands=self.commands, failing_before=failing, **values)
 
     def _furnish_desk(self) -> None:

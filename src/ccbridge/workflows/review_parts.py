@@ -75,9 +75,9 @@ def _reviewable(repo: Repo, spec: Spec, old: str, skipped: list[Skipped]) -> lis
             is_source = path not in withheld and diff.change.blobs[0] != diff.change.blobs[1]
             skipped.append(Skipped(path=path, reason=reason, source=is_source))
         elif any(each in denied for each in diff.change.paths):
-            skipped.append(Skipped(path=path, reason=DENIED, source=path.rpartition(".")[2] in SOURCE_SUFFIXES))
+            skipped.append(Skipped(path=path, reason=DENIED, source=_is_source(path)))
         elif diff.is_binary or diff.is_lfs_pointer:
-            is_source = path.rpartition(".")[2].lower() in SOURCE_SUFFIXES and diff.change.status != "deleted"
+            is_source = _is_source(path) and diff.change.status != "deleted"
             reason = "holds NUL bytes, as UTF-16 does; save it as UTF-8" if is_source else "binary"
             reason = reason if diff.is_binary else "stored in Git LFS"
             skipped.append(Skipped(path=path, reason=reason, source=is_source))
@@ -89,6 +89,10 @@ def _reviewable(repo: Repo, spec: Spec, old: str, skipped: list[Skipped]) -> lis
                 skipped.append(Skipped(path=path, reason="a submodule: only its commit id was compared"))
     _refuse_past(MAX_DIFF_CHARACTERS, [(diff.change.path, len(diff.text)) for diff in diffs])
     return diffs
+
+
+def _is_source(path: str) -> bool:
+    return path.rpartition(".")[2].lower() in SOURCE_SUFFIXES
 
 
 def _refuse_past(limit: int, sizes: Sequence[tuple[str, int]]) -> None:
