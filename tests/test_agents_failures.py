@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import time
+from contextlib import suppress
 from datetime import datetime
 
 import psutil
@@ -140,8 +141,12 @@ def test_a_signalled_cli_is_never_a_success(name, number, desk, stage):
     script.default = Reply({"verdict": "approve"}, delay=60)
 
     def interrupt(request):
-        (cli,) = [child for child in psutil.Process().children(recursive=True) if child.name() == name]
-        cli.send_signal(number)
+        # Parents are listed first. The CLI's own children share its name at first, and may be gone at any moment.
+        cli = next(each for each in psutil.Process().children(recursive=True) if each.name() == name)
+        with suppress(psutil.NoSuchProcess):
+            cli.send_signal(number)
+            if psutil.wait_procs([cli], timeout=15)[1]:  # a CLI is now and then slow to act on a polite signal
+                cli.kill()
         return script.default
 
     script.play(interrupt)
