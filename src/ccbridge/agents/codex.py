@@ -1,5 +1,6 @@
 """Codex as an agent: inside its sandbox, never asking to leave it, with nobody's extensions."""
 
+import glob
 import json
 import os
 import tempfile
@@ -133,7 +134,12 @@ def _servers_off(names: Iterable[str]) -> list[str]:
 def _skills_off(worktree: Path) -> list[str]:
     """`$name` in a prompt would pull in that skill, even from an untrusted project. No switch covers all."""
     homes = (worktree / ".agents", worktree / ".codex", Path.home() / ".agents", codex_home())
-    skills = {path.resolve() for home in homes for path in home.glob("skills/*/**/SKILL.md")}
+    # Not Path.glob, which raises when a folder vanishes: a Codex that is starting replaces its built-in skills.
+    skills = {
+        (home / name).resolve()
+        for home in homes
+        for name in glob.glob("skills/*/**/SKILL.md", root_dir=home, recursive=True, include_hidden=True)
+    }
     return override("skills.config", [{"path": str(path), "enabled": False} for path in sorted(skills)])
 
 
