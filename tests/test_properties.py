@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from lines import finding
 from markdown_it import MarkdownIt
 
+from ccbridge.checks.commands import parse_command
 from ccbridge.core.citations import cite
 from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Cited, Ledger
@@ -20,7 +21,6 @@ from ccbridge.core.sections import CRITERIA, listed_under
 from ccbridge.core.text import escape_markdown, fence, printable
 from ccbridge.live.mailbox import INLINE_CHARACTERS, Mailbox
 from ccbridge.live.moderator import labelled_as_json
-from ccbridge.repo.commands import parse_command
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 

@@ -3,12 +3,12 @@
 import pytest
 from project import CALC, Project
 
+from ccbridge.checks.protection import PROTECTED, Protection
+from ccbridge.checks.scripts import scripts_run_by
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.apply import DoesNotApply, apply_patch
 from ccbridge.repo.changes import file_diffs, make_patch
 from ccbridge.repo.git import Repo
-from ccbridge.repo.protected import PROTECTED, Protection
-from ccbridge.repo.scripts import scripts_run_by
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.repo.worktrees import Worktree
 

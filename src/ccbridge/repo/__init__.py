@@ -1,1 +1,1 @@
-"""Git, snapshots, worktrees, changes and checks. Only `apply` writes into the checkout."""
+"""Git, snapshots, worktrees and changes. Only `apply` writes into the checkout."""

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ccbridge import process
 from ccbridge.agents.sandbox import sandboxed
+from ccbridge.checks.commands import command_environment, refuse_outside_install, refuse_wrong_tree, setup_advice
 from ccbridge.core.decide import CheckResult
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import Record
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import cut, duration, one_line, printable, some
 from ccbridge.repo.changes import list_changes
-from ccbridge.repo.commands import command_environment, refuse_outside_install, refuse_wrong_tree, setup_advice
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
 from ccbridge.system import join_command, remove_tree

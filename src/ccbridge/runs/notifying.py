@@ -4,8 +4,8 @@ import json
 import os
 
 from ccbridge import process
+from ccbridge.checks.commands import parse_command
 from ccbridge.core.errors import CcbError
-from ccbridge.repo.commands import parse_command
 from ccbridge.runs.report import as_json, save_result
 from ccbridge.runs.run import Run
 

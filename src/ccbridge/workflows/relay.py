@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ccbridge.checks.protection import Protection, is_existing_test, may_weaken
 from ccbridge.core.decide import CheckResult, Decision, Rules
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import CALLER
@@ -9,7 +10,6 @@ from ccbridge.core.replies import Brief, InvalidReply, Report, Review
 from ccbridge.core.secrets import mask, mask_bytes
 from ccbridge.core.text import some
 from ccbridge.repo.changes import FileDiff, file_diffs, make_patch
-from ccbridge.repo.protected import Protection, is_existing_test, may_weaken
 from ccbridge.runs.checks import Checked, Checker
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import FileChange

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ccbridge.checks.commands import parse_command
+from ccbridge.checks.protection import PROTECTED
+from ccbridge.checks.scripts import scripts_run_by
 from ccbridge.config import load_settings, read_text
 from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Entry
@@ -12,10 +15,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import literal
 from ccbridge.core.records import AgentName, other
 from ccbridge.core.sections import CRITERIA, OUT_OF_SCOPE, listed_under
-from ccbridge.repo.commands import parse_command
 from ccbridge.repo.git import Repo
-from ccbridge.repo.protected import PROTECTED
-from ccbridge.repo.scripts import scripts_run_by
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.repo.suggestions import as_flags, suggest_checks, suggest_setup
 from ccbridge.runs.dismissals import dismissed

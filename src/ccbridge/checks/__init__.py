@@ -1,0 +1,1 @@
+"""Commands, their environment, the sandbox and protection. Nothing here needs a run."""
