@@ -7,8 +7,9 @@ from ccbridge.demo.script import Reply, Write
 WITH_SUB = CALC + "\n\ndef sub(a, b):\n    return a - b\n"
 
 
-def brief(criteria=("sub subtracts",), blocker=None):
-    return Reply({"criteria": list(criteria), "next_prompt": "Add sub to calc.py", "blocker": blocker})
+def brief(criteria=("sub subtracts",), blocker=None, **more):
+    fields = {"criteria": list(criteria), "next_prompt": "Add sub to calc.py", "blocker": blocker}
+    return Reply(fields | {"out_of_scope": [], "protected_files": []} | more)
 
 
 def report(fixed=(), rebutted=(), blocker=None, files=("calc.py",), summary="TRUST ME, it works"):

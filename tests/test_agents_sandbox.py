@@ -6,12 +6,15 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from test_agents import desk, put  # noqa: F401
 
-from ccbridge.agents.sandbox import sandboxed, scratch_folders
+from ccbridge.agents.sandbox import filesystem_profile, sandbox_launcher
+from ccbridge.checks.confinement import scratch_folders
+from ccbridge.repo.git import Repo
 
 pytestmark = pytest.mark.needs_sandbox
 
@@ -20,7 +23,8 @@ def check(desk, *argv, **variables):
     temp = desk.folder / "temp"
     temp.mkdir(exist_ok=True)
     env = os.environ | {"TMPDIR": str(temp)} | variables
-    argv = sandboxed([str(word) for word in argv], desk.worktree, temp, desk.checkout)
+    writable = [desk.worktree, temp, *scratch_folders(Repo(desk.checkout))]
+    argv = [*sandbox_launcher(filesystem_profile(writable, [], [])), *map(str, argv)]
     return subprocess.run(argv, cwd=desk.worktree, env=env, capture_output=True, text=True, timeout=60)
 
 
@@ -56,7 +60,8 @@ def test_a_check_keeps_its_arguments_environment_exit_code_and_network(desk, sta
 
 def test_a_folder_that_holds_the_checkout_or_the_records_is_not_scratch(desk, monkeypatch):
     temp = Path("/tmp").resolve()
-    assert temp in scratch_folders(desk.checkout)
-    assert temp not in scratch_folders(temp / "project")
+    assert temp in scratch_folders(Repo(desk.checkout))
+    with tempfile.TemporaryDirectory(dir=temp) as project:
+        assert temp not in scratch_folders(Repo(Path(project)))
     monkeypatch.setenv("CCBRIDGE_HOME", "/tmp/records")
-    assert temp not in scratch_folders(desk.checkout)
+    assert temp not in scratch_folders(Repo(desk.checkout))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import platformdirs
-from pydantic import ConfigDict, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AgentName, Record
@@ -23,12 +23,12 @@ WakeChoice = Literal["auto", "mux_send_keys", "http_post", "none"]
 class Section(Record):
     """A table that a person wrote: a misspelt key is an error, never a silent default."""
 
-    model_config = ConfigDict(strict=True)
+    model_config = ConfigDict(strict=True, serialize_by_alias=True)
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, table: Any) -> Any:
-        known = list(cls.model_fields)
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in table if isinstance(table, dict) else ():
             if key not in known:
                 nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
@@ -56,7 +56,11 @@ class Settings(Section):
     checks: list[str | list[str]] = []
     setup: str | list[str | list[str]] = []
     sandbox: bool = True
+    shell: bool = True
     pass_env: list[str] = []
+    copied: list[str] = Field(default=[], alias="copy")  # every pydantic model has a method of that name
+    writable: list[str] = []
+    keep_gb: NonNegativeFloat = 10
     allow: list[str] = []
     protect: list[str] = []
     withhold: list[str] = []

@@ -14,6 +14,20 @@ def state_home() -> Path:
     return platformdirs.user_state_path("ccbridge").resolve()
 
 
+def copies_home() -> Path:
+    """Where commands run. Not the state folder: on macOS that has a space in it, which breaks many builds."""
+    if os.environ.get("CCBRIDGE_HOME"):
+        return state_home() / "copies"
+    import platformdirs
+
+    return platformdirs.user_cache_path("ccbridge", appauthor=False).resolve()
+
+
+def project_copies(root: Path) -> Path:
+    """A short name, since some builds and sockets fail on long paths."""
+    return copies_home() / project_home(root).name[-8:]
+
+
 def project_home(root: Path) -> Path:
     """The folder for one checkout's runs and messages, keyed by its real path."""
     name = re.sub(r"[^\w.-]", "_", root.name, flags=re.ASCII)[:30]

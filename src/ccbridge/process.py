@@ -31,6 +31,7 @@ __all__ = [
     "guardian_ready",
     "hand_over_terminal",
     "is_alive",
+    "isolated_python",
     "pause",
     "raise_if_cancelled",
     "see_out",
@@ -213,14 +214,15 @@ def _take_guardian() -> subprocess.Popen[bytes]:
 
 
 def _start_guardian() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(_guardian_argv(), stdin=PIPE, stdout=PIPE, stderr=PIPE, **system.OWN_SESSION)
+    argv = isolated_python(guardian.__file__)
+    return subprocess.Popen(argv, stdin=PIPE, stdout=PIPE, stderr=PIPE, **system.OWN_SESSION)
 
 
-def _guardian_argv() -> list[str]:
-    # Isolated and without `site`: quicker, and nothing in a repository can get imported.
+def isolated_python(*arguments: str) -> list[str]:
+    """Without `site`: quicker, and nothing in a repository can get imported. The folders to import from come last."""
     specs = map(find_spec, ("ccbridge", "psutil"))
     folders = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
-    return [sys.executable, "-I", "-S", f"-Xutf8={sys.flags.utf8_mode}", guardian.__file__, *folders]
+    return [sys.executable, "-I", "-S", f"-Xutf8={sys.flags.utf8_mode}", *arguments, *folders]
 
 
 def _parse_report(answer: bytes) -> dict[str, Any] | None:

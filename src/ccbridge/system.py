@@ -23,6 +23,7 @@ LINUX = sys.platform == "linux"
 
 VENV_BIN = "Scripts" if WINDOWS else "bin"
 TEMP_FOLDERS: tuple[Path, ...] = () if WINDOWS else (Path("/tmp"),)
+TEMP_VARIABLES = ("TEMP", "TMP") if WINDOWS else ("TMPDIR",)
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 # Arguments for Popen. Windows has no sessions: a group with a hidden console of its own is the nearest.
@@ -64,24 +65,38 @@ def argument_read_as_code(argv: Sequence[str]) -> str | None:
     return next((argument for argument in argv[1:] if _BATCH_SYNTAX.intersection(argument)), None)
 
 
+def shell_command(script: str) -> list[str]:
+    if WINDOWS:
+        return ["powershell", "-NoProfile", "-NonInteractive", "-Command", script]
+    return [find_program("bash", None, None) or "/bin/sh", "-c", script]
+
+
 def tool_caches(home: Path) -> list[Path]:
     """What package managers must write, without the folders that hold their programs or settings."""
     cache, data = {
         "darwin": ("Library/Caches", "Library"),
         "win32": ("AppData/Local", "AppData/Local"),
-    }.get(sys.platform, (".cache", ".local/share"))
+    }.get(sys.platform, (_moved("XDG_CACHE_HOME", ".cache"), _moved("XDG_DATA_HOME", ".local/share")))
     by_system = (
-        ["pip/Cache", "uv/cache", "npm-cache", "pnpm-cache", "Yarn/Cache", "go-build"]
+        ["pip/Cache", "uv/cache", "npm-cache", "pnpm-cache", "Yarn/Cache", "go-build", "pypoetry/Cache"]
         if WINDOWS
-        else ["pip", "pnpm", "yarn", "go-build"]
+        else ["pip", "pnpm", "yarn", "go-build", "pypoetry", "pdm", "node/corepack"]
     )
+    named = "UV_CACHE_DIR PIP_CACHE_DIR npm_config_cache NPM_CONFIG_CACHE YARN_CACHE_FOLDER GOCACHE GOMODCACHE"
     return [
         *(home / cache / name for name in by_system),
-        home / data / "pnpm/store",
-        *(home / name for name in (".cache/uv", ".npm", ".yarn/berry/cache", ".yarn/berry/metadata")),
-        *(home / name for name in (".cargo/registry", ".cargo/git", "go/pkg", ".m2/repository")),
+        home / _moved("PNPM_HOME", f"{data}/pnpm") / "store",
+        home / _moved("XDG_CACHE_HOME", ".cache") / "uv",
+        *(home / name for name in (".npm", ".yarn/berry/cache", ".yarn/berry/metadata", ".bun/install/cache")),
+        *(home / _moved("CARGO_HOME", ".cargo") / name for name in ("registry", "git")),
+        *(home / name for name in ("go/pkg", ".m2/repository")),
         *(home / ".gradle" / name for name in ("caches", "daemon", "native", "wrapper", ".tmp")),
+        *(home / os.environ[name] for name in named.split() if os.environ.get(name)),
     ]
+
+
+def _moved(variable: str, usual: str) -> str:
+    return os.environ.get(variable) or usual
 
 
 def signal_group(child: subprocess.Popen[bytes], *, force: bool) -> None:

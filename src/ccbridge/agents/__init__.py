@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ccbridge.agents.contract import Agent
+from ccbridge.agents.contract import Agent, Restrictions
 from ccbridge.config import AgentSettings
 from ccbridge.core.records import AgentName
 
@@ -27,4 +27,25 @@ def connect(
 
     from ccbridge.agents.codex import Codex
 
-    return Codex(settings, checkout, check_sandbox=check_sandbox)
+    return Codex(settings, check_sandbox=check_sandbox)
+
+
+def restrictions_on(name: str, checkout: Path) -> Restrictions:
+    from ccbridge.agents import claude_settings, codex_settings
+
+    return claude_settings.restrictions(checkout) if name == "claude" else codex_settings.restrictions()
+
+
+def private_paths() -> list[Path]:
+    """Where the CLIs keep keys and conversations, and where ccb puts a turn's settings."""
+    from ccbridge.agents import claude_settings, codex_settings
+    from ccbridge.agents.installed import private_folder
+
+    return [*claude_settings.private_paths(), *codex_settings.private_paths(), private_folder()]
+
+
+def key_variables() -> list[str]:
+    """Variables that hold a CLI's credentials although their names may not say so."""
+    from ccbridge.agents.codex_settings import load_config, provider_variables
+
+    return ["ANTHROPIC_CUSTOM_HEADERS", *provider_variables(load_config())]

@@ -1,4 +1,4 @@
-"""Claude Code as an agent: file tools only, confined to the worktree, with nobody's extensions."""
+"""Claude Code as an agent: file tools and ccb's own, confined to the worktree, with nobody's extensions."""
 
 import json
 import os
@@ -8,15 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ccbridge.agents.claude_account import choose_account
-from ccbridge.agents.claude_events import ClaudeEvents
-from ccbridge.agents.claude_settings import carry_over, protecting
-from ccbridge.agents.contract import Trace, Turn
-from ccbridge.agents.environment import turn_environment
-from ccbridge.agents.installed import describe, locate, require_support, state_folder
+from ccbridge.agents.claude_events import SERVER, ClaudeEvents
+from ccbridge.agents.claude_session import open_transcript
+from ccbridge.agents.claude_settings import carry_over, hiding, protecting
+from ccbridge.agents.contract import Session, ToolServer, Trace, Turn
+from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
+from ccbridge.agents.installed import describe, locate, private_folder, require_support
 from ccbridge.agents.stream import follow
 from ccbridge.config import AgentSettings
 
-_HEADLESS = ("--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence")
+_HEADLESS = ("--print", "--output-format", "stream-json", "--verbose")
 _CONFINED = (
     "--restricted",
     "--strict-mcp-config",
@@ -25,9 +26,10 @@ _CONFINED = (
     "none",
 )
 _REVIEWER = ("--tools", "Read,Glob,Grep", "--permission-mode", "dontAsk")
-_WRITER = ("--tools", "Read,Glob,Grep,Edit,Write", "--permission-mode")
-_PER_TURN = ("--settings", "--json-schema", "--disallowedTools", "--model", "--effort")
-_NEEDED = [word for word in _HEADLESS + _CONFINED + _WRITER + _PER_TURN if word.startswith("--")]
+_WRITER = ("--tools", "Read,Glob,Grep,Edit,Write,NotebookEdit", "--permission-mode")
+_PER_TURN = ("--settings", "--json-schema", "--disallowedTools", "--model", "--effort", "--mcp-config")
+_SESSION = ("--no-session-persistence", "--resume")
+_NEEDED = [word for word in _HEADLESS + _CONFINED + _WRITER + _PER_TURN + _SESSION if word.startswith("--")]
 
 
 class Claude:
@@ -48,12 +50,18 @@ class Claude:
 
     def take(self, turn: Turn, trace: Trace) -> str:
         events = ClaudeEvents(turn, trace)
+        transcript = open_transcript(turn) if turn.keeps_session else None
+        env = self._env | (NO_REPOSITORY if turn.access.unreadable else {})
         # A helper command can hold a secret, so it goes neither in the arguments nor among the logs.
         # Nor in the system's temp folder, where a check could add a hook to it.
-        with tempfile.TemporaryDirectory(dir=state_folder("carried")) as private:
+        with tempfile.TemporaryDirectory(dir=private_folder()) as private:
             carried = Path(private, "settings.json")
             carried.write_text(json.dumps(self._carried.settings), encoding="utf-8")
-            stderr = follow("claude", self._command(turn, str(carried)), self._env, turn, trace, events.add)
+            argv = self._command(turn, str(carried))
+            argv += ["--resume", str(transcript)] if transcript else ["--no-session-persistence"]
+            stderr = follow("claude", argv, env, turn, trace, events.add)
+        if transcript:
+            trace.session = Session(id=transcript.stem, transcript=str(transcript), spent=events.session_usage)
         return events.answer(stderr)
 
     def _command(self, turn: Turn, settings_file: str) -> list[str]:
@@ -67,6 +75,13 @@ class Claude:
         if turn.schema is not None:
             argv += ["--json-schema", json.dumps(turn.schema)]
         # In a settings file, one invalid value would silently drop every rule.
-        if deny := protecting(turn.protected if turn.writes else ()) + self._carried.deny:
+        deny = protecting(turn.protected if turn.writes else ()) + self._carried.deny
+        if deny := deny + hiding(turn.access.unreadable, turn.worktree):
             argv += ["--disallowedTools", *deny]
-        return argv
+        return argv + _serving(turn.access.server) if turn.access.server else argv
+
+
+def _serving(server: ToolServer) -> list[str]:
+    entry = {"command": server.argv[0], "args": list(server.argv[1:]), "timeout": round(server.seconds * 1000)}
+    allowed = [f"mcp__{SERVER}__{tool}" for tool in server.tools]
+    return ["--mcp-config", json.dumps({"mcpServers": {SERVER: entry}}), "--allowedTools", *allowed]

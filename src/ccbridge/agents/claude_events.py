@@ -7,13 +7,21 @@ from ccbridge.agents.stream import BAD_GATEWAY_REMEDY, Event, cut_short, one_lin
 from ccbridge.core.errors import FailureKind, TurnFailure
 from ccbridge.core.records import Usage
 
+SERVER = "ccb"
+
 _ACTIVITIES = {
     "Read": "reading",
     "Edit": "editing",
     "Write": "writing",
     "Glob": "listing",
     "Grep": "searching for",
+    "NotebookEdit": "editing",
+    f"mcp__{SERVER}__run": "running",
+    f"mcp__{SERVER}__delete_file": "deleting",
+    f"mcp__{SERVER}__move_file": "moving",
 }
+_WRITING_TOOLS = ("Edit", "Write", "NotebookEdit")
+_SUBJECTS = ("file_path", "notebook_path", "pattern", "command", "path")
 _LOG_IN = "Run `claude auth login`, or correct the API key."
 _SMALLER = "Give it a smaller task or fewer references."
 _SERVICE = "Check the network, any proxy and the service's status."
@@ -49,11 +57,17 @@ class ClaudeEvents:
         self._resets_at: float | None = None
         self._rejections = 0
         self._spent: dict[str, Usage] = {}
+        self._earlier = turn.session.spent if turn.session else Usage()
+
+    @property
+    def session_usage(self) -> Usage:
+        return self._earlier + (self._trace.usage or Usage())
 
     def add(self, event: Event) -> None:
         match event:
             case {"type": "system", "subtype": "init", "model": str(model)}:
                 self._trace.model = model
+                self._require_server(event.get("mcp_servers") or [])
             case {"type": "system", "subtype": "api_retry"}:
                 self._retrying(event.get("error_status"))
             case {"type": "system", "subtype": "permission_denied"}:
@@ -67,7 +81,10 @@ class ClaudeEvents:
                 self._resets_at = limit.get("resetsAt") if limit.get("status") == "rejected" else None
             case {"type": "result"}:
                 self._result = event
-                self._trace.usage = _usage(event.get("usage") or {}, event.get("total_cost_usd"))
+                # The cost is the whole session's, and the tokens are this turn's.
+                total = event.get("total_cost_usd")
+                cost = total and max(total - (self._earlier.cost_usd or 0), 0)
+                self._trace.usage = _usage(event.get("usage") or {}, cost)
 
     def answer(self, stderr: str) -> str:
         result = self._result
@@ -99,8 +116,14 @@ class ClaudeEvents:
         for block in message.get("content") or ():
             match block:
                 case {"type": "tool_use", "name": str(tool), "input": dict(given)} if tool in _ACTIVITIES:
-                    subject = given.get("file_path") or given.get("pattern") or ""
+                    subject = next((str(given[name]) for name in _SUBJECTS if given.get(name)), "")
+                    self._trace.written += [subject] if tool in _WRITING_TOOLS else []
                     report(self._turn, f"{_ACTIVITIES[tool]} {subject}")
+
+    def _require_server(self, servers: list[Event]) -> None:
+        """Claude would go on without the tools that its prompt promises."""
+        if self._turn.access.server and not any(each.get("status") == "connected" for each in servers):
+            raise TurnFailure("transient", "Claude could not start ccb's tools. Run `ccb health`.", retry=True)
 
     def _retrying(self, status: int | None) -> None:
         report(self._turn, f"retrying after {status or 'a connection error'}")

@@ -10,8 +10,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from ccbridge.agents.contract import Restrictions
 from ccbridge.config import read_text
 from ccbridge.core.errors import UsageError
+from ccbridge.core.patterns import literal
 
 LOCAL_SETTINGS = ".claude/settings.local.json"
 
@@ -28,6 +30,7 @@ _PREFERENCES = (
     "modelSettings",
 )
 _FILE_RULE = re.compile(r"(Read|Glob|Grep|Edit|Write)(?:\((.+)\))?")
+_COMMAND_RULE = re.compile(r"Bash(?:\((.+)\))?")
 
 
 @dataclass
@@ -35,12 +38,12 @@ class Carried:
     env: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)  # may hold secrets, like `env`
     deny: list[str] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)  # globs for those that are denied
 
 
 def carry_over(checkout: Path, *, own_local_settings: bool) -> Carried:
     """Any settings file may forbid; only the user's own may set variables or name commands."""
-    user_folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude").absolute()
-    carried = Carried()
+    user_folder, carried = _user_folder(), Carried()
     for path, rule_root, trusted in (
         (user_folder / "settings.json", user_folder, True),
         (checkout / ".claude/settings.json", checkout, False),
@@ -51,6 +54,7 @@ def carry_over(checkout: Path, *, own_local_settings: bool) -> Carried:
             rules = table.get("permissions", {}).get("deny", [])
             # The user's rules go last, where no `!` rule of a project can undo them.
             carried.deny[:0] = [moved for rule in rules for moved in _moved(rule, rule_root, checkout)]
+            carried.commands += [glob for rule in rules for glob in _command_globs(rule)]
             if trusted:
                 _adopt(table, carried, checkout)
         except (ValueError, AttributeError, TypeError) as error:
@@ -58,11 +62,26 @@ def carry_over(checkout: Path, *, own_local_settings: bool) -> Carried:
     return carried
 
 
-def unreadable(checkout: Path) -> list[str]:
-    """Patterns for the checkout's files that Claude's deny rules keep from it. ccb must not quote them either."""
-    rules = (_FILE_RULE.fullmatch(rule) for rule in carry_over(checkout, own_local_settings=False).deny)
-    paths = [rule[2] for rule in rules if rule and rule[1] == "Read" and rule[2]]
-    return [re.sub(r"^\./", "/", path) for path in paths if not path.startswith(("//", "~", "!"))]
+def restrictions(checkout: Path) -> Restrictions:
+    carried = carry_over(checkout, own_local_settings=False)
+    inside: dict[str, list[str]] = {"Read": [], "Edit": []}
+    outside = []
+    for tool, path in (match.groups() for match in map(_FILE_RULE.fullmatch, carried.deny) if match and match[2]):
+        if not path.startswith(("//", "~", "!")):
+            inside[tool].append(re.sub(r"^\./", "/", path))
+        elif tool == "Read" and not path.startswith("!"):
+            outside.append(os.path.expanduser(path.removeprefix("/")))
+    return Restrictions(inside["Read"], inside["Edit"], outside, carried.commands)
+
+
+def private_paths() -> list[Path]:
+    return [_user_folder(), Path.home() / ".claude", *Path.home().glob(".claude.json*")]
+
+
+def hiding(paths: Sequence[Path], worktree: Path) -> list[str]:
+    """Deny rules for those of the paths that lie in the worktree. No file tool reaches the others."""
+    names = [literal(path.relative_to(worktree).as_posix()) for path in paths if path.is_relative_to(worktree)]
+    return [_rule(tool, name + below) for name in names for tool in ("Read", "Edit") for below in ("", "/**")]
 
 
 def protecting(patterns: Sequence[str]) -> list[str]:
@@ -73,6 +92,18 @@ def protecting(patterns: Sequence[str]) -> list[str]:
         path = path.lstrip("/") if "/" in path.strip("/") else path
         rules.append(_rule("Edit", path + ("**" if path.endswith("/") else "")))
     return rules
+
+
+def _user_folder() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude").absolute()
+
+
+def _command_globs(rule: str) -> list[str]:
+    """`Bash(git push:*)` and `Bash(git push *)` both cover the bare `git push` too."""
+    if (match := _COMMAND_RULE.fullmatch(rule)) is None:
+        return []
+    glob = re.sub(r":\*$", " *", match[1] or "*").replace("[", "[[]").replace("?", "[?]")
+    return list(dict.fromkeys([glob, glob.removesuffix(" *")]))
 
 
 def _adopt(table: dict[str, Any], carried: Carried, checkout: Path) -> None:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ccbridge.agents.codex_events import CodexEvents
+from ccbridge.agents.codex_session import Thread, delete_abandoned_threads
 from ccbridge.agents.codex_settings import (
     choose_account,
     codex_home,
@@ -17,16 +18,17 @@ from ccbridge.agents.codex_settings import (
     provider_variables,
     rule_decisions,
 )
-from ccbridge.agents.contract import Trace, Turn
-from ccbridge.agents.environment import turn_environment
+from ccbridge.agents.contract import Session, ToolServer, Trace, Turn
+from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
 from ccbridge.agents.installed import complaint, describe, locate, probe, require_support
-from ccbridge.agents.sandbox import override, require_sandbox, scratch_folders
+from ccbridge.agents.sandbox import filesystem_profile, override, require_sandbox
 from ccbridge.agents.stream import follow
 from ccbridge.config import AgentSettings
 from ccbridge.core.errors import UsageError
 
-_HEADLESS = ("--json", "--ephemeral", "--skip-git-repo-check")
-_NEEDED_FLAGS = (*_HEADLESS, "--sandbox", "--ignore-rules", "--output-schema", "--disable")
+_HEADLESS = ("--json", "--skip-git-repo-check")
+_SERVER = "ccb_turn"  # `ccb` is turned off, as one of the user's servers
+_NEEDED_FLAGS = (*_HEADLESS, "--ephemeral", "--sandbox", "--ignore-rules", "--output-schema", "--disable")
 # With the last one on, a refused connection is retried for ever.
 _FEATURES_OFF = ("hooks", "plugins", "apps", "unbounded_connection_retries")
 _FEATURES_OFF_IF_KNOWN = (
@@ -49,14 +51,15 @@ _SETTINGS = (
 
 
 class Codex:
-    def __init__(self, settings: AgentSettings, checkout: Path, *, check_sandbox: bool) -> None:
+    def __init__(self, settings: AgentSettings, *, check_sandbox: bool) -> None:
         self._program = locate("codex")
         self._settings = settings
-        self._checkout = checkout
         config = load_config()
         self._model = settings.model or config.get("model")
         self._credentials = provider_variables(config)
         self._denied = denied_paths(config)
+        self._has_network = config.get("sandbox_workspace_write", {}).get("network_access") is True
+        self._excluded = config.get("shell_environment_policy", {}).get("exclude", [])
         env = turn_environment("codex", os.environ)
         env |= {name: os.environ[name] for name in self._credentials if name in os.environ}
         with ThreadPoolExecutor() as pool:
@@ -74,13 +77,20 @@ class Codex:
             if sandbox:
                 sandbox.result()
         self.warnings: Sequence[str] = _rule_warnings()
+        delete_abandoned_threads(self._delete_thread)
 
     def take(self, turn: Turn, trace: Trace) -> str:
         trace.model = self._model  # the events do not name it
-        events = CodexEvents(turn, trace)
-        with tempfile.TemporaryDirectory(prefix="ccb-", ignore_cleanup_errors=True) as temp:
-            env = self._env | {"TMPDIR": temp}
+        with (
+            tempfile.TemporaryDirectory(prefix="ccb-", ignore_cleanup_errors=True) as temp,
+            Thread(turn, self._delete_thread) as thread,
+        ):
+            thread.restore()
+            events = CodexEvents(turn, trace, thread.started if turn.keeps_session else lambda thread_id: None)
+            env = self._env | {"TMPDIR": temp} | (NO_REPOSITORY if turn.access.unreadable else {})
             stderr = follow("codex", self._command(turn), env, turn, trace, events.add)
+        if thread.id and thread.transcript:
+            trace.session = Session(id=thread.id, transcript=str(thread.transcript), spent=events.session_usage)
         return events.answer(stderr)
 
     def _command(self, turn: Turn) -> list[str]:
@@ -89,9 +99,9 @@ class Codex:
         settings = [*self._features_off, *_SETTINGS, *untrusted]
         argv = [self._program, "exec", *_HEADLESS, *self._confinement(turn), *settings]
         # Read again for each turn, since the user may add or remove a server during a run.
-        argv += _servers_off(sorted({*self._managed_servers, *load_config().get("mcp_servers", {})}))
+        argv += _servers(sorted({*self._managed_servers, *load_config().get("mcp_servers", {})}), turn.access.server)
         argv += _skills_off(turn.worktree)
-        argv += override("shell_environment_policy.set", dict.fromkeys(self._credentials, ""))
+        argv += self._shell_variables(turn.access.variables)
         # An `allow` rule runs its command outside the sandbox, and Codex can only drop all rules or none.
         if not (decisions := rule_decisions()) or "allow" in decisions:
             argv.append("--ignore-rules")
@@ -103,32 +113,56 @@ class Codex:
             schema = turn.folder.absolute() / "schema.json"
             schema.write_text(json.dumps(turn.schema), encoding="utf-8")
             argv += ["--output-schema", str(schema)]
-        return [*argv, "-"]
+        argv += [] if turn.keeps_session else ["--ephemeral"]
+        return [*argv, *(["resume", turn.session.id] if turn.session else []), "-"]
+
+    def _shell_variables(self, variables: Mapping[str, str | None]) -> list[str]:
+        given = {name: value for name, value in variables.items() if value is not None}
+        removed = [*self._excluded, *NO_REPOSITORY, *(name for name in variables if name not in given)]
+        return [
+            *override("shell_environment_policy.set", given | dict.fromkeys(self._credentials, "")),
+            *override("shell_environment_policy.exclude", removed),
+        ]
+
+    def _delete_thread(self, thread_id: str) -> bool:
+        argv = [self._program, "delete", "--force", thread_id, *self._features_off, *_SETTINGS]
+        return probe(argv, self._env).returncode == 0
 
     def _confinement(self, turn: Turn) -> list[str]:
-        scratch = [str(folder) for folder in scratch_folders(self._checkout)]
-        if self._denied:  # `--sandbox` would discard these, so the same limits are spelt as a profile
-            places = [str(turn.worktree.resolve()), ":tmpdir", *scratch] if turn.writes else []
-            filesystem = {":root": "read"} | dict.fromkeys(places, "write") | self._denied
-            profile = override("permissions.ccbridge-turn", {"filesystem": filesystem})
-            return profile + override("default_permissions", "ccbridge-turn")
-        if not turn.writes:
+        if not (turn.writes or turn.access.unreadable or self._denied):
             return ["--sandbox", "read-only"]
-        writable = {"writable_roots": scratch, "exclude_slash_tmp": True, "exclude_tmpdir_env_var": False}
-        return ["--sandbox", "workspace-write", *override("sandbox_workspace_write", writable)]
+        # `--sandbox` would discard the denied paths, so the limits are spelt as a profile.
+        writable: list[Path | str] = [turn.worktree.resolve(), ":tmpdir", *turn.access.writable] if turn.writes else []
+        profile = {
+            "filesystem": filesystem_profile(writable, turn.access.unreadable, turn.access.read_only) | self._denied,
+            "network": {"enabled": turn.writes and self._has_network},
+        }
+        return override("permissions.ccbridge-turn", profile) + override("default_permissions", "ccbridge-turn")
 
     def _list_servers(self, env: Mapping[str, str]) -> set[str]:
         """Also those that an administrator's settings add."""
         # Listing contacts each enabled HTTP server, so those already known are turned off first.
-        known = _servers_off(load_config().get("mcp_servers", {}))
+        known = _servers(load_config().get("mcp_servers", {}))
         done = probe([self._program, "mcp", "list", "--json", *self._features_off, *_SETTINGS, *known], env)
         if done.returncode != 0:
             raise UsageError(f"Codex rejects its settings: {complaint(done)}. Correct them.")
         return {server["name"] for server in json.loads(done.stdout)}
 
 
-def _servers_off(names: Iterable[str]) -> list[str]:
-    return override("mcp_servers", {name: {"enabled": False} for name in names})
+def _servers(turned_off: Iterable[str], own: ToolServer | None = None) -> list[str]:
+    table: dict[str, object] = {name: {"enabled": False} for name in turned_off}
+    if own is None:
+        return override("mcp_servers", table)
+    table[_SERVER] = {
+        "command": own.argv[0],
+        "args": list(own.argv[1:]),
+        "required": True,
+        "tool_timeout_sec": own.seconds,
+        "default_tools_approval_mode": "approve",
+    }
+    # Otherwise the model sees no description of the tools, and a call returns "still running" after 30 seconds.
+    direct = override("features.code_mode.direct_only_tool_namespaces", [f"mcp__{_SERVER}"])
+    return override("mcp_servers", table) + direct
 
 
 def _skills_off(worktree: Path) -> list[str]:

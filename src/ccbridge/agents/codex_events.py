@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -38,8 +39,10 @@ _FAILURES: tuple[tuple[str, FailureKind, bool, str], ...] = (
 
 
 class CodexEvents:
-    def __init__(self, turn: Turn, trace: Trace) -> None:
+    def __init__(self, turn: Turn, trace: Trace, on_thread: Callable[[str], None]) -> None:
         self._turn = turn
+        self._on_thread = on_thread
+        self.session_usage = Usage()
         self._trace = trace
         self._text = ""
         self._completed = False
@@ -47,6 +50,8 @@ class CodexEvents:
 
     def add(self, event: Event) -> None:
         match event:
+            case {"type": "thread.started", "thread_id": str(thread_id)}:
+                self._on_thread(thread_id)
             case {"type": "item.started", "item": dict(item)}:
                 self._text = ""  # what it said before more work was not its answer
                 self._started(item)
@@ -62,11 +67,13 @@ class CodexEvents:
             case {"type": "turn.completed"}:
                 self._completed = True
                 counts = event.get("usage") or {}
-                self._trace.usage = Usage(
+                self.session_usage = Usage(
                     input_tokens=counts.get("input_tokens") or 0,
                     cached_tokens=counts.get("cached_input_tokens") or 0,
                     output_tokens=counts.get("output_tokens") or 0,
                 )
+                earlier = self._turn.session.spent if self._turn.session else Usage()
+                self._trace.usage = self.session_usage.tokens_since(earlier)
 
     def answer(self, stderr: str) -> str:
         if self._error:
@@ -86,7 +93,11 @@ class CodexEvents:
             case {"type": "command_execution", "command": str(command)}:
                 report(self._turn, f"running {_without_shell(command)}")
             case {"type": "file_change", "changes": list(changes)}:
-                report(self._turn, "editing " + ", ".join(str(change.get("path")) for change in changes))
+                paths = [str(change.get("path")) for change in changes]
+                self._trace.written += paths
+                report(self._turn, f"editing {', '.join(paths)}")
+            case {"type": "mcp_tool_call", "arguments": {"command": str(command)}}:
+                report(self._turn, f"running {command}")
             case {"type": "web_search"}:
                 report(self._turn, "searching the web")
 

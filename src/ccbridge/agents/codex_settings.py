@@ -1,12 +1,16 @@
 """What a turn needs to know of the user's Codex settings: the provider, who pays, and the command rules."""
 
 import ast
+import glob
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+from ccbridge.agents.contract import Restrictions
 from ccbridge.agents.installed import complaint, probe
 from ccbridge.config import read_text
 from ccbridge.core.errors import UsageError
@@ -20,6 +24,23 @@ Config = dict[str, Any]
 
 def codex_home() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
+
+
+def private_paths() -> list[Path]:
+    """Not the whole folder, which also holds programs that Codex runs inside its sandbox."""
+    names = "auth.json .credentials.json .env config.toml secrets history.jsonl sessions shell_snapshots"
+    return [codex_home() / name for name in names.split()]
+
+
+def restrictions() -> Restrictions:
+    inside, outside = [], []
+    for path, access in denied_paths(load_config()).items():
+        for part in access if isinstance(access, dict) else [""]:
+            if not path.startswith(":"):
+                outside.append(os.path.expanduser(os.path.join(path, part).rstrip("/")))
+            elif path.endswith("_roots") and part:
+                inside.append(f"/{part.removeprefix('./')}")
+    return Restrictions(unreadable=inside, unreadable_outside=outside, commands=list(_forbidden_commands()))
 
 
 def load_config() -> Config:
@@ -89,27 +110,39 @@ def denied_paths(config: Config) -> Config:
 def rule_decisions() -> set[str]:
     """What the user's command rules decide. Whatever cannot be read with certainty counts as `allow`."""
     decisions = set()
-    for folder in (_SYSTEM_FOLDER, codex_home()):
-        for path in folder.glob("rules/*.rules"):
-            try:
-                source = read_text(path)
-                # Rules are Starlark, whose syntax is a subset of Python's.
-                decisions |= {_decision(statement) for statement in ast.parse(source).body}
-                decisions |= {word for word in ("forbidden", "prompt") if f'"{word}"' in source}
-            except (SyntaxError, UsageError):
-                decisions |= {"allow", "forbidden"}
+    for path in _rule_files():
+        try:
+            source = read_text(path)
+            decisions |= {str(rule.get("decision", "allow")) for rule in _rules(source)}
+            decisions |= {word for word in ("forbidden", "prompt") if f'"{word}"' in source}
+        except (SyntaxError, UsageError):
+            decisions |= {"allow", "forbidden"}
     return decisions
 
 
-def _decision(statement: ast.stmt) -> str:
-    match statement:
-        case ast.Expr(ast.Call(func=ast.Name("prefix_rule"), args=[], keywords=keywords)):
-            try:
-                given = {keyword.arg: ast.literal_eval(keyword.value) for keyword in keywords}
-            except ValueError:
-                return "allow"
-            return str(given.get("decision", "allow"))
-    return "allow"
+def _forbidden_commands() -> Iterator[str]:
+    """Also those that need approval, which nobody is there to give."""
+    for path in _rule_files():
+        with suppress(SyntaxError, UsageError):
+            for rule in _rules(read_text(path)):
+                choices = [[word] if isinstance(word, str) else word for word in rule.get("pattern", [])]
+                for words in product(*choices) if rule.get("decision") in ("forbidden", "prompt") else ():
+                    yield from (glob.escape(" ".join(words)) + rest for rest in ("", " *"))
+
+
+def _rule_files() -> list[Path]:
+    return [path for folder in (_SYSTEM_FOLDER, codex_home()) for path in folder.glob("rules/*.rules")]
+
+
+def _rules(source: str) -> Iterator[Config]:
+    """Each statement's arguments; none for one that is not a plain rule. Starlark's syntax is a subset of Python's."""
+    for statement in ast.parse(source).body:
+        given: Config = {}
+        match statement:
+            case ast.Expr(ast.Call(func=ast.Name("prefix_rule"), args=[], keywords=keywords)):
+                with suppress(ValueError):
+                    given = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
+        yield given
 
 
 def _provider(config: Config) -> Config:

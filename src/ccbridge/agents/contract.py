@@ -1,12 +1,50 @@
 """What both adapters promise: one fresh, confined process per turn, ending in text or a named failure."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from ccbridge.cancellation import Group
-from ccbridge.core.records import Usage
+from ccbridge.core.records import Record, Usage
+
+
+class Session(Record):
+    """A writer's conversation, as it stood when a turn ended."""
+
+    id: str
+    transcript: str
+    spent: Usage  # in all its turns
+
+
+@dataclass(frozen=True)
+class ToolServer:
+    """A stdio MCP server of ccb's, whose tools need no approval."""
+
+    argv: Sequence[str]
+    tools: Sequence[str]
+    seconds: float  # for one call
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a turn may reach, beyond reading its worktree."""
+
+    unreadable: Sequence[Path] = ()
+    writable: Sequence[Path] = ()
+    read_only: Sequence[Path] = ()  # although inside a writable folder
+    variables: Mapping[str, str | None] = field(default_factory=dict)  # for an agent's own shell; None removes one
+    server: ToolServer | None = None
+
+
+@dataclass(frozen=True)
+class Restrictions:
+    """What the user's settings forbid an agent. ccb's tools must not be a way around them."""
+
+    unreadable: Sequence[str] = ()  # patterns in the project
+    uneditable: Sequence[str] = ()
+    unreadable_outside: Sequence[str] = ()  # absolute globs
+    commands: Sequence[str] = ()  # globs for a whole command
 
 
 @dataclass(frozen=True)
@@ -19,6 +57,9 @@ class Turn:
     writes: bool = False
     protected: Sequence[str] = ()  # gitignore-style patterns that a writer may not edit
     only: str | None = None  # the one file that a writer may edit
+    access: Access = field(default_factory=Access)
+    keeps_session: bool = False
+    session: Session | None = None  # the one to go on with
     group: Group | None = None
     on_progress: Callable[[str], None] = lambda activity: None
 
@@ -30,7 +71,9 @@ class Trace:
     command: Sequence[str] = ()
     exit_code: int | None = None
     model: str | None = None
-    usage: Usage | None = None
+    usage: Usage | None = None  # of this turn alone
+    written: list[str] = field(default_factory=list)  # with the agent's own file tools
+    session: Session | None = None
 
 
 class Agent(Protocol):

@@ -1,5 +1,6 @@
 """A turn inherits the user's environment, less what ties it to another session, repository or vendor."""
 
+import os
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
@@ -44,6 +45,8 @@ _OTHER_REPOSITORY = (
 )
 _OTHER_VENDOR = {"claude": ("*OPENAI_*", "CODEX_*"), "codex": ("ANTHROPIC_*", "CLAUDE_*")}
 _SECRETS = ("*KEY*", "*TOKEN*", "*SECRET*", "*PASSWORD*")
+# A CLI runs git outside any sandbox. Commands can write a copy's .git, whose settings could name a program.
+NO_REPOSITORY = {"GIT_DIR": os.devnull}
 _SHORTEST_SECRET = 12  # shorter values, such as "1" or "true", are also ordinary words
 
 
@@ -55,6 +58,11 @@ def turn_environment(agent: AgentName, inherited: Mapping[str, str]) -> dict[str
 
 def outside_any_session(inherited: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in inherited.items() if not _matches(name, _HOST_SESSION)}
+
+
+def points_elsewhere(name: str) -> bool:
+    """Whether the variable ties a program to the user's session or repository."""
+    return _matches(name, _HOST_SESSION + _OTHER_REPOSITORY)
 
 
 def without_secrets(text: str, env: Mapping[str, str]) -> str:

@@ -68,6 +68,11 @@ def state_folder(name: str) -> Path:
     return folder
 
 
+def private_folder() -> Path:
+    """For what a turn needs and no command may read."""
+    return state_folder("carried")
+
+
 def _answer(argv: Sequence[str], env: Mapping[str, str]) -> str:
     done = probe(argv, env)
     if done.returncode != 0:

@@ -1,4 +1,4 @@
-"""Codex's sandbox, which needs no login: what it lets a check or a writer change, and whether it starts."""
+"""Codex's sandbox, which needs no login: how to start a command in it, and whether it starts."""
 
 import json
 import os
@@ -9,8 +9,6 @@ from pathlib import Path
 from ccbridge.agents.environment import turn_environment
 from ccbridge.agents.installed import complaint, locate, probe, state_folder
 from ccbridge.core.errors import UsageError
-from ccbridge.places import state_home
-from ccbridge.system import TEMP_FOLDERS, tool_caches
 
 
 class SandboxUnavailable(UsageError):
@@ -32,27 +30,22 @@ def require_sandbox(env: Mapping[str, str] | None = None) -> None:
         )
 
 
-def sandboxed(argv: Sequence[str], worktree: Path, temp: Path, checkout: Path) -> list[str]:
-    """The command line that runs `argv` with the network on and few places to write."""
-    writable = [worktree.resolve(), temp.resolve(), *scratch_folders(checkout)]
-    filesystem = {":root": "read"} | {str(folder): "write" for folder in writable}
+def filesystem_profile(
+    writable: Sequence[Path | str], unreadable: Sequence[Path], read_only: Sequence[Path]
+) -> dict[str, str]:
+    """The deepest entry for a path decides."""
+    access = {"read": [":root", *read_only], "write": writable, "deny": unreadable}
+    return {str(path): kind for kind, paths in access.items() for path in paths}
+
+
+def sandbox_launcher(filesystem: Mapping[str, str]) -> list[str]:
+    """What goes before a command to run it with this access to files, and with the network on."""
     profile = override("permissions.check", {"filesystem": filesystem, "network": {"enabled": True}})
     outside = ["/usr/bin/env", f"CODEX_HOME={_empty_codex_home()}", f"PATH={os.environ['PATH']}"]
     sandbox = [locate("codex"), "sandbox", *profile, "-P", "check", "--"]
     # The shell expands these before Codex starts, so the check gets back the two values that it was given.
     inside = '/usr/bin/env -u CODEX_HOME ${CODEX_HOME+"CODEX_HOME=$CODEX_HOME"} "PATH=$PATH" "$@"'
-    return ["/bin/sh", "-c", f"exec {shlex.join(outside + sandbox)} {inside}", "sandboxed", *argv]
-
-
-def scratch_folders(checkout: Path) -> list[Path]:
-    """The temp folders and tool caches that overlap neither the user's files nor ccb's records."""
-    guarded = (checkout.resolve(), state_home())
-    folders = {Path(folder).resolve() for folder in (*TEMP_FOLDERS, *tool_caches(Path.home()))}
-    return sorted(
-        folder
-        for folder in folders
-        if folder.is_dir() and not any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in guarded)
-    )
+    return ["/bin/sh", "-c", f"exec {shlex.join(outside + sandbox)} {inside}", "sandboxed"]
 
 
 def override(key: str, value: object) -> list[str]:

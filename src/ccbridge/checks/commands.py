@@ -1,4 +1,4 @@
-"""Check and setup commands: how they are written, what environment they get, and which tree they test."""
+"""Check and setup commands: how they are written, and which tree they test."""
 
 import os
 import re
@@ -8,14 +8,10 @@ from urllib.parse import unquote
 
 from ccbridge.core.errors import UsageError
 from ccbridge.repo.suggestions import as_flags, package_scripts, suggest_setup
-from ccbridge.system import VENV_BIN, find_program, join_command, split_command
+from ccbridge.system import find_program, join_command, split_command
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
 _SHELL_SYNTAX = re.compile(r"[|&;<>`$\n]")
-_SECRET_NAME = re.compile(
-    r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|(?:^|_)AUTH(?:_|$)|^(?:ANTHROPIC|OPENAI|CLAUDE|CODEX|GIT)_"
-)
-_CHOOSES_ENVIRONMENT = {"VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PYTHONHOME", "OLDPWD"}
 # These never import from the Python on PATH: they are another language's, or build their own environment.
 _OWN_ENVIRONMENT = re.compile(r"npx|node|deno|cargo|go|mvn|gradlew?|dotnet|uv|tox|nox|hatch|ruff")
 
@@ -34,34 +30,6 @@ def parse_command(command: str | Sequence[str]) -> list[str]:
     if not argv or not argv[0].strip():
         raise UsageError('A check or setup command is empty. Give one such as "npm test".')
     return ["env", *argv] if re.match(r"\w+=", argv[0]) else argv
-
-
-def command_environment(
-    checkout: Path, worktree: Path, folder: str, temp: Path, passed: Iterable[str]
-) -> dict[str, str]:
-    """The user's environment, without its secrets and with paths into the checkout moved to the worktree."""
-
-    def moved(entry: str) -> str:
-        path = Path(entry)
-        if not path.is_absolute() or not (real := path.resolve()).is_relative_to(checkout):
-            return entry
-        # The checkout's virtual environment may lend its tools, as long as it would not import the checkout.
-        if (path.parent / "pyvenv.cfg").exists() and not _install_record(checkout, [path.parent]):
-            return entry
-        return str(worktree / real.relative_to(checkout))
-
-    env = {
-        name: os.pathsep.join(map(moved, value.split(os.pathsep)))
-        for name, value in os.environ.items()
-        if not _SECRET_NAME.search(name.upper()) and name not in _CHOOSES_ENVIRONMENT
-    }
-    env |= {name: os.environ[name] for name in passed if name in os.environ}
-    places = dict.fromkeys([worktree / folder, worktree])
-    own_tools = [str(place / tools) for place in places for tools in (f".venv/{VENV_BIN}", "node_modules/.bin")]
-    env["PATH"] = os.pathsep.join([*own_tools, env.get("PATH", os.defpath)])
-    env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temp))
-    # CI keeps test runners out of watch mode, and from rewriting their stored snapshots.
-    return env | {"CI": "true", "NO_COLOR": "1", "PWD": str(worktree / folder), "CCBRIDGE_TURN": "1"}
 
 
 def require_program(argv: Sequence[str], checkout: Path, worktree: Path, env: Mapping[str, str]) -> Path:
@@ -125,10 +93,10 @@ def _installed_from(checkout: Path, program: Path, env: Mapping[str, str]) -> Pa
         prefixes += [Path.home() / ".local", python.parents[1] / "local"]
         if python.parent.name == "shims":  # pyenv picks one of its versions at run time
             prefixes += python.parents[1].glob("versions/*")
-    return _install_record(checkout, prefixes)
+    return install_record(checkout, prefixes)
 
 
-def _install_record(checkout: Path, prefixes: Iterable[Path]) -> Path | None:
+def install_record(checkout: Path, prefixes: Iterable[Path]) -> Path | None:
     for prefix in prefixes:
         for packages in [*prefix.glob("lib/python*/*-packages"), prefix / "Lib" / "site-packages"]:
             for pattern in ("*.pth", "*.egg-link", "*.dist-info/direct_url.json"):

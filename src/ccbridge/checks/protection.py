@@ -1,7 +1,7 @@
 """The files that define what "done" means. A writer that could edit them could pass any check."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ccbridge.core.patterns import Patterns
 from ccbridge.repo.changes import FileDiff
@@ -25,7 +25,25 @@ _TEST_RUNNERS = """
     vitest.setup.* vitest.workspace.* playwright.config.* cypress.config.* karma.conf.* .mocharc* .nycrc*
     ava.config.* eslint.config.* .eslintrc* .eslintignore biome.json tsconfig*.json .rspec phpunit.xml* .golangci.*
 """
+DEPENDENCIES = _DEPENDENCIES.split()
 PROTECTED = " ".join([_INSTRUCTIONS, _GIT_AND_CI, _DEPENDENCIES, _TEST_RUNNERS]).split()
+
+_MANIFEST_OF_LOCK = {
+    lock: manifest
+    for manifest, locks in {
+        "package.json": "package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock bun.lockb",
+        "pyproject.toml": "uv.lock poetry.lock pdm.lock pylock.toml",
+        "deno.json": "deno.lock",
+        "Pipfile": "Pipfile.lock",
+        "Cargo.toml": "Cargo.lock",
+        "go.mod": "go.sum",
+        "Gemfile": "Gemfile.lock",
+        "composer.json": "composer.lock",
+        "mix.exs": "mix.lock",
+    }.items()
+    for lock in locks.split()
+}
+_TICK = re.compile(rb"(?m)^([ \t>]*(?:[-*+]|\d+[.)])[ \t]+)\[[xX]\]")
 
 _TEST_FILE = re.compile(
     r"(?:^|/)(?:tests?|specs?|__tests__|__snapshots__)/|(?:^|/)(?:test_[^/]*|tests?\.\w+)$"
@@ -41,11 +59,31 @@ _DEFINED = re.compile(r"\s*def (test\w*)")
 
 
 class Protection:
-    def __init__(self, patterns: Iterable[str], allowed: Iterable[str]) -> None:
+    def __init__(
+        self, patterns: Iterable[str], allowed: Iterable[str], files: Callable[[], Sequence[str]] = list
+    ) -> None:
         self._protected, self._allowed = Patterns(patterns), Patterns(allowed)
+        self._files = files
 
     def __contains__(self, path: str) -> bool:
-        return path in self._protected and path not in self._allowed
+        return path in self._protected and path not in self._allowed and not self._locks_allowed_manifest(path)
+
+    def _locks_allowed_manifest(self, path: str) -> bool:
+        """A workspace has one lock file, above the manifests of all its packages."""
+        folder, slash, name = path.rpartition("/")
+        if (manifest := _MANIFEST_OF_LOCK.get(name)) is None:
+            return False
+        below = [file for file in self._files() if file.startswith(folder + slash) and file.endswith(f"/{manifest}")]
+        return any(each in self._allowed for each in [folder + slash + manifest, *below])
+
+
+def is_lock(path: str) -> bool:
+    return path.rpartition("/")[2] in _MANIFEST_OF_LOCK
+
+
+def only_ticks(before: bytes, after: bytes) -> bool:
+    """Whether two versions of a plan differ in nothing but which boxes are ticked."""
+    return _TICK.sub(rb"\1[ ]", before).rstrip() == _TICK.sub(rb"\1[ ]", after).rstrip()
 
 
 def is_existing_test(diff: FileDiff) -> bool:

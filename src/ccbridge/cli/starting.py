@@ -12,6 +12,7 @@ import click
 from ccbridge.cli.options import json_option, rounds_option
 from ccbridge.cli.output import finish, print_run
 from ccbridge.cli.progress import watching
+from ccbridge.core.records import AGENTS
 from ccbridge.core.replies import Severity
 from ccbridge.repo.git import Repo
 from ccbridge.runs.resuming import reopen
@@ -82,19 +83,30 @@ def start(repo: Repo, spec: Spec, manner: Manner, form: str = "text", fail_on: S
 @click.option("--note", default="", metavar="TEXT", help="Your answer to a blocker, or your ruling on a deadlock.")
 @rounds_option
 @click.option("--allow", multiple=True, metavar="PATH", help="Let the writer change a protected path.")
+@click.option("--check", "checks", multiple=True, metavar="CMD", help="Replace a relay's checks. Repeatable.")
+@click.option("--setup", multiple=True, metavar="CMD", help="Replace a relay's setup. Repeatable.")
+@click.option("--writer", type=click.Choice(AGENTS), help="Who writes from now on; the other reviews.")
 @run_options
-def resume(run: str | None, note: str, rounds: int | None, allow: tuple[str, ...], manner: Manner) -> None:
+def resume(
+    run: str | None, note: str, rounds: int | None, allow: tuple[str, ...], manner: Manner, **course: Any
+) -> None:
     """Go on with a run that stopped, paying for no finished turn twice.
 
     \b
     ccb resume --note "Keep the cache in process; one server is all we will have"
     """
+    from ccbridge.workflows.relay_spec import change_course
+
     refuse_nesting()
     repo = Repo(Path.cwd())
     folder = find_run(repo, run)
-    preflight(repo, folder.spec())  # before anything about the run is changed
+
+    def change(spec: Spec) -> None:
+        change_course(repo, spec, **course)
+        preflight(repo, spec)  # before anything about the run is stored
+
     allowed = [allowed_pattern(repo, path) for path in allow]
-    reopen(folder, note=note, rounds=rounds, allow=allowed, without_caller=True, **manner.limits)
+    reopen(folder, note=note, rounds=rounds, allow=allowed, without_caller=True, change=change, **manner.limits)
     if manner.background:
         _detach(repo, folder, manner)
     with watching() as watcher:

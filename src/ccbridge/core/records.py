@@ -34,6 +34,10 @@ class Usage(Record):
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def tokens_since(self, earlier: "Usage") -> "Usage":
+        counts = ("input_tokens", "cached_tokens", "output_tokens")
+        return Usage(**{name: max(getattr(self, name) - getattr(earlier, name), 0) for name in counts})
+
     def __add__(self, more: "Usage") -> "Usage":
         costs = [cost for cost in (self.cost_usd, more.cost_usd) if cost is not None]
         return Usage(

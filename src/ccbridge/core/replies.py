@@ -18,7 +18,9 @@ Words = Annotated[str, Field(pattern=r"\S")]
 
 class Brief(Record):
     criteria: list[Words]
+    out_of_scope: list[Words] = []
     next_prompt: str
+    protected_files: list[str] = []
     blocker: str | None
 
 

@@ -65,6 +65,10 @@ class Credentials:
         return secret and path not in self._shared
 
 
+def has_vendor_token(text: str) -> bool:
+    return _KEY.search(text) is not None or "PRIVATE KEY-----" in text
+
+
 def mask(text: str) -> str:
     """Replace key-shaped strings. Every line stays a line, so that line numbers hold."""
     text = _PRIVATE_KEY.sub(lambda block: block[1] + _KEY_MATERIAL.sub(MASK, block[2]), text)

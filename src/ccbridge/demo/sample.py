@@ -56,7 +56,9 @@ def write_script(stage: Stage, pace: float) -> None:
     ]
     brief = {
         "criteria": criteria,
+        "out_of_scope": [],
         "next_prompt": "Add `category` to list_projects, with tests.",
+        "protected_files": [],
         "blocker": None,
     }
     finding = {

@@ -78,7 +78,7 @@ def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Sna
     return snapshot
 
 
-def changed_paths(repo: Repo, folder: Path, index: Path) -> list[str]:
+def changed_paths(repo: Repo, folder: Path, index: Path, *flags: str) -> list[str]:
     listing = repo.git(
         "ls-files",
         "-z",
@@ -86,10 +86,17 @@ def changed_paths(repo: Repo, folder: Path, index: Path) -> list[str]:
         "--others",
         "--exclude-standard",
         *EXCLUDE_FLAGS,
+        *flags,
         work_tree=folder,
         index=index,
     )
     return list(dict.fromkeys(split_paths(listing)))
+
+
+def ignored_paths(repo: Repo) -> list[str]:
+    """The checkout's ignored files and folders. What lies in such a folder is not listed."""
+    flags = ["--others", "--ignored", "--exclude-standard", "--directory", *EXCLUDE_FLAGS]
+    return [path.rstrip("/") for path in split_paths(repo.git("ls-files", "-z", *flags, index=repo.git_dir / "index"))]
 
 
 def stage(repo: Repo, folder: Path, index: Path, paths: list[str]) -> None:

@@ -7,66 +7,55 @@ and never reads that `.git`, so nothing done inside a worktree reaches the user'
 import os
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from ccbridge.core.patterns import is_within, literal
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import GitError, Repo, join_paths, split_paths, write_git_folder
+from ccbridge.repo.history import present_head
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage
 from ccbridge.system import remove_tree
 
 
-def retire(repo: Repo, folders: Path) -> None:
-    """Keep a run's worktrees as spares for the next: resetting one is far cheaper than writing and removing it."""
-    for folder in folders.glob("*"):
-        with suppress(OSError):  # there is a spare already
-            folder.rename(_spare(repo, folder))
-    remove_tree(folders)
-
-
-def _spare(repo: Repo, folder: Path) -> Path:
-    return repo.home / "worktrees" / f"spare-{folder.name}"
-
-
 class Worktree:
-    def __init__(self, repo: Repo, folder: Path, base: Snapshot, *, with_history: bool = False) -> None:
+    def __init__(self, repo: Repo, folder: Path, base: Snapshot) -> None:
         self.repo, self.folder, self.base = repo, folder, base
         self.path = folder / (repo.root.name or "root")
         self.index = folder / "ccb.index"
         self._last_reset = folder / "ccb.tree"
         self.hidden = [each.path for each in base.withheld]
-        # History would show an agent a hidden file again.
-        self._with_history = with_history or not self.hidden
         self.masked: set[str] = set()  # files whose keys ccb has blanked here
-        self.built: set[str] = set()  # what `setup` made; it is not the writer's work
 
-    def reset(self, tree: str) -> None:
-        """Make the folder hold exactly this snapshot. Only files that differ are written."""
-        if not self.folder.exists():
-            self.folder.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(OSError):  # there is no spare, or another run was quicker
-                _spare(self.repo, self.folder).rename(self.folder)
-        if self.index.exists() and self._converts_differently(tree):
-            self.index.unlink()
-            self.built = set()
-        if not self.index.exists():
+    @property
+    def not_work(self) -> list[str]:
+        """Untracked files and folders that stay out of snapshots although git does not ignore them."""
+        return []
+
+    def reset(self, tree: str, *, keep_products: bool = False) -> bool:
+        """Make the folder hold this snapshot, writing only files that differ. False if it began from nothing."""
+        changed = self._changed_since_reset(tree)
+        # git does not rewrite an unchanged file when the attributes that shaped it have changed.
+        was_used = changed is not None and not any(path.endswith(".gitattributes") for path in changed)
+        if not was_used:
+            self.index.unlink(missing_ok=True)
             remove_tree(self.path)
         self.path.mkdir(parents=True, exist_ok=True)
         self.index.with_name("ccb.index.lock").unlink(missing_ok=True)  # left by a killed run
-        was_used = self.index.exists()
         for submodule in self.base.absent_submodules if was_used else ():
             remove_tree(self.path / submodule)  # git cleans nothing inside one
         self.git("read-tree", "--reset", "-u", self._without_hidden(tree))
         self._last_reset.write_text(tree, encoding="utf-8")
-        if self.built:
-            for path in set(split_paths(self.git("ls-files", "-z", "--others"))) - self.built:
-                remove_tree(self.path / path)
+        if was_used and keep_products:
+            self.git("clean", "-ffdq", *EXCLUDE_FLAGS, *self._excluded())
+            self._drop_bytecode(changed or [])
         elif was_used:
             self.git("clean", "-ffdxq")
-        self.refresh_git_folder()
+        remove_tree(self.path / ".git")
+        self._write_git_folder(tree)
+        return was_used
 
-    def snapshot(self) -> str:
-        """What the folder holds now. Hidden files count as unchanged."""
+    def snapshot(self, named: Sequence[str] = ()) -> str:
+        """What the folder holds now. Hidden files count as unchanged. `named` files are work, wherever they lie."""
         self.index.with_name("ccb.index.lock").unlink(missing_ok=True)
         touched = self.touched()
         # Scaffolding tools run `git init`, and git does not look into a repository inside another.
@@ -74,6 +63,8 @@ class Worktree:
             for path in nested:
                 remove_tree(self.path / path / ".git")
             touched = self.touched()
+        among_products = [path for path in named if any(is_within(path, place) for place in self.not_work)]
+        touched += self.untracked(among_products, "--exclude-standard")
         stage(self.repo, self.path, self.index, [p for p in touched if not cannot_store(self.path, p)])
         if not self.hidden:
             return self.repo.line("write-tree", index=self.index)
@@ -83,19 +74,26 @@ class Worktree:
 
     def touched(self) -> list[str]:
         """Paths that differ from the last reset or snapshot."""
-        return [path for path in changed_paths(self.repo, self.path, self.index) if path not in self.built]
+        return changed_paths(self.repo, self.path, self.index, *self._excluded())
 
-    def modified(self) -> list[str]:
-        """The snapshot's own files that have been edited or deleted."""
-        return split_paths(self.git("ls-files", "-z", "--modified"))
+    def modified(self) -> dict[str, int]:
+        """The snapshot's own files that have been edited or deleted, each with its number of changed lines."""
+        paths = split_paths(self.git("ls-files", "-z", "--modified"))
+        rows = split_paths(self.git("diff-files", "-z", "--numstat", "--no-ext-diff", "--no-textconv")) if paths else []
+        fields = (row.split("\t", 2) for row in rows)
+        lines = {path: int(added) + int(removed) for added, removed, path in fields if added != "-"}
+        return {path: lines.get(path, 0) for path in paths}
 
-    def keep_built(self) -> None:
-        """Take all that is untracked now for the product of `setup`."""
-        self.built = set(split_paths(self.git("ls-files", "-z", "--others")))
+    def untracked(self, paths: Sequence[str], *flags: str) -> list[str]:
+        """Those of the paths that are files here and in no snapshot. An agent named them, so any text may come."""
+        inside = [path for path in paths if not os.path.isabs(path) and ".." not in Path(path).parts]
+        literals = [f":(literal){path}" for path in inside if os.path.isfile(self.path / path)]
+        if not literals:
+            return []
+        return split_paths(self.git("ls-files", "-z", "--others", *flags, *EXCLUDE_FLAGS, "--", *literals))
 
-    def strays(self) -> list[str]:
-        """Files written here that no snapshot can hold: ignored ones, and those in an absent submodule."""
-        untracked = split_paths(self.git("ls-files", "-z", "--others", *EXCLUDE_FLAGS))
+    def strays(self, named: Sequence[str] = ()) -> list[str]:
+        """Files that no snapshot can hold: `named` ones that git ignores, and all in an absent submodule."""
         in_submodules = [
             file.relative_to(self.path).as_posix()
             for submodule in self.base.absent_submodules
@@ -103,13 +101,15 @@ class Worktree:
             if not file.is_dir()
         ]
         replaced = [path for path in self.hidden if os.path.lexists(self.path / path)]
-        return [path for path in [*untracked, *in_submodules, *replaced] if path not in self.built]
+        return list(dict.fromkeys([*self.untracked(named), *in_submodules, *replaced]))
 
-    def undo(self, tree: str, paths: Sequence[str]) -> str:
-        """The snapshot `tree` with these paths as they were in the base."""
+    def undo(self, tree: str, paths: Sequence[str], earlier: str) -> str:
+        """The snapshot `tree` with these paths as they were in the snapshot `earlier`."""
+        if not paths:
+            return tree
         with self.repo.scratch_index() as index:
             self.repo.git("read-tree", tree, index=index)
-            self._take_from(self.base.tree, paths, index)
+            self._take_from(earlier, paths, index)
             return self.repo.line("write-tree", index=index)
 
     def with_file(self, tree: str, path: str, content: bytes) -> str:
@@ -119,16 +119,26 @@ class Worktree:
             self.repo.git("update-index", "--add", "--replace", "--cacheinfo", f"100644,{blob},{path}", index=index)
             return self.repo.line("write-tree", index=index)
 
-    def git(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> bytes:
-        return self.repo.git(*arguments, work_tree=self.path, index=self.index, ok=ok)
+    def git(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
+        return self.repo.git(*arguments, work_tree=self.path, index=self.index, stdin=stdin, ok=ok)
 
-    def _converts_differently(self, tree: str) -> bool:
-        """git does not rewrite an unchanged file when the attributes that shaped it have changed."""
+    def _excluded(self) -> list[str]:
+        return [f"--exclude={literal(path)}" for path in self.not_work]
+
+    def _changed_since_reset(self, tree: str) -> list[str] | None:
+        if not (self.index.exists() and self.path.exists()):
+            return None
         try:
-            changes = list_changes(self.repo, self._last_reset.read_text(encoding="utf-8"), tree, renames=False)
+            last = self._last_reset.read_text(encoding="utf-8")
+            return [] if last == tree else [each.path for each in list_changes(self.repo, last, tree, renames=False)]
         except (OSError, GitError):
-            return True
-        return any(change.path.endswith(".gitattributes") for change in changes)
+            return None
+
+    def _drop_bytecode(self, changed: Sequence[str]) -> None:
+        """Python would take it for current after an edit of the same size in the same second."""
+        for folder in {(self.path / path).parent for path in changed if path.endswith(".py")}:
+            if folder.resolve().is_relative_to(self.path):
+                remove_tree(folder / "__pycache__")
 
     def _take_from(self, tree: str, paths: Sequence[str], index: Path) -> None:
         wanted = set(paths)
@@ -144,28 +154,13 @@ class Worktree:
             self.repo.git("update-index", "--force-remove", "-z", "--stdin", index=index, stdin=join_paths(self.hidden))
             return self.repo.line("write-tree", "--missing-ok", index=index)
 
-    def _has_head(self) -> bool:
-        """The user may have rewritten their history since the run began."""
-        return bool(self.base.head and self.repo.resolve(f"{self.base.head}^{{commit}}"))
-
-    def refresh_git_folder(self) -> None:
-        """HEAD is the base, so `git diff HEAD` there shows the run's change."""
-        parent = ["-p", str(self.base.head)] if self._with_history and self._has_head() else []
-        head = self.repo.line(
-            "commit-tree",
-            "--no-gpg-sign",
-            *parent,
-            "-m",
-            "Starting point",
-            self._without_hidden(self.base.tree),
-        )
-        folder = self.path / ".git"
-        remove_tree(folder)
-        write_git_folder(folder, self.repo.object_format, [self.repo.store / "objects"], head)
-        shutil.copy2(self.index, folder / "index")
-        if parent:
-            # Builds that take their version from `git describe` need the tags.
-            tags = self.repo.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
-            (folder / "packed-refs").write_bytes(tags)
-            if (self.repo.common_dir / "shallow").exists():
-                shutil.copy(self.repo.common_dir / "shallow", folder)
+    def _write_git_folder(self, tree: str) -> None:
+        """For a reader. With hidden files it gets no history, which would show them again."""
+        head = None if self.hidden else present_head(self.repo, self.base)
+        parent = ["-p", head] if head else []
+        shown = self._without_hidden(tree)
+        start = self.repo.line("commit-tree", "--no-gpg-sign", *parent, "-m", "Starting point", shown)
+        write_git_folder(self.path / ".git", self.repo.object_format, [self.repo.store / "objects"], start)
+        shutil.copy2(self.index, self.path / ".git/index")
+        if head and (self.repo.common_dir / "shallow").exists():
+            shutil.copy(self.repo.common_dir / "shallow", self.path / ".git")

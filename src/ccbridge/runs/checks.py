@@ -1,147 +1,193 @@
-"""ccb runs the checks itself, each time on a fresh copy of the snapshot that no agent has touched."""
+"""A run's checks. Those in the writer's warm copy steer the work; only those on a fresh copy can accept it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from ccbridge import process
-from ccbridge.agents.sandbox import sandboxed
-from ccbridge.checks.commands import command_environment, refuse_outside_install, refuse_wrong_tree, setup_advice
+from ccbridge.checks.checker import Checked, Checker, Commands
+from ccbridge.checks.commands import setup_advice
+from ccbridge.checks.diagnosis import differences
+from ccbridge.checks.shell import Ran
+from ccbridge.checks.workspace import Workspace
 from ccbridge.core.decide import CheckResult
 from ccbridge.core.errors import UsageError
-from ccbridge.core.records import Record
-from ccbridge.core.secrets import mask
-from ccbridge.core.text import cut, duration, one_line, printable, some
+from ccbridge.core.text import duration, one_line, some
+from ccbridge.process import Group
 from ccbridge.repo.changes import list_changes
-from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
-from ccbridge.system import join_command, remove_tree
 
-FAILED_OUTPUT_CHARACTERS = 12_000
-PASSED_OUTPUT_CHARACTERS = 800
-_LOG_BYTES = 8_000_000
+_FAILED_BEFORE = "already failed before any change"
 
 
-class Checked(Record):
-    results: list[CheckResult] = []
-    rewrote: list[str] = []  # files of the snapshot that setup or a check changed
-
-
-class Checker:
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.worktree = Worktree(run.repo, run.folder.worktrees / "checks", run.spec.base, with_history=True)
-        self._unused: str | None = None  # the snapshot that is set up, if no check has run on it yet
+class RunChecks:
+    def __init__(self, run: Run, warm: Workspace, fresh: Workspace) -> None:
+        spec = run.spec
+        self.run, self._base = run, spec.base.tree
+        self._recorder = _Recorder(run)
+        commands = Commands(spec.setup, spec.checks, spec.setup_in, spec.checks_in)
+        self._warm = Checker(warm, commands, self._recorder)
+        self._fresh = Checker(fresh, commands, self._recorder, " on a fresh copy")
+        changes = sum(course.has_new_commands for course in spec.courses)
+        self._baseline_step = f"baseline-{changes + 1}" if changes else "baseline"
+        self._confirmed: dict[str, Checked] = {}
+        self._tried: dict[str, Checked] = {}
+        self._has_misled = False  # the warm copy gave another result than the fresh one
+        self._is_measuring = False
+        self.baseline = Checked()
 
     def prove_runnable(self) -> None:
         """Raises UsageError unless the checks can run and would test the right tree. Calls no model."""
-        spec = self.run.spec
-        if not spec.checks or "baseline" in self.run.journal.results:
+        if self.run.has(self._baseline_step):
             return
-        if failed := self._prepare("baseline", spec.base.tree):
+        self._is_measuring = True
+        if failed := self._warm.set_up(self._baseline_step, self._base, self.run.group):
             raise UsageError(
                 f"The setup command `{failed.command}` fails on the untouched project ({failed.summary}: "
-                f"{one_line(failed.output[-600:], 600)}). Correct it, then run again."
+                f"{one_line(failed.output[-600:], 600)}). Correct it, then run again. "
+                + " ".join(differences(self._warm.workspace, failed.output))
             )
-        for argv in spec.checks:
-            env = self._environment(self.worktree, spec.checks_in)
-            refuse_wrong_tree(argv, self.run.repo.root, self.worktree.path / spec.checks_in, env)
+        self._warm.refuse_wrong_tree()
 
-    def baseline(self) -> Checked:
-        checked = self.check("baseline", self.run.spec.base.tree)
-        self.run.state.baseline = checked.results
-        for result in checked.results:
-            if not result.passed:
-                advice = "" if self.run.spec.setup else setup_advice(self.run.repo.root)
-                if self.worktree.hidden:
-                    advice += f" If it needs {some(self.worktree.hidden)}, list that under `share` in ccb.toml."
-                self.run.warn(f"`{result.command}` already failed before any change ({result.summary}).{advice}")
-        return checked
+    @contextmanager
+    def measuring_baseline(self) -> Iterator[Future[None]]:
+        with self.run.aside(self._take_baseline) as future:
+            yield future
+        self._recorder.end_stopped()
 
-    def check(self, step: str, snapshot: str) -> Checked:
-        if not self.run.spec.checks:
-            return Checked()
-        return self.run.step(step, Checked, lambda: self._check(step, snapshot))
+    def show_base_unless_measuring(self) -> None:
+        """For a reader of the warm copy, which `prove_runnable` may have filled already."""
+        if not self._is_measuring:
+            self._warm.workspace.show(self._base)
 
-    def set_up(self, step: str, worktree: Worktree, snapshot: str) -> CheckResult | None:
-        """The setup command that failed, if one did."""
-        for number, argv in enumerate(self.run.spec.setup, 1):
-            result = self._execute(f"{step}/setup-{number}", argv, worktree, self.run.spec.setup_in, snapshot)
-            if not result.passed:
-                return result
-        return None
+    def furnish(self, step: str, snapshot: str) -> None:
+        """Make the warm copy ready for the writer's own commands."""
+        if self._has_misled:
+            self._warm.workspace.show(snapshot, from_nothing=True)
+            self._has_misled = self._warm.skips_installers = False
+        if not self._warm.is_set_up:
+            self._warm.set_up(step, snapshot, self.run.group)  # the checks will tell the writer of a failure
+            self._warm.copy.keep_built()
+        record = self._warm.copy.record
+        record.built = list(dict.fromkeys([*record.built, *self.baseline.built]))
 
-    def _prepare(self, step: str, snapshot: str) -> CheckResult | None:
-        self.worktree.reset(snapshot)
-        remove_tree(self.worktree.folder / "temp")
-        failed = self.set_up(step, self.worktree, snapshot)
-        self._unused = None if failed else snapshot
-        return failed
+    def is_new(self, snapshot: str) -> bool:
+        return snapshot not in self._tried and snapshot not in self._confirmed
 
-    def _check(self, step: str, snapshot: str) -> Checked:
-        if self._unused != snapshot and (failed := self._prepare(step, snapshot)):
-            return Checked(results=[failed])
-        self._unused = None
-        results = [
-            self._execute(f"{step}/check-{number}", argv, self.worktree, self.run.spec.checks_in, snapshot)
-            for number, argv in enumerate(self.run.spec.checks, 1)
-        ]
-        return Checked(results=results, rewrote=self.worktree.modified())
+    def forget(self) -> None:
+        """After the user has stepped in, the same work may fare differently."""
+        self._tried.clear()
+        self._confirmed.clear()
 
-    def objections(self, checked: Checked, baseline: Checked, snapshot: str) -> list[str]:
-        """A check that edits the code has passed on another tree than the one that would be delivered."""
+    def try_warm(self, step: str, snapshot: str, *, may_run: bool) -> Checked | None:
+        if self.run.has(step) or (may_run and self.is_new(snapshot)):
+            check = partial(self._warm.check, step, snapshot, self.run.group)
+            self._tried[snapshot] = self.run.step(step, Checked, check)
+        return self._confirmed.get(snapshot) or self._tried.get(snapshot)
+
+    def confirmed(self, step: str, snapshot: str) -> Checked | None:
+        """The fresh copy's result, if there is one already."""
+        return self._confirm(step, snapshot, None) if self.run.has(step) else self._confirmed.get(snapshot)
+
+    @contextmanager
+    def confirming(self, step: str, snapshot: str) -> Iterator[Future[Checked]]:
+        """Runs the checks on a fresh copy, until the block ends."""
+        with self.run.aside(
+            lambda group: self.confirmed(step, snapshot) or self._confirm(step, snapshot, group)
+        ) as job:
+            yield job
+        self._recorder.end_stopped()
+        tried, confirmed = self._tried.get(snapshot), self._confirmed.get(snapshot)
+        if tried and confirmed and tried.passed != confirmed.passed:
+            self._has_misled = True
+
+    def objections(self, checked: Checked, snapshot: str) -> list[str]:
+        """A command that edits the code has passed on another tree than the one that would be delivered."""
         if not checked.rewrote:
             return []
-        changes = list_changes(self.run.repo, self.run.spec.base.tree, snapshot, renames=False)
-        # Files that the checks regenerate on the untouched project too are not the writer's concern.
-        usual = set(baseline.rewrote).difference(change.path for change in changes)
-        rewritten = [path for path in checked.rewrote if path not in usual]
-        if not rewritten:
-            return []
-        return [f"running the checks rewrote {some(rewritten)}; deliver files that they leave alone"]
+        changed = {change.path for change in list_changes(self.run.repo, self._base, snapshot, renames=False)}
+        unusual = _unusual(checked, self.baseline, changed)
+        if not self.baseline.from_nothing and any(p not in changed or p in checked.regenerated for p in unusual):
+            # Only a build from nothing shows all that is rewritten on the untouched project too.
+            step = f"{self._baseline_step}/fresh"
+            cold = partial(self._fresh.check, step, self._base, self.run.group, from_nothing=True)
+            unusual = _unusual(checked, self.run.step(step, Checked, cold), changed)
+        if absent := [path for path in checked.regenerated if path not in unusual and path not in changed]:
+            self.run.warn(f"Setup rewrites {some(absent)}, which is not in the patch. Run setup after you apply it.")
+        stale = [path for path in unusual if path in checked.regenerated]
+        rewritten = [path for path in unusual if path not in stale]
+        objections = [f"setup regenerates {some(stale)}; run it and deliver what it makes"] if stale else []
+        if rewritten:
+            objections.append(f"running the checks rewrote {some(rewritten)}; deliver files that they leave alone")
+        return objections
 
-    def _environment(self, worktree: Worktree, folder: str) -> dict[str, str]:
-        temp = worktree.folder / "temp"
-        temp.mkdir(exist_ok=True)
-        return command_environment(self.run.repo.root, worktree.path, folder, temp, self.run.settings.pass_env)
+    def _confirm(self, step: str, snapshot: str, group: Group | None) -> Checked:
+        check = partial(self._fresh.check, step, snapshot, group, from_nothing=True)
+        self._confirmed[snapshot] = self.run.step(step, Checked, check)
+        return self._confirmed[snapshot]
 
-    def _execute(self, step: str, argv: Sequence[str], worktree: Worktree, folder: str, snapshot: str) -> CheckResult:
-        run, command, env = self.run, join_command(argv), self._environment(worktree, folder)
-        cwd = worktree.path / folder
-        cwd.mkdir(parents=True, exist_ok=True)
-        try:
-            refuse_outside_install(argv, run.repo.root, cwd, env)
-        except UsageError as missing:
-            if snapshot == run.spec.base.tree:
-                raise
-            return CheckResult(command=command, snapshot=snapshot, passed=False, summary=str(missing))
-        label = command if worktree is self.worktree else f"{command} for the writer"
-        log = run.new_attempt(step) / "output.log"
-        run.emit("started", f"running {label}", step)
-        done = process.supervise(
-            sandboxed(argv, worktree.path, Path(env["TMPDIR"]), run.repo.root) if run.settings.sandbox else argv,
-            cwd=cwd,
-            env=env,
-            seconds=run.allow_seconds(run.settings.check_minutes),
-            stdout=log,
-            max_bytes=_LOG_BYTES,
-            group=run.group,
+    def _take_baseline(self, group: Group) -> None:
+        if self.run.spec.checks or self.run.spec.setup:
+            self.baseline = self.run.step(self._baseline_step, Checked, lambda: self._measure_baseline(group))
+            self.run.state.baseline = self.baseline.results
+
+    def _measure_baseline(self, group: Group) -> Checked:
+        step, warm, state = self._baseline_step, self._warm, self.run.state
+        with self.run.lock:  # of commands that have been replaced
+            state.warnings = [warning for warning in state.warnings if _FAILED_BEFORE not in warning]
+        checked = warm.run_checks(step, self._base, group) if warm.copy.record.touched else None
+        if checked and not checked.passed:  # what an earlier writer left may be the cause
+            failed = warm.set_up(step, self._base, group, from_nothing=True)
+            checked = Checked(results=[failed]) if failed else None
+        checked = checked or warm.run_checks(step, self._base, group, self._warn_of_failure)
+        warm.copy.keep_built()
+        checked.built = warm.copy.record.built
+        if not checked.passed:
+            checked.differences = differences(warm.workspace, "\n".join(each.output for each in checked.results))
+        return checked
+
+    def _warn_of_failure(self, result: CheckResult) -> None:
+        advice = "" if self.run.spec.setup else setup_advice(self.run.repo.root)
+        self.run.warn(f"`{result.command}` {_FAILED_BEFORE} ({result.summary}).{advice}")
+        for difference in differences(self._warm.workspace, result.output):
+            self.run.warn(f"If a check {_FAILED_BEFORE} only here: {difference[0].lower()}{difference[1:]}")
+
+
+def _unusual(checked: Checked, baseline: Checked, changed: set[str]) -> list[str]:
+    """What is rewritten on the untouched project too, and by no more, is not the writer's concern."""
+
+    def is_usual(path: str) -> bool:
+        if path in checked.regenerated and path in baseline.regenerated:
+            return checked.regenerated[path] <= baseline.regenerated[path]
+        return path in baseline.rewrote and path not in changed
+
+    return [path for path in checked.rewrote if not is_usual(path)]
+
+
+class _Recorder:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._running: dict[str, str] = {}
+
+    def begin(self, step: str, label: str) -> tuple[Path, float]:
+        seconds = self._run.allow_seconds(self._run.settings.check_minutes)
+        self._run.emit("started", f"running {label}", step)
+        self._running[step] = label
+        return self._run.new_attempt(step) / "output.log", seconds
+
+    def end(self, step: str, label: str, ran: Ran, result: CheckResult) -> None:
+        del self._running[step]
+        if ran.timed_out:
+            self._run.allow_seconds(0)  # it may be the run's time that ran out
+        self._run.emit(
+            "finished" if result.passed else "failed", f"{label}: {ran.summary} in {duration(ran.seconds)}", step
         )
-        if done.timed_out:
-            run.allow_seconds(0)  # it may be the run's time that ran out
-        passed = done.exit_code == 0
-        summary = "passed" if passed else "timed out" if done.timed_out else f"exit {done.exit_code}"
-        run.emit("finished" if passed else "failed", f"{label}: {summary} in {duration(done.seconds)}", step)
-        limit = PASSED_OUTPUT_CHARACTERS if passed else FAILED_OUTPUT_CHARACTERS
-        # Paths are made relative, or the writer would look for them in this copy instead of its own.
-        output = log.read_text(encoding="utf-8", errors="replace").replace(f"{worktree.path}/", "")
-        result = CheckResult(
-            command=command,
-            snapshot=snapshot,
-            passed=passed,
-            summary=summary,
-            seconds=done.seconds,
-            output=cut(mask(printable(output)), limit),
-            log=log.relative_to(run.folder.path).as_posix(),
-        )
+        log = Path(result.log)
+        result.log = log.relative_to(self._run.folder.path).as_posix()
         log.with_name("result.json").write_text(result.model_dump_json(indent=1), encoding="utf-8")
-        return result
+
+    def end_stopped(self) -> None:
+        while self._running:
+            step, label = self._running.popitem()
+            self._run.emit("finished", f"{label}: stopped, since its result is not needed", step)

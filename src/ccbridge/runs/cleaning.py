@@ -1,6 +1,5 @@
-"""`ccb clean`: old runs, spare worktrees, and the git objects that no remaining run needs."""
+"""`ccb clean`: old runs, copies with their build products, and the git objects that no remaining run needs."""
 
-import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from filelock import FileLock, Timeout
 
 from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
+from ccbridge.repo.copies import remove_copies
 from ccbridge.repo.git import GitError, Repo
 from ccbridge.runs.delivery import holds_only_copy
 from ccbridge.runs.journal import Journal
@@ -37,9 +37,9 @@ def clean(repo: Repo, days: float, *, force: bool = False) -> Cleaned:
     for room in (repo.home / "worktrees").glob("reading-*.lock"):
         with suppress(Timeout), FileLock(room, blocking=False):
             remove_tree(room.with_suffix(""))
-    for spare in (repo.home / "worktrees").glob("spare-*"):
-        with suppress(OSError):  # a run has just taken it
-            remove_tree(spare.rename(spare.with_name(f"spare-removed-{os.urandom(4).hex()}")))
+    for spare in (repo.home / "worktrees").glob("spare-*"):  # left by release 0.1
+        remove_tree(spare)
+    remove_copies(repo)
     if repo.store.exists():
         _prune(repo)
     return cleaned

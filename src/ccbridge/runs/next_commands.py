@@ -3,6 +3,7 @@
 from ccbridge.core.ledger import worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.runs.state import State
+from ccbridge.system import join_command
 
 
 def next_commands(state: State, status: str | None = None) -> list[str]:
@@ -28,6 +29,8 @@ def next_commands(state: State, status: str | None = None) -> list[str]:
             return [f"{state.again}   # once it is fixed", *(f'ccb dismiss {each} --reason "WHY"' for each in serious)]
         case Outcome.BLOCKED if any(each.source for each in state.skipped) and state.compared:
             return [f"{state.again}   # once the files that were not reviewed can be read"]
+        case Outcome.BLOCKED if state.needs_allowing:
+            return [*diff, f"{resume} {join_command([w for path in state.needs_allowing for w in ('--allow', path)])}"]
         case Outcome.BLOCKED | Outcome.STALLED:
             return [*diff, f'{resume} --note "YOUR ANSWER"']
         case Outcome.EXHAUSTED:

@@ -1,20 +1,22 @@
 """Make a run that has stopped ready to go on. Its finished steps will replay, and cost nothing."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
-from ccbridge.config import Settings
+from ccbridge.config import Settings, load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import CALLER
 from ccbridge.runs.journal import Journal
 from ccbridge.runs.run import answer_step
-from ccbridge.runs.state import Spec
+from ccbridge.runs.state import CODE_WORKFLOWS, Course, Spec
 from ccbridge.runs.store import ANSWER, RunFolder
 from ccbridge.system import write_durably
 
 _ROUND_SETTINGS = {"relay": "rounds", "plan": "plan_rounds", "debate": "debate_rounds"}
+_FOR_COMMANDS = ("copied", "writable", "pass_env", "sandbox", "shell")
 _FINAL = (Outcome.ACCEPTED, Outcome.AGREED, Outcome.ANSWERED, Outcome.REVISE, Outcome.EMPTY)
 
 
@@ -25,31 +27,64 @@ def reopen(
     rounds: int | None = None,
     allow: Sequence[str] = (),
     without_caller: bool = False,
+    change: Callable[[Spec], None] = lambda spec: None,
     **limits: Any,
 ) -> None:
+    """`change` may replace the writer and the commands. If it raises, the run stays as it was."""
     with folder.locked():
-        spec, state = folder.spec(), folder.state()
+        spec, state, note = folder.spec(), folder.state(), note.strip()
         if state.outcome in _FINAL or state.applied:
             ending = "applied" if state.applied else state.outcome
             raise UsageError(f"Run {folder.id} is finished ({ending}). Start a new one, or pick one from `ccb runs`.")
-        if state.outcome is Outcome.STALLED and not note.strip():
-            raise UsageError(f'Run {folder.id} has stalled and needs your ruling: ccb resume {folder.id} --note "..."')
-        before = spec.settings
-        spec.settings = _with_rounds(spec, rounds, state.rounds).overridden(**limits)
-        if state.outcome is Outcome.EXHAUSTED and spec.settings == before:
-            raise UsageError(f"Run {folder.id} reached a limit. Raise it: see `ccb resume --help`.")
-        spec.settings.allow += allow
-        if note.strip():
-            spec.notes.append(note.strip())
         if without_caller and spec.host:
             # From a terminal nobody can ask the conversation, so a fresh turn of its agent stands in.
             seats = {CALLER: spec.host.side}
             spec.author, spec.triager = (seats.get(seat or "", seat) for seat in (spec.author, spec.triager))
             spec.reviewers = [seats.get(seat, seat) for seat in spec.reviewers]
             spec.host = None
+        has_new_course = _change_course(spec, change, state.rounds, bool(note))
+        if state.outcome is Outcome.STALLED and not (note or allow or has_new_course):
+            raise UsageError(f'Run {folder.id} has stalled and needs your ruling: ccb resume {folder.id} --note "..."')
+        before = spec.settings
+        spec.settings = _with_rounds(spec, rounds, state.rounds).overridden(**limits)
+        if state.outcome is Outcome.EXHAUSTED and spec.settings == before and not has_new_course:
+            raise UsageError(f"Run {folder.id} reached a limit. Raise it: see `ccb resume --help`.")
+        spec.settings.allow += allow
+        has_asked = state.outcome in (Outcome.BLOCKED, Outcome.STALLED)
+        if note:
+            spec.notes.append(f"The user was told: {state.reason}\n\nThe user answered: {note}" if has_asked else note)
         folder.save(spec)
-        if state.waiting_at and state.outcome in (Outcome.BLOCKED, Outcome.STALLED):
+        if state.waiting_at and has_asked:
             Journal(folder.path / "journal.jsonl", state.steps).record(answer_step(state.waiting_at), {"note": note})
+
+
+def _change_course(spec: Spec, change: Callable[[Spec], None], played: int, has_note: bool) -> bool:
+    earlier = spec.model_copy(deep=True)
+    if spec.workflow in CODE_WORKFLOWS:
+        # A failing baseline names these settings, so a user who has just set one expects it to count.
+        present = load_settings(Path(spec.checkout))
+        spec.settings = spec.settings.model_copy(update={name: getattr(present, name) for name in _FOR_COMMANDS})
+        spec.settings.share = list(dict.fromkeys([*spec.settings.share, *(p for p in present.share if p[:1] == "~")]))
+    change(spec)
+    has_new_commands = _commands(spec) != _commands(earlier)
+    if not has_new_commands and spec.author == earlier.author:
+        return False
+    author, reviewer = earlier.seats(played + 1)
+    spec.courses.append(
+        Course(
+            after_round=played,
+            earlier_author=author,
+            earlier_reviewer=reviewer,
+            has_new_commands=has_new_commands,
+            has_note=has_note,
+        )
+    )
+    return True
+
+
+def _commands(spec: Spec) -> list[object]:
+    settings = [getattr(spec.settings, name) for name in (*_FOR_COMMANDS, "share")]
+    return [spec.checks, spec.checks_in, spec.setup, spec.setup_in, *settings]
 
 
 def take_answer(folder: RunFolder, reply: dict[str, Any], note: str | None) -> None:

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -69,7 +70,7 @@ class Run:
 
     def step(self, name: str, shape: type[RecordT], work: Callable[[], RecordT]) -> RecordT:
         """Do the work once, ever: a finished step is answered from the journal."""
-        if name in self.journal.results:
+        if self.has(name):
             try:
                 return shape.model_validate(self.journal.results[name])
             except ValidationError as error:
@@ -80,9 +81,22 @@ class Run:
         self.save()
         return result
 
+    def has(self, step: str) -> bool:
+        return step in self.journal.results
+
+    @contextmanager
+    def aside(self, job: Callable[[process.Group], T]) -> Iterator[Future[T]]:
+        """Run a job during the block. If it has not finished by the end, it is stopped."""
+        group = process.Group()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                yield pool.submit(job, group)
+            finally:
+                group.cancel()
+
     def is_answered(self, step: str) -> bool:
         """Whether the user has resumed the run from here. If not, the workflow stops, and `resume` will."""
-        answered = answer_step(step) in self.journal.results
+        answered = self.has(answer_step(step))
         self.state.waiting_at = None if answered else step
         return answered
 

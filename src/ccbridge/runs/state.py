@@ -73,6 +73,16 @@ class Pending(Record):
     refused: str = ""  # what was wrong with the last answer
 
 
+class Course(Record):
+    """The user resumed a relay with another writer, other commands or other settings for them."""
+
+    after_round: int
+    earlier_author: str
+    earlier_reviewer: str
+    has_new_commands: bool
+    has_note: bool
+
+
 class Spec(Record):
     format: int = FORMAT
     workflow: Workflow
@@ -94,6 +104,7 @@ class Spec(Record):
     context: str = ""
     conversation: str = ""
     notes: list[str] = []  # from the user, on resuming
+    courses: list[Course] = []
     slot: str | None = None  # of a debate held in open conversations
     host: Host | None = None
     session: str = ""  # of the conversation that came along
@@ -122,6 +133,11 @@ class Spec(Record):
     @property
     def documents(self) -> list[Document]:
         return [*self.instructions, *self.references, *filter(None, [self.plan])]
+
+    def seats(self, round: int) -> tuple[str, str]:
+        """The author and the reviewer of that round."""
+        ended = next((course for course in self.courses if round <= course.after_round), None)
+        return (ended.earlier_author, ended.earlier_reviewer) if ended else (self.author or "", self.reviewers[0])
 
     @property
     def judges_code(self) -> bool:
@@ -180,6 +196,7 @@ class State(Record):
     waiting_at: str | None = None  # the step after which the user's word is needed
     not_covered: list[str] = []
     warnings: list[str] = []
+    needs_allowing: list[str] = []  # protected files that the task must change
     limit_flag: str = ""  # what raises the limit that ended the run, unless that was its rounds
     resets_at: float | None = None
     applied: bool = False

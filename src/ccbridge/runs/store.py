@@ -60,6 +60,7 @@ class RunFolder:
 
     @property
     def worktrees(self) -> Path:
+        """Where release 0.1 kept a run's copies. One that was killed may have left work there."""
         return self.path.parents[1] / "worktrees" / self.id
 
     def spec(self) -> Spec:

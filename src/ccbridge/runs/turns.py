@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Generic
 
 from ccbridge import process
-from ccbridge.agents.contract import Trace, Turn
+from ccbridge.agents.contract import Access, Session, Trace, Turn
 from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import CALLER, Usage, agent_name
@@ -26,6 +26,15 @@ _RETRY_PAUSE_SECONDS = 1
 _STALE_RESET_SECONDS = 300
 
 
+@dataclass
+class Memory:
+    """What a writer carries from turn to turn. `ask` keeps it up to date."""
+
+    session: Session | None = None
+    follow_up: str = ""  # sent in place of the prompt while there is a session
+    written: list[str] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class Question(Generic[ReplyT]):
     step: str
@@ -37,6 +46,8 @@ class Question(Generic[ReplyT]):
     writes: bool = False
     protected: Sequence[str] = ()
     only: str | None = None
+    access: Access = field(default_factory=Access)
+    memory: Memory | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)  # copies of what the request relies on
     check: Callable[[ReplyT], None] = lambda reply: None  # raises InvalidReply
 
@@ -46,6 +57,7 @@ def ask(run: Run, question: Question[ReplyT]) -> ReplyT:
     if question.agent == CALLER:
         return _ask_caller(run, question)
     addition, may_retry = "", True
+    earlier = question.memory and question.memory.session
     while True:
         try:
             return _attempt(run, question, addition)
@@ -55,6 +67,14 @@ def ask(run: Run, question: Question[ReplyT]) -> ReplyT:
             elif failure.retry and may_retry:
                 may_retry = False
                 process.pause(_RETRY_PAUSE_SECONDS if failure.kind == "transient" else 0, run.group)
+            elif (
+                earlier
+                and question.memory
+                and question.memory.session is earlier
+                and failure.kind in ("transient", "invalid")
+            ):
+                question.memory.session = None  # it may be damaged, or too long
+                run.emit("note", "starting again without the earlier session", question.step, question.agent)
             else:
                 raise
             addition = _second_chance(failure, question.writes)
@@ -107,7 +127,8 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
     is_native = run.settings.agent(agent_name(question.agent)).native_schema
     if not is_native:
         addition += f"\nReply with only a JSON object of this schema:\n\n{fence(json.dumps(schema), 'json')}\n"
-    folder = _write_request(run, question, question.prompt + addition, schema)
+    memory = question.memory or Memory()
+    folder = _write_request(run, question, (memory.follow_up if memory.session else question.prompt) + addition, schema)
     turn = Turn(
         prompt=folder / "request.md",
         schema=schema if is_native else None,
@@ -117,6 +138,9 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
         writes=question.writes,
         protected=question.protected,
         only=question.only,
+        access=question.access,
+        keeps_session=question.memory is not None,
+        session=memory.session,
         group=run.group,
         on_progress=lambda activity: run.emit("activity", activity, question.step, question.agent),
     )
@@ -124,7 +148,9 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
     _write_manifest(run, question, folder, trace, status, 0)
     run.emit("started", question.purpose, question.step, question.agent)
     try:
-        reply = _validated(agent.take(turn, trace), question, folder)
+        text = agent.take(turn, trace)
+        memory.session, memory.follow_up = trace.session, ""  # a second attempt needs only to be told what was wrong
+        reply = _validated(text, question, folder)
         status = "answered"
     except TurnFailure as failure:
         status = f"failed: {failure.kind}"
@@ -133,6 +159,7 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
             run.allow_seconds(0)  # it may be the run's time that ran out
         raise
     finally:
+        memory.written += trace.written
         _write_manifest(run, question, folder, trace, status, time.monotonic() - started)
         with run.lock:
             run.state.usage[question.agent] = run.state.usage.get(question.agent, Usage()) + (trace.usage or Usage())

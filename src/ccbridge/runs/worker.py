@@ -20,7 +20,7 @@ from ccbridge.runs.events import Watcher
 from ccbridge.runs.notifying import notify
 from ccbridge.runs.report import save_result
 from ccbridge.runs.run import Connected, Run, Stop
-from ccbridge.runs.state import Spec
+from ccbridge.runs.state import CODE_WORKFLOWS, Spec
 from ccbridge.runs.store import RunFolder
 
 
@@ -28,8 +28,9 @@ def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str
     """Connect to the run's agents. Whatever is wrong is a UsageError, before anything is spent."""
     names = [] if spec.slot else spec.agents
     is_own = repo.has_git and (repo.root / LOCAL_SETTINGS).exists() and not repo.tracks(LOCAL_SETTINGS)
+    runs_commands = spec.checks or (spec.workflow in CODE_WORKFLOWS and spec.settings.shell)
     with ThreadPoolExecutor() as pool:
-        sandbox = pool.submit(require_sandbox) if spec.checks and spec.settings.sandbox else None
+        sandbox = pool.submit(require_sandbox) if runs_commands and spec.settings.sandbox else None
         agents = pool.map(
             lambda name: connect(
                 name,
@@ -92,7 +93,7 @@ def _begin(run: Run) -> None:
     state.pid, state.starts = os.getpid(), state.starts + 1
     state.outcome = state.resets_at = state.pending = None
     state.reason = state.limit_flag = state.undelivered = ""
-    state.missing, state.answers = run.spec.missing, []
+    state.missing, state.answers, state.needs_allowing = run.spec.missing, [], []
     run.save()
     run.emit("began", f"{state.workflow} {state.run}: {state.title}")
     for warning in run.spec.warnings:

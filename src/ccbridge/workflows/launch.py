@@ -4,11 +4,13 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import one_line
+from ccbridge.places import copies_home
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.state import Spec
@@ -66,7 +68,7 @@ def preview(repo: Repo, spec: Spec) -> dict[str, Any]:
 
 
 def refuse_nesting() -> None:
-    if os.environ.get("CCBRIDGE_TURN"):
+    if os.environ.get("CCBRIDGE_TURN") or Path.cwd().is_relative_to(copies_home()):
         raise UsageError("An agent or check that ccb started cannot start another run. Answer without one.")
 
 

@@ -1,7 +1,8 @@
-"""The one loop: author turn, snapshot, guards, checks, reviewer turn, then `decide`."""
+"""The one loop: the author's work, guards, then the review beside the checks, then `decide`."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Protocol
@@ -12,7 +13,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.core.replies import Report, Review
 from ccbridge.runs.readable import reply_as_markdown
-from ccbridge.runs.run import Run
+from ccbridge.runs.run import Run, answer_step
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system import join_command, write_durably
 from ccbridge.workflows.findings import record_review, relative_citations, snapshot_reader
@@ -28,14 +29,22 @@ class Round:
     criteria: list[Criterion]
     snapshot: str
     report: Report | None = None
-    checks: list[CheckResult] = field(default_factory=list)
     objections: list[str] = field(default_factory=list)
+    checks: list[CheckResult] = field(default_factory=list)
+    check_objections: list[str] = field(default_factory=list)
+    is_confirmed: bool = False  # the checks are those of a fresh copy
     review: Review | None = None  # the latest one, which may be an earlier round's
     reviewed: str | None = None  # the snapshot that it was about
+    is_past: bool = False  # the run has gone beyond it, so it is only read from the journal
+    follows_user: bool = False  # the user has answered, or changed course, just before it
 
     @property
     def step(self) -> str:
         return f"round-{self.number}"
+
+    @property
+    def checks_fail(self) -> bool:
+        return bool(self.check_objections) or not all(result.passed for result in self.checks)
 
     def require_answers(self, report: Report) -> None:
         if not (report.blocker or "").strip():
@@ -57,8 +66,9 @@ class Preset(Protocol):
 
     def write(self, round: Round) -> Draft: ...
     def inspect(self, round: Round, draft: Draft) -> Inspection: ...
-    def check(self, round: Round) -> tuple[list[CheckResult], list[str]]: ...
     def reviewer_question(self, round: Round) -> Question[Review]: ...
+    def checking(self, round: Round) -> AbstractContextManager[Callable[[], None]]:
+        """Runs the checks on a fresh copy during the block. Calling what it gives waits for them."""
 
 
 class Verdict(Record):
@@ -72,56 +82,75 @@ def converge(run: Run, preset: Preset, criteria: Sequence[str], start: str) -> D
     round = Round(0, Ledger(copy.deepcopy(run.spec.carried), run.spec.dismissed), numbered, start)
     run.state.findings, run.state.criteria, run.state.trend = round.ledger.entries, round.criteria, []
     seen: set[str] = set()
+    course_changes = [course.after_round for course in run.spec.courses]
     for round.number in count(1):
+        is_answered = run.has(answer_step(round.step))
+        round.is_past = is_answered or round.number <= max([_last_round(run) - 1, *course_changes])
         decision = _play(run, preset, round, seen)
-        if decision.outcome in (Outcome.BLOCKED, Outcome.STALLED) and run.is_answered(round.step):
-            # The user's word is news, and always earns a round.
+        round.follows_user = is_answered or round.number in course_changes
+        if round.follows_user:  # that is news, and always earns a round
             seen.clear()
             preset.rules = replace(preset.rules, rounds=max(preset.rules.rounds, round.number + 1))
-        elif decision.outcome:
+        if round.number in course_changes:
+            round.reviewed, round.checks, round.check_objections = None, [], []
+        if decision and decision.outcome:
+            run.state.waiting_at = round.step if decision.outcome in (Outcome.BLOCKED, Outcome.STALLED) else None
             return decision
-        else:
+        if decision:
             run.emit("note", f"round {round.number} is not accepted: {decision.reason}")
     raise AssertionError("unreachable")
 
 
-def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision:
-    ledger, author = round.ledger, run.spec.author or ""
+def _last_round(run: Run) -> int:
+    names = [step.partition("/")[0] for step in list(run.journal.results) if step.startswith("round-")]
+    return max((int(name.removeprefix("round-")) for name in names), default=0)
+
+
+def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision | None:
+    """None for a past round."""
+    ledger = round.ledger
     draft = preset.write(round)
-    run.state.rounds, round.report = round.number, draft.report
-    round.snapshot, round.checks, round.objections, run.state.checks = draft.snapshot, [], [], []
-    ledger.record_answers(draft.report.answers, author, round.number)
+    run.state.rounds, round.report, round.snapshot, run.state.checks = round.number, draft.report, draft.snapshot, []
+    ledger.record_answers(draft.report.answers, run.spec.seats(round.number)[0], round.number)
     inspection = preset.inspect(round, draft)
+    round.objections = list(inspection.objections)
     for finding in inspection.findings:
         ledger.raise_finding(finding, "ccb", round.number)
     if draft.blocker:
-        return Decision(Outcome.BLOCKED, draft.blocker)
+        return None if round.is_past else Decision(Outcome.BLOCKED, draft.blocker)
 
+    # With nothing new to judge, another review would only be asking until the answer is yes.
     has_news = draft.snapshot not in seen or _has_new_argument(round)
     seen.add(draft.snapshot)
-    round.objections = list(inspection.objections)
-    verdict = None
-    if inspection.worth_reviewing:
-        round.checks, objections = preset.check(round)
-        run.state.checks = round.checks
-        round.objections += objections
-        # With nothing new to judge, another review would only be asking until the answer is yes.
-        verdict = _review(run, preset, round) if has_news else None
-    facts = Facts(
-        snapshot=draft.snapshot,
-        review=verdict.review if verdict else None,
-        reviewed_snapshot=verdict.snapshot if verdict else None,
-        findings=ledger.entries,
-        criteria=round.criteria,
-        required_checks=[join_command(argv) for argv in run.spec.checks],
-        checks=round.checks,
-        objections=round.objections,
-        overruled=verdict is not None and verdict.overruled,
-        made_progress=has_news,
-        trend=run.state.trend,
-        round=round.number,
+    earns_review = inspection.worth_reviewing and has_news and not round.is_past
+    with preset.checking(round) if inspection.worth_reviewing else nullcontext(lambda: None) as wait_for_checks:
+        verdict = _review(run, preset, round) if earns_review or run.has(f"{round.step}/review") else None
+        if round.is_past:
+            return None
+        facts = Facts(
+            snapshot=draft.snapshot,
+            review=verdict.review if verdict else None,
+            reviewed_snapshot=verdict.snapshot if verdict else None,
+            findings=ledger.entries,
+            criteria=round.criteria,
+            objections=round.objections,
+            overruled=verdict is not None and verdict.overruled,
+            made_progress=has_news,
+            trend=run.state.trend,
+            round=round.number,
+        )
+        if_checks_pass = decide(facts, preset.rules)
+        needs_checks = if_checks_pass.outcome not in (None, Outcome.BLOCKED)
+        if needs_checks:
+            wait_for_checks()
+    if not (needs_checks or round.is_confirmed):
+        return if_checks_pass
+    run.state.checks = round.checks if round.is_confirmed else []
+    required = [join_command(argv) for argv in run.spec.checks]
+    objections = [*round.objections, *round.check_objections]
+    return decide(
+        replace(facts, required_checks=required, checks=run.state.checks, objections=objections), preset.rules
     )
-    return decide(facts, preset.rules)
 
 
 def _has_new_argument(round: Round) -> bool:
@@ -143,10 +172,9 @@ def _review(run: Run, preset: Preset, round: Round) -> Verdict:
 
     verdict = run.step(f"{round.step}/review", Verdict, judge)
     read = snapshot_reader(run, round.snapshot, run.spec.base.tree)
-    verdict.overruled = record_review(round.ledger, verdict.review, run.spec.reviewers[0], round.number, read)
-    write_durably(
-        run.folder.path / f"{run.spec.reviewers[0]}-review.md", reply_as_markdown(verdict.review.model_dump())
-    )
+    reviewer = run.spec.seats(round.number)[1]
+    verdict.overruled = record_review(round.ledger, verdict.review, reviewer, round.number, read)
+    write_durably(run.folder.path / f"{reviewer}-review.md", reply_as_markdown(verdict.review.model_dump()))
     round.review, round.reviewed = verdict.review, round.snapshot
     run.state.criteria = round.criteria = assess(round.criteria, verdict.review)
     run.state.trend.append(len(round.ledger.blocking))

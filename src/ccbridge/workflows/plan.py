@@ -1,8 +1,10 @@
 """`plan`: the loop in which one agent drafts a design and the other attacks it."""
 
 import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
-from ccbridge.core.decide import CheckResult, Decision, Rules
+from ccbridge.core.decide import Decision, Rules
 from ccbridge.core.records import CALLER
 from ccbridge.core.replies import PlanReport, Report, Review
 from ccbridge.core.sections import text_under
@@ -49,7 +51,7 @@ class Plan:
     def __init__(self, run: Run) -> None:
         self.run, self.spec, self.prompts = run, run.spec, Prompts.of(run)
         self.rules = Rules(run.settings.plan_rounds, EXTRA_ROUNDS, patience=1, low_findings_approve=True)
-        self.desk = Desk(run, lambda path: path == DRAFT)
+        self.desk = Desk(run, lambda change, snapshot: change.path == DRAFT)
         self.text = run.spec.plan.text if run.spec.plan else ""
         # Putting it in the first snapshot also keeps a .gitignore from hiding the draft.
         self.start = self.desk.worktree.with_file(run.spec.base.tree, DRAFT, self.text.encode())
@@ -95,8 +97,8 @@ class Plan:
         objections = gaps(self.text)
         return Inspection(objections=objections, worth_reviewing=not objections)
 
-    def check(self, round: Round) -> tuple[list[CheckResult], list[str]]:
-        return [], []
+    def checking(self, round: Round) -> AbstractContextManager[Callable[[], None]]:
+        return nullcontext(lambda: None)
 
     def reviewer_question(self, round: Round) -> Question[Review]:
         diffs = file_diffs(self.run.repo, round.reviewed, round.snapshot) if round.reviewed else []

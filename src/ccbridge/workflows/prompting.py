@@ -1,4 +1,4 @@
-"""Prompts are Markdown templates. A run keeps its own copy, so an upgrade never changes one midway."""
+"""Prompts are Markdown templates. A run reads its own copy, so an upgrade cannot change one while it runs."""
 
 import hashlib
 from dataclasses import dataclass
@@ -25,6 +25,11 @@ def hashes(prompts: dict[str, str]) -> dict[str, str]:
     return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in prompts.items()}
 
 
+@cache
+def _packaged_hashes() -> dict[str, str]:
+    return hashes(packaged_prompts())
+
+
 @dataclass(frozen=True)
 class Prompts:
     spec: Spec
@@ -32,7 +37,11 @@ class Prompts:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        return cls(run.spec, run.folder.path / "prompts")
+        if run.spec.prompts == _packaged_hashes():
+            return cls(run.spec, run.folder.path / "prompts")
+        # A template reads Python names, so another version's cannot be filled in. Its copy stays as evidence.
+        run.warn("This run began under another version of ccb, and goes on with this version's prompts.")
+        return cls(run.spec)
 
     def render(self, name: str, **values: Any) -> str:
         # The caller has the conversation and the project's instructions already.

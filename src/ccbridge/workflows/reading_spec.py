@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ccbridge.agents.claude_settings import unreadable
+from ccbridge.agents import restrictions_on
 from ccbridge.config import Settings, load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
@@ -50,5 +50,5 @@ def reading_spec(
     )
     # In a plan, Claude is one of the two whichever way the roles fall.
     if "claude" in spec.reviewers or workflow == "plan":
-        spec.denied = unreadable(repo.root)
+        spec.denied = list(restrictions_on("claude", repo.root).unreadable)
     return spec

@@ -15,11 +15,12 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import literal
 from ccbridge.core.records import AgentName, other
 from ccbridge.core.sections import CRITERIA, OUT_OF_SCOPE, listed_under
+from ccbridge.core.text import fence
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.repo.suggestions import as_flags, suggest_checks, suggest_setup
 from ccbridge.runs.dismissals import dismissed
-from ccbridge.runs.state import Spec
+from ccbridge.runs.state import CODE_WORKFLOWS, Spec
 from ccbridge.runs.store import DRAFT, find_run
 from ccbridge.workflows.inputs import Task, allowed_pattern, read_instructions, read_references, read_task, text_or_file
 
@@ -47,7 +48,7 @@ def relay_spec(
     if task is None and plan is None:
         raise UsageError("Give a task, a task file, or --plan RUN.")
     given = Task("") if task is None else read_task(repo, task)
-    draft, settled = _accepted_plan(repo, plan) if plan is not None else ("", [])
+    draft, settled, planned = _accepted_plan(repo, plan) if plan is not None else ("", [], None)
     given.text = "\n\n".join(filter(None, [given.text, draft]))
     settings = load_settings(repo.root).overridden(**given.settings)
     settings = settings.overridden(checks=list(checks) or None, setup=list(setup) or None, writer=writer, rounds=rounds)
@@ -58,6 +59,13 @@ def relay_spec(
     steps = [parse_command(step) for step in ([settings.setup] if isinstance(settings.setup, str) else settings.setup)]
     credentials = settings.credentials()
     documents = read_references(repo, [*given.references, *references], credentials)
+    documents += (
+        [each for each in planned.references if each.path not in {d.path for d in documents}] if planned else []
+    )
+    contexts = [
+        *([planned.context, *planned.notes] if planned else []),
+        context and text_or_file(context, "context")[0],
+    ]
     instructions = read_instructions(repo, credentials)
     named = [repo.root / document.path for document in [*documents, *instructions]]
     if given.file:
@@ -66,12 +74,7 @@ def relay_spec(
     # A command runs where it was written: in the current folder if typed, at the root if a file holds it.
     here = repo.relative(Path.cwd()) or "."
     checks_in, setup_in = here if checks else ".", here if setup else "."
-    scripts = [
-        pattern
-        for folder, group in ((checks_in, commands), (setup_in, steps))
-        for argv in group
-        for pattern in scripts_run_by(argv, repo.root, folder)
-    ]
+    scripts = [*_scripts(repo, commands, checks_in), *_scripts(repo, steps, setup_in)]
     return Spec(
         workflow="relay",
         checkout=str(repo.root),
@@ -82,14 +85,14 @@ def relay_spec(
         reviewers=[other(settings.writer)],
         criteria=listed_under(CRITERIA, given.text),
         out_of_scope=listed_under(OUT_OF_SCOPE, given.text),
-        context=context and text_or_file(context, "context")[0],
+        context="\n\n".join(filter(None, contexts)),
         dismissed=dismissed(repo),
         carried=settled,
         apply=apply,
         instructions=instructions,
         references=documents,
         checks=commands,
-        setup=steps if commands else [],
+        setup=steps if commands or (settings.shell and settings.sandbox) else [],
         checks_in=checks_in,
         setup_in=setup_in,
         protected=[*PROTECTED, *map(literal, inside), *scripts, *settings.protect],
@@ -104,14 +107,37 @@ def codify_spec(repo: Repo, task: str | None, **options: Any) -> Spec:
     return spec
 
 
-def _accepted_plan(repo: Repo, run: str) -> tuple[str, list[Entry]]:
+def change_course(
+    repo: Repo, spec: Spec, checks: Sequence[str], setup: Sequence[str], writer: AgentName | None
+) -> None:
+    """Replace what was given. Scripts that the earlier commands ran stay protected."""
+    if (checks or setup or writer) and spec.workflow not in CODE_WORKFLOWS:
+        raise UsageError(f"--check, --setup and --writer change a relay, and this is a {spec.workflow} run. Drop them.")
+    here = repo.relative(Path.cwd()) or "."
+    if checks:
+        spec.checks, spec.checks_in = [parse_command(check) for check in checks], here
+        spec.protected += _scripts(repo, spec.checks, here)
+    if setup:
+        spec.setup, spec.setup_in = [parse_command(step) for step in setup], here
+        spec.protected += _scripts(repo, spec.setup, here)
+    if writer:
+        spec.author, spec.reviewers = writer, [other(writer)]
+
+
+def _scripts(repo: Repo, commands: Sequence[Sequence[str]], folder: str) -> list[str]:
+    return [pattern for argv in commands for pattern in scripts_run_by(argv, repo.root, folder)]
+
+
+def _accepted_plan(repo: Repo, run: str) -> tuple[str, list[Entry], Spec]:
     folder = find_run(repo, run)
     state = folder.state()
     if (state.workflow, state.outcome) != ("plan", Outcome.ACCEPTED):
         raise UsageError(f"Run {folder.id} is not an accepted plan. Pick one from `ccb runs`, or resume it first.")
     # Round 0 says that they come from before this run.
     settled = [entry.model_copy(update={"round": 0}) for entry in state.findings if entry.status == "closed"]
-    return f"Implement this plan: {state.title}\n\n{read_text(folder.path / DRAFT)}", settled
+    planned = folder.spec()
+    topic = "" if planned.task == state.title else f"It answers this request:\n\n{fence(planned.task)}\n\n"
+    return f"Implement this plan: {state.title}\n\n{topic}{read_text(folder.path / DRAFT)}", settled, planned
 
 
 def _ask_for_settings(root: Path) -> str:

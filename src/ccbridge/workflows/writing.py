@@ -1,18 +1,31 @@
-"""The author's desk: an isolated worktree. What it holds after a turn comes from git, not from the reply."""
+"""The author's desk: a copy of the project. What it holds after a turn comes from git, not from the reply."""
 
+import os
 import shutil
 from collections.abc import Callable, Sequence
 
+from ccbridge.agents.contract import Session
+from ccbridge.checks.workspace import Workspace
 from ccbridge.core.records import Record
 from ccbridge.core.replies import Report
+from ccbridge.core.secret_values import DISTINCTIVE_VALUE, mask_values
 from ccbridge.core.text import some
-from ccbridge.repo.changes import list_changes, make_patch
+from ccbridge.repo.changes import Change, list_changes, make_patch
+from ccbridge.repo.copies import Copy, trim_copies
 from ccbridge.repo.git import SYMLINK
+from ccbridge.repo.history import History
 from ccbridge.repo.snapshots import leads_out
-from ccbridge.repo.worktrees import Worktree, retire
+from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
-from ccbridge.runs.turns import Question, ask
+from ccbridge.runs.turns import Memory, Question, ask
 from ccbridge.system import remove_tree, write_durably
+
+
+class KeptSession(Session):
+    """Its transcript is named from the run's folder."""
+
+    seat: str  # the agent and its copy: in another, the session would mislead
+    size: int
 
 
 class Draft(Record):
@@ -20,89 +33,151 @@ class Draft(Record):
     snapshot: str
     touched: list[str] = []  # in this turn
     undone: list[str] = []  # paths that the author may not change
+    leaked: list[str] = []  # undone too, because they held a secret
     strays: list[str] = []  # files that no snapshot can hold
     blocker: str | None = None
+    session: KeptSession | None = None
 
 
 class Desk:
-    def __init__(self, run: Run, may_change: Callable[[str], bool]) -> None:
-        self.run, self.may_change = run, may_change
-        self.worktree = Worktree(run.repo, run.folder.worktrees / "agents", run.spec.base)
-        self._shown: str | None = None
-        self._unsaved = self.worktree.folder / "unsaved"  # exists while the worktree may hold the only copy of work
+    def __init__(
+        self, run: Run, may_change: Callable[[Change, str], bool], *, builds: bool = False, copied: Sequence[str] = ()
+    ) -> None:
+        """`may_change` gets a change and the snapshot that holds it."""
+        self.run, self.may_change, self._builds = run, may_change, builds
+        history = History(run.repo, run.spec.base)
+        self.worktree = Copy(run.repo, run.spec.base, history, run.folder.path, warmest=builds)
+        self.workspace = Workspace(self.worktree, run.settings, copied)
         self._save_unfinished()
-        if not self.worktree.index.exists():  # a kill cut its removal short, and no reset would notice what is left
-            remove_tree(self.worktree.folder)
+        self._save_unfinished_of_first_release()
 
     def show(self, snapshot: str) -> None:
-        if self._shown != snapshot:
-            self.worktree.reset(snapshot)
-            self._shown = snapshot
+        self.workspace.show(snapshot)
 
     def look(self) -> str:
-        self._shown = self.worktree.snapshot()
-        return self._shown
+        snapshot = self.worktree.snapshot()
+        if snapshot != self.workspace.shown:
+            self.workspace.shown = None
+        return snapshot
 
     def write(self, start: str, question: Question[Report]) -> Draft:
+        record = self.worktree.record
+
         def turn() -> Draft:
             self.show(start)
-            self._shown = None
-            write_durably(self._unsaved, f"{question.step} {start}")
-            return self._collect(question.step, start, ask(self.run, question))
+            self.workspace.shown = None
+            record.unsaved, record.touched = f"{question.step} {start}", True
+            self.worktree.save()
+            return self._collect(question, start, ask(self.run, question))
 
         draft = self.run.step(question.step, Draft, turn)
-        self._unsaved.unlink(missing_ok=True)
+        if record.unsaved:
+            record.unsaved = ""
+            self.worktree.save()
         return draft
 
+    def session_of(self, draft: Draft | None, agent: str) -> Session | None:
+        """The session in which that draft was written, if it is whole and still fits."""
+        if not (draft and (kept := draft.session) and kept.seat == self._seat(agent)):
+            return None
+        transcript = self.run.folder.path / kept.transcript
+        is_whole = transcript.exists() and transcript.stat().st_size == kept.size
+        return Session(id=kept.id, transcript=str(transcript), spent=kept.spent) if is_whole else None
+
+    def masked(self, text: str) -> str:
+        return mask_values(text, [value for value in self.workspace.private_values if len(value) >= DISTINCTIVE_VALUE])
+
     def clear(self) -> None:
-        """Remove the run's worktrees, once nothing in them can be lost."""
+        """Give the copy up, once nothing in it can be lost."""
         self._save_unfinished()
-        if not self.run.state.pending:  # a caller that was asked for a review will read them
-            retire(self.run.repo, self.run.folder.worktrees)
+        self.worktree.record.awaited = self.run.state.pending is not None
+        self.worktree.release()
+        trim_copies(self.run.settings.keep_gb * 10**9)
+
+    def _seat(self, agent: str) -> str:
+        return f"{agent} {self.worktree.folder.name}"
 
     def _save_unfinished(self) -> None:
         """Keep what a turn wrote before it was cut short, or before ccb was killed."""
-        if not self._unsaved.exists():
+        if record := self.worktree.record.unsaved:
+            self._save_work(self.worktree, *record.split())
+            self.worktree.record.unsaved = ""
+            self.worktree.save()
+
+    def _save_unfinished_of_first_release(self) -> None:
+        worktree = Worktree(self.run.repo, self.run.folder.worktrees / "agents", self.run.spec.base)
+        if (mark := worktree.folder / "unsaved").exists():
+            self._save_work(worktree, *mark.read_text(encoding="utf-8").split())
+        remove_tree(self.run.folder.worktrees)
+
+    def _save_work(self, worktree: Worktree, step: str, start: str) -> None:
+        if self.run.has(step) or not (worktree.index.exists() and worktree.path.exists()):
             return
-        step, start = self._unsaved.read_text(encoding="utf-8").split()
-        written = self.worktree.snapshot()
-        if written != start and step not in self.run.journal.results:
+        if (written := worktree.snapshot()) != start:
             patch = self.run.new_attempt(f"{step}/unfinished") / "changes.patch"
             write_durably(patch, make_patch(self.run.repo, self.run.spec.base.tree, written))
             self.run.warn(f"The work of an unfinished turn is saved in {patch}")
-        self._keep_strays(step)
-        self._unsaved.unlink()
+        self._keep_strays(worktree, step)
 
-    def _collect(self, step: str, start: str, report: Report) -> Draft:
-        run, worktree = self.run, self.worktree
-        written = snapshot = worktree.snapshot()
+    def _collect(self, question: Question[Report], start: str, report: Report) -> Draft:
+        run, worktree, step, memory = self.run, self.worktree, question.step, question.memory or Memory()
+        report.files_changed = [self._from_root(path) for path in report.files_changed]
+        named = [*report.files_changed, *map(self._from_root, memory.written)]
+        named = [path for path in named if not self.workspace.is_copied(path)]
+        written = snapshot = worktree.snapshot(named)
+        touched = [change.path for change in list_changes(run.repo, start, written, renames=False)]
         undone = [
             change.path
             for change in list_changes(run.repo, run.spec.base.tree, written, renames=False)
-            if not self.may_change(change.path)
+            if not self.may_change(change, written)
             or change.path in run.credentials
             or (change.mode == SYMLINK and leads_out(worktree.path, change.path))
         ]
-        if undone:
-            snapshot = worktree.undo(written, undone)
+        leaked = self._holding_secrets(written, [path for path in touched if path not in undone])
+        if undone or leaked:
+            snapshot = worktree.undo(written, undone, run.spec.base.tree)
+            snapshot = worktree.undo(snapshot, leaked, start)
             (run.folder.path / step).mkdir(parents=True, exist_ok=True)
-            write_durably(run.folder.path / step / "undone.patch", make_patch(run.repo, snapshot, written))
-        strays = self._keep_strays(step)
-        if not undone:  # it holds the snapshot already, so the reviewer needs no reset
-            worktree.refresh_git_folder()
-            self._shown = snapshot
-        blocker = (report.blocker or "").strip() or self._submodule_blocker(step, strays)
-        touched = [change.path for change in list_changes(run.repo, start, written, renames=False)]
-        report.files_changed = [path.removeprefix(f"{worktree.path}/") for path in report.files_changed]
-        return Draft(report=report, snapshot=snapshot, touched=touched, undone=undone, strays=strays, blocker=blocker)
+            patch = make_patch(run.repo, snapshot, written)
+            patch = self.masked(patch.decode(errors="replace")).encode() if leaked else patch
+            write_durably(run.folder.path / step / "undone.patch", patch)
+        strays = self._keep_strays(worktree, step, named)
+        return Draft(
+            report=report,
+            snapshot=snapshot,
+            touched=touched,
+            undone=undone,
+            leaked=leaked,
+            strays=strays,
+            blocker=(report.blocker or "").strip() or self._submodule_blocker(step, strays),
+            session=self._keep(memory.session, question.agent) if memory.session else None,
+        )
 
-    def _keep_strays(self, step: str) -> list[str]:
-        strays = [path for path in self.worktree.strays() if not path.endswith("/")]
+    def _from_root(self, path: str) -> str:
+        return path.removeprefix(f"{self.worktree.path}/").removeprefix("./")
+
+    def _keep(self, session: Session, agent: str) -> KeptSession:
+        name, size = os.path.relpath(session.transcript, self.run.folder.path), os.path.getsize(session.transcript)
+        return KeptSession(id=session.id, transcript=name, spent=session.spent, seat=self._seat(agent), size=size)
+
+    def _holding_secrets(self, snapshot: str, paths: Sequence[str]) -> list[str]:
+        """A command can write a copied file's values into the work, as a recorded test or a bundle does."""
+        own_words = "\n".join([self.run.spec.task, self.run.spec.context, *self.run.spec.notes])
+        secrets = [
+            value.encode(errors="replace")
+            for value, is_sure in (self.workspace.private_values.items() if self._builds else ())
+            if is_sure and len(value) >= DISTINCTIVE_VALUE and value not in own_words
+        ]
+        contents = self.run.repo.read_all(snapshot, paths) if secrets else {}
+        return [path for path, content in contents.items() if any(secret in content for secret in secrets)]
+
+    def _keep_strays(self, worktree: Worktree, step: str, named: Sequence[str] = ()) -> list[str]:
+        strays = [path for path in worktree.strays(named) if not self.workspace.is_copied(path)]
         for path in strays:
             kept = self.run.folder.path / step / "not-in-patch" / path
             kept.parent.mkdir(parents=True, exist_ok=True)
             kept.unlink(missing_ok=True)
-            shutil.move(self.worktree.path / path, kept)
+            shutil.move(worktree.path / path, kept)
         return strays
 
     def _submodule_blocker(self, step: str, strays: Sequence[str]) -> str | None:

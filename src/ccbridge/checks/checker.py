@@ -1,0 +1,158 @@
+"""Runs the user's setup and checks on one snapshot, in one copy."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ccbridge import process
+from ccbridge.checks.commands import refuse_outside_install, refuse_wrong_tree
+from ccbridge.checks.protection import DEPENDENCIES
+from ccbridge.checks.shell import Ran
+from ccbridge.checks.workspace import Workspace
+from ccbridge.core.decide import CheckResult
+from ccbridge.core.errors import UsageError
+from ccbridge.core.patterns import Patterns
+from ccbridge.core.records import Record
+from ccbridge.core.text import cut
+from ccbridge.repo.git import split_paths
+from ccbridge.system import join_command
+
+FAILED_OUTPUT_CHARACTERS = 12_000
+PASSED_OUTPUT_CHARACTERS = 800
+
+# These repeat their work each time, and only the dependency files decide what they make. Any other setup command may
+# read any file. A wrong guess costs a round at worst, since the fresh copy runs them all.
+_INSTALLER = re.compile(
+    r"npm (?:ci|install)|(?:pnpm|yarn|bun) install|(?:\S*python[\d.]* -m|uv) venv"
+    r"|(?:\S*python[\d.]* -m |uv )?\S*pip3? install(?: \S+)* (?:-e|--editable|-r|--group)"
+)
+
+
+@dataclass(frozen=True)
+class Commands:
+    setup: Sequence[Sequence[str]]
+    checks: Sequence[Sequence[str]]
+    setup_in: str = "."
+    checks_in: str = "."
+
+
+class Checked(Record):
+    results: list[CheckResult] = []
+    rewrote: list[str] = []  # files of the snapshot that setup or a check changed
+    regenerated: dict[str, int] = {}  # those that setup changed, each with its number of changed lines
+    from_nothing: bool = True
+    built: list[str] = []  # on the untouched project: what they make, and git does not ignore
+    differences: list[str] = []  # from the user's shell, when the untouched project fails
+
+    @property
+    def passed(self) -> bool:
+        return all(result.passed for result in self.results)
+
+
+class Recorder(Protocol):
+    """Keeps the evidence and the time."""
+
+    def begin(self, step: str, label: str) -> tuple[Path, float]:
+        """The file for a command's output, and the seconds that it may take."""
+
+    def end(self, step: str, label: str, ran: Ran, result: CheckResult) -> None: ...
+
+
+class Checker:
+    def __init__(self, workspace: Workspace, commands: Commands, recorder: Recorder, where: str = "") -> None:
+        self.workspace, self.copy, self.commands = workspace, workspace.copy, commands
+        self._recorder, self._where = recorder, where
+        self.skips_installers = True
+        self._regenerated: list[str] = []
+
+    @property
+    def is_set_up(self) -> bool:
+        return not self.commands.setup or bool(self.copy.record.installed)
+
+    def set_up(
+        self, step: str, snapshot: str, group: process.Group | None, *, from_nothing: bool = False
+    ) -> CheckResult | None:
+        """The setup command that failed, if one did. What earlier commands left is never the cause."""
+        self.workspace.show(snapshot, from_nothing=from_nothing)
+        if not self.commands.setup:
+            return None
+        record, digest = self.copy.record, self._dependency_digest(snapshot)
+        is_installed = self.skips_installers and record.installed == digest
+        was_used = bool(record.installed) or record.warm or record.touched
+        record.installed = ""
+        self.copy.save()
+        for number, argv in enumerate(self.commands.setup, 1):
+            if is_installed and _INSTALLER.match(" ".join(argv)):
+                continue
+            result = self._execute(f"{step}/setup-{number}", argv, self.commands.setup_in, snapshot, group)
+            if not result.passed:
+                return self.set_up(step, snapshot, group, from_nothing=True) if was_used else result
+        record.installed = digest
+        self.copy.save()
+        self._regenerated = list(self.copy.modified())
+        return None
+
+    def run_checks(
+        self,
+        step: str,
+        snapshot: str,
+        group: process.Group | None,
+        on_failure: Callable[[CheckResult], None] = lambda result: None,
+    ) -> Checked:
+        """After `set_up` has passed."""
+        from_nothing, results = not (self.copy.record.warm or self.copy.record.touched), []
+        for number, argv in enumerate(self.commands.checks, 1):
+            results.append(self._execute(f"{step}/check-{number}", argv, self.commands.checks_in, snapshot, group))
+            if not results[-1].passed:
+                on_failure(results[-1])
+        self.copy.record.warm = True
+        self.copy.save()
+        modified = self.copy.modified()
+        regenerated = {path: modified[path] for path in self._regenerated if path in modified}
+        return Checked(results=results, rewrote=list(modified), regenerated=regenerated, from_nothing=from_nothing)
+
+    def check(self, step: str, snapshot: str, group: process.Group | None, *, from_nothing: bool = False) -> Checked:
+        if failed := self.set_up(step, snapshot, group, from_nothing=from_nothing):
+            return Checked(results=[failed])
+        return self.run_checks(step, snapshot, group)
+
+    def refuse_wrong_tree(self) -> None:
+        shell = self.workspace.shell(self.commands.checks_in)
+        for argv in self.commands.checks:
+            refuse_wrong_tree(argv, self.copy.repo.root, shell.cwd, shell.variables)
+
+    def _dependency_digest(self, snapshot: str) -> str:
+        patterns = Patterns([*DEPENDENCIES, "patches", ".python-version", ".nvmrc"])
+        rows = split_paths(self.copy.repo.git("ls-tree", "-rz", snapshot))
+        files = [row for row in rows if row.partition("\t")[2] in patterns]
+        decisive = files, self.commands.setup, self.commands.setup_in, self.workspace.environment.variables["PATH"]
+        return hashlib.sha256(repr(decisive).encode(errors="replace")).hexdigest()
+
+    def _execute(
+        self, step: str, argv: Sequence[str], folder: str, snapshot: str, group: process.Group | None
+    ) -> CheckResult:
+        command, shell = join_command(argv), self.workspace.shell(folder)
+        try:
+            refuse_outside_install(argv, self.copy.repo.root, shell.cwd, shell.variables)
+        except UsageError as missing:
+            if snapshot == self.copy.base.tree:
+                raise
+            return CheckResult(command=command, snapshot=snapshot, passed=False, summary=str(missing))
+        log, seconds = self._recorder.begin(step, command + self._where)
+        self.workspace.shown = None
+        ran = shell.run(argv, seconds, log, group)
+        passed = ran.exit_code == 0
+        result = CheckResult(
+            command=command,
+            snapshot=snapshot,
+            passed=passed,
+            summary=ran.summary,
+            seconds=ran.seconds,
+            output=cut(ran.output, PASSED_OUTPUT_CHARACTERS if passed else FAILED_OUTPUT_CHARACTERS),
+            log=str(log),
+        )
+        self._recorder.end(step, command + self._where, ran, result)
+        return result

@@ -1,0 +1,107 @@
+"""What a command in a copy may write, and what it may not read."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ccbridge.agents import private_paths
+from ccbridge.config import Settings
+from ccbridge.core.errors import UsageError
+from ccbridge.places import copies_home, state_home
+from ccbridge.repo.git import Repo
+from ccbridge.system import TEMP_FOLDERS, tool_caches
+
+_HOME_CREDENTIALS = """
+    .ssh .aws .azure .gnupg .kube .oci .password-store .config/gcloud .config/gh .config/glab-cli .config/op
+    .config/sops .config/git/credentials .docker/config.json .local/share/keyrings Library/Keychains .netrc _netrc
+    .git-credentials .pypirc .pgpass .my.cnf .vault-token .cargo/credentials .cargo/credentials.toml .gem/credentials
+    .terraform.d/credentials.tfrc.json .cache/huggingface/token .env
+""".split()  # noqa: SIM905
+
+
+def records(repo: Repo) -> list[Path]:
+    """What stays read-only even inside a folder that the user has made writable."""
+    return [repo.root, repo.common_dir.resolve(), state_home(), copies_home()]
+
+
+def scratch_folders(repo: Repo) -> list[Path]:
+    """The temp folders and tool caches that overlap neither the user's files nor ccb's records."""
+    folders, guarded = {folder.resolve() for folder in (*TEMP_FOLDERS, *tool_caches(Path.home()))}, records(repo)
+    return sorted(
+        folder
+        for folder in folders
+        if folder.is_dir() and not any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in guarded)
+    )
+
+
+def writable_folders(repo: Repo, settings: Settings) -> list[Path]:
+    """Those that `writable` names. They are made here, since a command cannot write in their parents."""
+    folders = []
+    for name in settings.writable:
+        folder = (repo.root / os.path.expanduser(name)).resolve()
+        if any(folder.is_relative_to(path) for path in records(repo)):
+            raise UsageError(
+                f"`writable` names {folder}, which is part of your checkout or of ccb's records. Commands can "
+                "write all of their own copy already: remove it, or name a folder such as ~/.cache/tool."
+            )
+        try:
+            if not folder.exists():
+                folder.mkdir(parents=True)
+        except OSError as error:
+            raise UsageError(
+                f"`writable` names {folder}, which cannot be made ({error.strerror}). Correct it."
+            ) from error
+        folders.append(folder)
+    return folders
+
+
+def home_credentials(settings: Settings) -> list[Path]:
+    shared = [Path(name).expanduser() for name in settings.share if name.startswith("~/")]
+    paths = [Path.home() / name for name in _HOME_CREDENTIALS]
+    return [path for path in paths if path.exists() and not any(map(path.is_relative_to, shared))]
+
+
+def unreadable_paths(repo: Repo, settings: Settings, path_variable: str, copied: Sequence[str]) -> list[Path]:
+    """Credentials, and the checkout's folders: any of them may hold one, and the copy has all that is needed."""
+    credentials = settings.credentials()
+    main = repo.common_dir.resolve().parent if repo.common_dir.name == ".git" else repo.root
+    programs = [Path(found).resolve().parents[1] for found in [shutil.which("codex")] if found]
+    lent = [Path(entry).resolve().parent for entry in path_variable.split(os.pathsep) if os.path.isabs(entry)]
+    lent = [folder for folder in [*lent, *repo.root.iterdir()] if os.path.exists(folder / "pyvenv.cfg")]
+    needed = [repo.common_dir.resolve() / "objects", repo.store, copies_home(), *programs, *lent]
+
+    def is_private(file: Path) -> bool:
+        name = file.relative_to(repo.root if file.is_relative_to(repo.root) else main).as_posix()
+        return name in credentials or name in copied or name == ".git/config"
+
+    return outermost(
+        [
+            *home_credentials(settings),
+            *private_paths(),
+            *_all_but(repo.home, needed, lambda file: False),
+            *_all_but(repo.root, needed, is_private),
+            *(_all_but(main, [*needed, repo.root], is_private) if main != repo.root else ()),
+        ]
+    )
+
+
+def outermost(paths: Iterable[Path]) -> list[Path]:
+    """The sandbox does not start if it must hide a link, or a path that another entry hides already."""
+    real = {path.resolve() for path in paths if os.path.exists(path)}
+    return sorted(path for path in real if real.isdisjoint(path.parents))
+
+
+def _all_but(folder: Path, needed: Sequence[Path], is_private: Callable[[Path], bool]) -> Iterator[Path]:
+    """The sandbox cannot show a folder inside one that it hides, so the neighbours are hidden one by one."""
+    with suppress(OSError):
+        for entry in folder.iterdir():
+            if entry in needed:
+                continue
+            if entry.is_symlink() or not entry.is_dir():
+                yield from [entry] if is_private(entry) else []
+            elif any(path.is_relative_to(entry) for path in needed):
+                yield from _all_but(entry, needed, is_private)
+            else:
+                yield entry

@@ -1,0 +1,113 @@
+"""A copy made ready for commands: the files that `copy` names, the environment, the sandbox and what to mask."""
+
+import glob
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from ccbridge.agents.contract import Access, Restrictions, ToolServer
+from ccbridge.agents.installed import private_folder
+from ccbridge.agents.sandbox import filesystem_profile, sandbox_launcher
+from ccbridge.checks.confinement import outermost, records, scratch_folders, unreadable_paths, writable_folders
+from ccbridge.checks.copied import bring, private_values
+from ccbridge.checks.environment import Environment, command_environment, in_folder
+from ccbridge.checks.shell import Shell
+from ccbridge.checks.tool_server import server_command
+from ccbridge.checks.writer_tools import WriterTools
+from ccbridge.config import Settings
+from ccbridge.core.patterns import Patterns, is_within, literal
+from ccbridge.repo.copies import Copy
+
+_TOOL_GRACE_SECONDS = 60
+
+
+class Workspace:
+    def __init__(self, copy: Copy, settings: Settings, copied: Sequence[str] = ()) -> None:
+        self.copy, self.settings, self.copied = copy, settings, list(copied)
+        self.shown: str | None = None  # the snapshot that the copy holds, if nothing has run in it since
+
+    def show(self, snapshot: str, *, from_nothing: bool = False) -> None:
+        if self.shown == snapshot and not from_nothing:
+            return
+        if self.copy.record.copied != self.copied:
+            self.copy.record.copied = self.copied
+            self.copy.save()
+        self.copy.reset(snapshot, keep_products=not from_nothing)
+        bring(self.copy.repo.root, self.copy.path, self.copied)
+        self.shown = snapshot
+
+    def is_copied(self, path: str) -> bool:
+        return any(is_within(path, entry) for entry in self.copied)
+
+    @cached_property
+    def environment(self) -> Environment:
+        return command_environment(self.copy.repo.root, self.copy.path, self.copy.temp, self.settings.pass_env)
+
+    @cached_property
+    def private_values(self) -> dict[str, bool]:
+        return private_values(self.copy.repo, self.copy.base, self.copied, self.environment.secrets)
+
+    def shell(self, folder: str = ".", unreadable: Sequence[Path] = ()) -> Shell:
+        variables = in_folder(self.environment.variables, self.copy.path, folder)
+        sandbox = []
+        if self.settings.sandbox:
+            hidden = outermost([*self._unreadable, *unreadable])
+            sandbox = sandbox_launcher(filesystem_profile(self._writable, hidden, self._read_only))
+        return Shell(str(self.copy.path), folder, variables, sandbox, list(self.private_values))
+
+    def access(self, *, other_copies: Sequence[Copy] = ()) -> Access:
+        """For an agent's own tools. ccb cannot filter what they return, so they get no copied file and no secret."""
+        environment = self.environment
+        given = in_folder(environment.variables, self.copy.path, ".")
+        variables: dict[str, str | None] = {name: each for name, each in given.items() if os.environ.get(name) != each}
+        variables |= {name: None for name in os.environ if name not in given or name in environment.secrets}
+        copied = [self.copy.path / path for path in self.copied]
+        others = [copy.folder for copy in other_copies] if copied else []
+        return Access(outermost([*self._unreadable, *copied, *others]), self._writable, self._read_only, variables)
+
+    def has_shell(self, restrictions: Restrictions) -> bool:
+        return self.settings.shell and self.settings.sandbox and "*" not in restrictions.commands
+
+    @contextmanager
+    def serving(self, access: Access, restrictions: Restrictions, logs: Path) -> Iterator[Access]:
+        """The same access with ccb's tools for a writer, which are no way around the user's own rules."""
+        tools = WriterTools(
+            names=["run"] if self.has_shell(restrictions) else ["delete_file", "move_file"],
+            shell=self.shell(unreadable=self._denied_by(restrictions)),
+            seconds=self.settings.check_minutes * 60,
+            logs=str(logs),
+            forbidden_commands=list(restrictions.commands),
+            forbidden_paths=[*restrictions.unreadable, *restrictions.uneditable, *map(literal, self.copied)],
+        )
+        with tempfile.TemporaryDirectory(dir=private_folder()) as private:
+            argv = server_command(tools, Path(private, "job.json"))
+            yield replace(access, server=ToolServer(argv, tools.names, tools.seconds + _TOOL_GRACE_SECONDS))
+
+    @cached_property
+    def _unreadable(self) -> list[Path]:
+        return unreadable_paths(self.copy.repo, self.settings, self.environment.variables["PATH"], self.copied)
+
+    @cached_property
+    def _writable(self) -> list[Path]:
+        repo, path = self.copy.repo, self.copy.path
+        # The sandbox keeps a `.git` read-only unless it is named.
+        return [path, path / ".git", self.copy.temp, *scratch_folders(repo), *writable_folders(repo, self.settings)]
+
+    @cached_property
+    def _read_only(self) -> list[Path]:
+        return [path for path in records(self.copy.repo) if any(map(path.is_relative_to, self._writable))]
+
+    def _denied_by(self, restrictions: Restrictions) -> list[Path]:
+        # A search of a whole disk would take too long, so `**` counts only at a pattern's end.
+        globs = (pattern.removesuffix("/**") for pattern in restrictions.unreadable_outside)
+        denied = [Path(found) for pattern in globs for found in glob.glob(pattern, include_hidden=True)]
+        if restrictions.unreadable:
+            patterns, files = Patterns(restrictions.unreadable), self.copy.repo.files(self.copy.base.tree)
+            for path in (Path(file) for file in files if file in patterns and not self.is_copied(file)):
+                folders = [folder for folder in path.parents[:-1] if f"{folder.as_posix()}/\0" in patterns]
+                denied.append(self.copy.path / (folders[-1] if folders else path))
+        return denied

@@ -1,0 +1,86 @@
+"""The tools that ccb serves to a writer: a shell or, where it may have none, two for files."""
+
+import os
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ccbridge.checks.shell import Shell
+from ccbridge.core.patterns import Patterns
+from ccbridge.core.text import cut, duration
+from ccbridge.system import remove_tree, shell_command
+
+OUTPUT_CHARACTERS = 16_000
+
+# For each tool, its description and those of its arguments.
+TOOLS = {
+    "run": (
+        "Run a shell command in your working folder, in the sandbox and environment of ccb's checks, and get its exit "
+        "code and output. Use it to test, format, install, generate, move and delete. Each call starts anew in the "
+        "project's root, and what it leaves running is ended.",
+        {"command": "The command line"},
+    ),
+    "delete_file": ("Delete a file or folder in your working folder.", {"path": "What to delete"}),
+    "move_file": (
+        "Rename or move a file or folder within your working folder.",
+        {"path": "What to move", "new_path": "Its whole new path, which must not exist yet"},
+    ),
+}
+_SEPARATOR = re.compile(r"[;&|\n()`]+")
+_LEADING_VARIABLES = re.compile(r"^(?:\w+=\S*\s+)+")
+
+
+class Refused(Exception):
+    """Its message goes to the writer."""
+
+
+@dataclass(frozen=True)
+class WriterTools:
+    names: list[str]
+    shell: Shell
+    seconds: float
+    logs: str
+    forbidden_commands: list[str]  # globs
+    forbidden_paths: list[str]  # patterns
+
+    def run(self, command: str) -> str:
+        for part in _SEPARATOR.split(command):
+            plain = " ".join(_LEADING_VARIABLES.sub("", part.strip()).split())
+            if any(fnmatchcase(plain, glob) for glob in self.forbidden_commands):
+                raise Refused(f"The user's settings forbid `{plain}`. Do without it, or report a blocker.")
+        os.makedirs(self.logs, exist_ok=True)
+        log = Path(self.logs, f"{len(os.listdir(self.logs)) + 1}.log")
+        ran = self.shell.run(shell_command(command), self.seconds, log)
+        ending = "timed out after" if ran.timed_out else f"exit {ran.exit_code} in"
+        return f"{cut(ran.output, OUTPUT_CHARACTERS).rstrip()}\n[{ending} {duration(ran.seconds)}]".lstrip("\n")
+
+    def delete_file(self, path: str) -> str:
+        remove_tree(self._existing(path))
+        return f"Deleted {path}."
+
+    def move_file(self, path: str, new_path: str) -> str:
+        source, target = self._existing(path), self._permitted(new_path)
+        if os.path.lexists(target) and not (target.exists() and source.samefile(target)):  # but for its case
+            raise Refused(f"{new_path} exists. Delete it first, or choose another path.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(target)
+        return f"Moved {path} to {new_path}."
+
+    def _existing(self, name: str) -> Path:
+        path = self._permitted(name)
+        if not os.path.lexists(path):
+            raise Refused(f"{name} does not exist.")
+        for below in () if path.is_symlink() else path.rglob("*"):
+            self._permitted(str(below))
+        return path
+
+    def _permitted(self, name: str) -> Path:
+        root = Path(self.shell.copy)
+        written = Path(os.path.normpath(root / name))
+        path = written.parent.resolve() / written.name
+        if root not in path.parents:
+            raise Refused(f"{name} is not inside your working folder.")
+        if path.relative_to(root).as_posix() in Patterns(["/.git", *self.forbidden_paths]):
+            raise Refused(f"You may not change {name}.")
+        return path

@@ -1,0 +1,185 @@
+"""The copies in which agents write and commands run. They outlast a run, with what was built in them.
+
+A copy never moves, because build products hold its path. One run has it at a time.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ccbridge.core.records import Record
+from ccbridge.places import copies_home, project_copies
+from ccbridge.repo.git import Repo, split_paths
+from ccbridge.repo.history import History
+from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot
+from ccbridge.repo.worktrees import Worktree
+from ccbridge.system import TEMP_FOLDERS, remove_tree, write_durably
+
+_RECORD = "copy.json"
+
+
+class CopyRecord(Record):
+    run: str = ""  # the folder of the run that had it last
+    unsaved: str = ""  # the step and first snapshot of a turn whose work may exist only here
+    awaited: bool = False  # a caller that was asked for a review will read it
+    touched: bool = False  # an agent has written in it
+    warm: bool = False  # the checks have run in it
+    built: list[str] = []  # what setup and the checks make, and git does not ignore
+    copied: list[str] = []  # from the checkout
+    installed: str = ""  # a digest of what decided the dependencies, when setup last passed
+    temp: str = ""
+    product_bytes: int = 0
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self.unsaved or self.awaited) and os.path.exists(self.run)
+
+
+class Copy(Worktree):
+    def __init__(self, repo: Repo, base: Snapshot, history: History, run: Path, *, warmest: bool) -> None:
+        """Takes the run's own copy, or else the warmest or the coldest one that is free."""
+        folder, self._lock, self.record = _claim(project_copies(repo.root), str(run), warmest)
+        super().__init__(repo, folder, base)
+        self.history = history
+        self._is_used = False
+        if self.record.run != str(run):
+            self.record.run, self.record.unsaved = str(run), ""
+        self.record.awaited = False
+        self._remove_private_files()  # left by a killed run
+
+    @property
+    def not_work(self) -> list[str]:
+        return [*self.record.built, *self.record.copied]
+
+    @property
+    def temp(self) -> Path:
+        """Not below the copy: a socket's whole path may have only 104 bytes."""
+        if not self.record.temp:
+            self.record.temp = tempfile.mkdtemp(prefix="ccb-", dir=next(iter(TEMP_FOLDERS), None))
+            self.save()
+        return Path(self.record.temp).resolve()
+
+    def reset(self, tree: str, *, keep_products: bool = True) -> bool:
+        self._is_used = True
+        was_used = super().reset(tree, keep_products=keep_products)
+        if not (was_used and keep_products):
+            for entry in self.temp.iterdir() if self.record.temp else ():
+                remove_tree(entry)
+            self.record.touched, self.record.warm, self.record.installed = False, False, ""
+            self.save()
+        return was_used
+
+    def keep_built(self) -> None:
+        """Take all that is untracked now for the product of setup and the checks."""
+        self.record.built = self._untracked_entries("--exclude-standard", "--no-empty-directory", *EXCLUDE_FLAGS)
+        self.save()
+
+    def save(self) -> None:
+        write_durably(self.folder / _RECORD, self.record.model_dump_json())
+
+    def release(self) -> None:
+        try:
+            self._remove_private_files()
+            if self._is_used:
+                self.record.product_bytes = sum(_size(self.path / entry) for entry in self._untracked_entries())
+            self.save()
+        finally:
+            self._lock.release()
+
+    def _untracked_entries(self, *flags: str) -> list[str]:
+        return [path.rstrip("/") for path in split_paths(self.git("ls-files", "-z", "--others", "--directory", *flags))]
+
+    def _remove_private_files(self) -> None:
+        for path in (self.path / name for name in self.record.copied):
+            if path.parent.resolve().is_relative_to(self.path):
+                remove_tree(path)
+        if self.record.temp:
+            remove_tree(Path(self.record.temp))
+        self.record.copied, self.record.temp = [], ""
+
+    def _write_git_folder(self, tree: str) -> None:
+        self.history.write(self.path / ".git", tree, self.index)
+
+
+def trim_copies(most_bytes: float) -> None:
+    """Remove copies, of any project and the longest unused first, until their build products fit."""
+    records = sorted(copies_home().glob(f"*/*/{_RECORD}"), key=_last_used, reverse=True)
+    kept = 0
+    for folder in (record.parent for record in records):
+        size = _read(folder).product_bytes
+        if not (size and kept + size > most_bytes and _remove(folder)):
+            kept += size
+
+
+def remove_copies(repo: Repo) -> None:
+    for folder in _folders(project_copies(repo.root)):
+        _remove(folder)
+
+
+def _claim(pool: Path, run: str, warmest: bool) -> tuple[Path, FileLock, CopyRecord]:
+    def preference(folder: Path) -> tuple[bool, int]:
+        record = _read(folder)
+        warmth = record.warm + (record.warm and not record.touched)
+        return record.run == run and (record.touched or record.is_held), warmth if warmest else -warmth
+
+    copies_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    pool.mkdir(exist_ok=True)
+    for folder in chain(sorted(_folders(pool), key=preference, reverse=True), (pool / str(n) for n in count(1))):
+        with suppress(Timeout):
+            lock = _lock_of(folder)
+            lock.acquire()
+            if (record := _read(folder)).run == run or not record.is_held:
+                folder.mkdir(exist_ok=True)
+                return folder, lock, record
+            lock.release()
+    raise AssertionError("unreachable")
+
+
+def _folders(pool: Path) -> list[Path]:
+    return sorted(path for path in pool.glob("*") if path.name.isdigit())
+
+
+def _lock_of(folder: Path) -> FileLock:
+    return FileLock(folder.with_suffix(".lock"), blocking=False, thread_local=False)
+
+
+def _read(folder: Path) -> CopyRecord:
+    try:
+        return CopyRecord.model_validate_json((folder / _RECORD).read_bytes())
+    except (OSError, ValueError):
+        return CopyRecord()
+
+
+def _remove(folder: Path) -> bool:
+    with suppress(Timeout), _lock_of(folder):
+        if not (record := _read(folder)).is_held:
+            # These go first, so that what a kill leaves is never taken for a whole copy.
+            for path in [*folder.glob("ccb.*"), *([Path(record.temp)] if record.temp else []), folder]:
+                remove_tree(path)
+            return True
+    return False
+
+
+def _last_used(record: Path) -> float:
+    try:
+        return record.stat().st_mtime
+    except OSError:  # another run has just removed it
+        return 0
+
+
+def _size(path: Path) -> int:
+    return sum(_file_sizes(path)) if path.is_dir() and not path.is_symlink() else path.lstat().st_size
+
+
+def _file_sizes(folder: Path | str) -> Iterator[int]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _file_sizes(entry.path)
+            else:
+                yield entry.stat(follow_symlinks=False).st_size

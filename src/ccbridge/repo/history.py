@@ -1,0 +1,132 @@
+"""The `.git` of a copy: the checkout's branches, remotes and history, with the work committed on a new branch."""
+
+import json
+import re
+import shutil
+from functools import cached_property
+from pathlib import Path
+
+from ccbridge.repo.git import Repo, join_paths, split_paths, write_git_folder
+from ccbridge.repo.snapshots import CREDENTIAL, Snapshot
+
+START, WORK = "ccb-start", "ccb-work"
+
+_REFS = ("refs/heads", "refs/tags", "refs/remotes", "refs/notes")
+_SETTINGS = r"^(remote\..*\.(url|fetch)|branch\..*\.(remote|merge)|user\.(name|email))$"
+_WITHHELD = b"ccb withholds this credential file.\n"
+_NO_HISTORY_TIME = 946_684_800  # 2000-01-01
+
+
+def present_head(repo: Repo, base: Snapshot) -> str | None:
+    """The user may have rewritten their history since the run began."""
+    return base.head and repo.resolve(f"{base.head}^{{commit}}")
+
+
+class History:
+    def __init__(self, repo: Repo, base: Snapshot) -> None:
+        self._repo, self._base = repo, base
+        self._commits: dict[str, str] = {}
+
+    def write(self, folder: Path, tree: str, index: Path) -> None:
+        """`index` lists the files of `tree` as they lie in the copy."""
+        repo = self._repo
+        write_git_folder(folder, repo.object_format, [repo.store / "objects"], f"ref: refs/heads/{WORK}")
+        with (folder / "config").open("ab") as config:
+            config.write(self._config.encode(errors="surrogateescape"))
+        refs = self._refs | {f"refs/heads/{START}": self._start, f"refs/heads/{WORK}": self._work(tree)}
+        packed = "".join(f"{target} {name}\n" for name, target in refs.items() if not target.startswith("ref: "))
+        (folder / "packed-refs").write_bytes(packed.encode(errors="surrogateescape"))
+        for name, target in refs.items():
+            if target.startswith("ref: "):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(f"{target}\n".encode(errors="surrogateescape"))
+        for name in ("hooks", "info"):
+            (folder / name).mkdir()
+        for name in ("shallow", "info/exclude"):
+            if (repo.common_dir / name).exists():
+                shutil.copyfile(repo.common_dir / name, folder / name)
+        shutil.copy2(index, folder / "index")
+        if self._hidden_rows:  # absent, but not deleted
+            paths = join_paths(row.partition("\t")[2] for row in self._hidden_rows)
+            repo.git("update-index", "-z", "--index-info", index=folder / "index", stdin=join_paths(self._hidden_rows))
+            repo.git("update-index", "--skip-worktree", "-z", "--stdin", index=folder / "index", stdin=paths)
+
+    @cached_property
+    def _head(self) -> tuple[str, str, int]:
+        """Its id, tree and time."""
+        head = self._base.head
+        stored = self._repo.line("cat-file", "commit", head, ok=(0, 128)) if head else ""
+        time = re.search(r"^committer .* (\d+) [+-]\d+$", stored, re.MULTILINE)
+        return (head, stored.split()[1], int(time[1])) if head and time else ("", "", _NO_HISTORY_TIME)
+
+    @cached_property
+    def _start(self) -> str:
+        head, tree, _ = self._head
+        return head if tree == self._base.tree else self._commit(self._base.tree, head, "chore: uncommitted work")
+
+    def _work(self, tree: str) -> str:
+        if tree not in self._commits:
+            is_new = tree != self._base.tree
+            self._commits[tree] = self._commit(tree, self._start, "chore: work under review") if is_new else self._start
+        return self._commits[tree]
+
+    def _commit(self, tree: str, parent: str, message: str) -> str:
+        # Dated by the user's last commit: the same work gets the same id, and no commit is older than its parent.
+        who = f"ccb <ccb@localhost> {self._head[2] + 1} +0000"
+        lines = [f"tree {tree}", *([f"parent {parent}"] if parent else []), f"author {who}", f"committer {who}"]
+        return self._store("commit", "\n".join([*lines, "", message, ""]).encode())
+
+    def _store(self, kind: str, content: bytes) -> str:
+        return self._repo.git("hash-object", "-w", "-t", kind, "--stdin", stdin=content).decode().strip()
+
+    @cached_property
+    def _listing(self) -> list[list[str]]:
+        rows = self._repo.line("for-each-ref", "--format=%(refname)\t%(objectname)\t%(symref)\t%(HEAD).", *_REFS)
+        return [row.split("\t") for row in rows.split("\n") if row]
+
+    @cached_property
+    def _refs(self) -> dict[str, str]:
+        refs = {name: f"ref: {symbolic}" if symbolic else target for name, target, symbolic, _ in self._listing}
+        if versions := self._credential_versions():
+            notice = self._store("blob", _WITHHELD)
+            refs |= {f"refs/replace/{blob}": notice for blob in versions}
+        return refs
+
+    def _credential_versions(self) -> set[str]:
+        """Every content that a withheld file has had, which `git log -p` would otherwise print."""
+        paths = [each.path for each in self._base.withheld if each.reason == CREDENTIAL]
+        if not paths:
+            return set()
+        asked = "\n".join([self._start, "--", *(f":(literal){path}" for path in paths), ""])
+        flags = ["--all", "--full-history", "--format=", "--raw", "--no-abbrev", "--no-renames", "--root", "-m"]
+        log = self._repo.git("log", *flags, "--no-show-signature", "--stdin", stdin=asked.encode(errors="replace"))
+        blobs = {row.split()[3].decode() for row in log.splitlines() if row.startswith(b":")}
+        # An empty credential file shares its id with every other empty file.
+        return {blob for blob in blobs if blob.strip("0")} - {self._store("blob", b"")}
+
+    @cached_property
+    def _hidden_rows(self) -> list[str]:
+        hidden = {each.path for each in self._base.withheld}
+        rows = split_paths(self._repo.git("ls-tree", "-rz", self._base.tree)) if hidden else []
+        return [row for row in rows if row.partition("\t")[2] in hidden]
+
+    @cached_property
+    def _config(self) -> str:
+        listing = self._repo.git("config", "--local", "-z", "--get-regexp", _SETTINGS, ok=(0, 1))
+        current = next((name.removeprefix("refs/heads/") for name, *_, mark in self._listing if mark == "*."), None)
+        lines = []
+        for key, _, value in (row.partition("\n") for row in split_paths(listing)):
+            section, _, rest = key.partition(".")
+            subsection, _, name = rest.rpartition(".")
+            if name == "url":
+                lines.append(_setting(section, subsection, "pushurl", "ccb-does-not-push:"))
+                value = re.sub(r"^(https?://)[^/]*@", r"\1", value)
+            if section == "branch" and subsection == current:
+                lines.append(_setting(section, WORK, name, value))
+            lines.append(_setting(section, subsection, name, value))
+        return "".join(lines)
+
+
+def _setting(section: str, subsection: str, name: str, value: str) -> str:
+    quoted = [json.dumps(text, ensure_ascii=False) for text in (subsection, value)]
+    return f"[{section}{f' {quoted[0]}' if subsection else ''}]\n{name} = {quoted[1]}\n"
