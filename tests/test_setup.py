@@ -90,6 +90,16 @@ def test_another_server_of_the_same_name_needs_force_and_comes_back(app):
     assert everything(app) == before
 
 
+def test_a_replaced_server_comes_back_with_its_comments_after_an_upgrade(app):
+    before = everything(app.write({CODEX: '[mcp_servers.ccb]\ncommand = "other"  # old\n'}))
+    for python in ("/old/python", "/new/python"):
+        value = {"command": python, "args": ["-m", "ccbridge"]}
+        item = Item(what="a server", file=str(app.root / CODEX), keys=["mcp_servers", "ccb"], value=value)
+        install(app.root, {"one": [item]}, force=True)
+    install(app.root, {"one": []})
+    assert everything(app) == before
+
+
 @pytest.mark.parametrize(
     ("name", "text"), [(CODEX, "[open"), (CODEX, b"\xff"), (CLAUDE, "{,}"), (CLAUDE, '{"permissions": {"allow": 1}}')]
 )

@@ -112,14 +112,14 @@ class _Edits:
             )
         displaced, undo = (known.displaced, known.undo) if known and not is_foreign else (None, None)
         if found != item.value:
-            undo = self._write(document, item)
+            undo = self._write(document, item, undo)
             self.changes.append(f"{'Added' if found is None else 'Replaced'} {item.what} in {item.file}")
         if known:
             self._entries.remove(known)
         self._entries.append(Entry(item=item, owners=owners, displaced=found if is_foreign else displaced, undo=undo))
 
-    def _write(self, document: Document, item: Item) -> tuple[str, str]:
-        before = document.text
+    def _write(self, document: Document, item: Item, earlier: tuple[str, str] | None) -> tuple[str, str]:
+        before = _undone(document.text, earlier)  # an upgrade replaces ccb's lines, but the user's must come back
         for depth in range(1, len(item.keys) + item.member):
             if document.get(item.keys[:depth]) is None:
                 self._tables.append((item.file, item.keys[:depth]))
@@ -150,12 +150,16 @@ class _Edits:
                 document.remove(item.keys[:depth])
         if entry.undo and entry.undo[0]:
             # Where it means the same, the earlier text is better: it has the earlier comments and layout.
-            verbatim = entry.undo[1].join(before.rsplit(entry.undo[0], 1))
+            verbatim = _undone(before, entry.undo)
             with suppress(ValueError):
                 if document.parse(verbatim) == document.parse(document.text):
                     document.text = verbatim
         restored = "" if entry.displaced is None else ", and put back what it had replaced"
         self.changes.append(f"Removed {item.what} from {item.file}{restored}")
+
+
+def _undone(text: str, undo: tuple[str, str] | None) -> str:
+    return undo[1].join(text.rsplit(undo[0], 1)) if undo and undo[0] else text
 
 
 def _differing(one: str, other: str) -> tuple[str, str]:
