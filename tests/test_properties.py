@@ -16,7 +16,7 @@ from ccbridge.core.ledger import Cited, Ledger
 from ccbridge.core.mentions import find_mentions
 from ccbridge.core.replies import SEVERITIES, Answer, Finding, InvalidReply, Review, Ruling, parse_reply
 from ccbridge.core.secrets import KEY_HINT, MASK, mask
-from ccbridge.core.sections import CRITERIA, listed_under
+from ccbridge.core.task_text import read_task_text
 from ccbridge.core.text import escape_markdown, fence, printable
 from ccbridge.live.mailbox import INLINE_CHARACTERS, Mailbox
 from ccbridge.live.moderator import labelled_as_json
@@ -128,7 +128,7 @@ def test_parsers_answer_or_refuse_whatever_they_are_given(text, quote, line):
         parse_reply(text, Review)
     with suppress(UsageError):
         assert all(isinstance(word, str) for word in parse_command(text))
-    assert all(listed_under(CRITERIA, text))
+    assert all(read_task_text(text).criteria)
     assert set(find_mentions(text, ["src/a.py"])[0]) <= {"src/a.py"}
     assert (turn := labelled_as_json(text)) == text or "debate_status" in json.loads(turn)
     cited = cite(Finding.model_validate(finding(line=line, quote=quote)), lambda _: f"{text}\n{quote}")

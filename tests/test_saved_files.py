@@ -7,7 +7,7 @@ import pytest
 from ccbridge.config import load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.mentions import find_mentions
-from ccbridge.core.sections import CRITERIA, OUT_OF_SCOPE, listed_under
+from ccbridge.core.task_text import read_task_text
 from ccbridge.workflows.inputs import read_task
 from ccbridge.workflows.plan import gaps
 
@@ -35,11 +35,12 @@ def task_in(path):
 @pytest.mark.parametrize("heading", ["## Out of scope", "\x1b[1m## Out of scope\x1b[0m", "##\u00a0Out of scope"])
 def test_a_markdown_task(save, heading):
     text = task_in(save("task.md", f"## Acceptance criteria\n\n- café\n  - 二\n- two\n\n{heading}\n\n- three\n")).text
-    assert (listed_under(CRITERIA, text), listed_under(OUT_OF_SCOPE, text)) == (["café\n二", "two"], ["three"])
+    task = read_task_text(text)
+    assert (task.criteria, task.out_of_scope) == (["café\n二", "two"], ["three"])
 
 
 def test_a_line_just_above_a_label_is_kept():
-    assert listed_under(CRITERIA, "Done when:\n\nIt subtracts.\nOut of scope:\n- division") == ["It subtracts."]
+    assert read_task_text("Done when:\n\nIt subtracts.\nOut of scope:\n- division").criteria == ["It subtracts."]
 
 
 def test_a_json_task(save):

@@ -8,7 +8,7 @@ from lines import finding, review_fields
 from ccbridge.core.citations import cite
 from ccbridge.core.replies import Finding, InvalidReply, Review, parse_reply, schema_of
 from ccbridge.core.secrets import mask
-from ccbridge.core.sections import CRITERIA, OUT_OF_SCOPE, listed_under
+from ccbridge.core.task_text import read_task_text
 
 REPLY = json.dumps(review_fields())
 
@@ -41,7 +41,8 @@ def test_schemas_are_strict():
 @pytest.mark.parametrize("bullet", ["- ", "* [ ] ", "1. ", "• ", "☐ ", "+ [x] "])
 def test_criteria_are_found_in_any_style(heading, bullet):
     text = f"# Task\n\n- context\n\n{heading}\n{bullet}one `a`\n{bullet}two\n\n## Out of scope\n{bullet}three\n"
-    assert (listed_under(CRITERIA, text), listed_under(OUT_OF_SCOPE, text)) == (["one `a`", "two"], ["three"])
+    task = read_task_text(text)
+    assert (task.criteria, task.out_of_scope) == (["one `a`", "two"], ["three"])
 
 
 @pytest.mark.parametrize(

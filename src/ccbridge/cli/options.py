@@ -4,6 +4,14 @@ from pathlib import Path
 
 import click
 
+from ccbridge.workflows.inputs import MAX_TASK_CHARACTERS, STDIN, read_stdin
+
+
+def or_stdin(_: click.Context, parameter: click.Parameter, text: str) -> str:
+    """The callback of a parameter that is text and never a file."""
+    return read_stdin(parameter.name or "text", MAX_TASK_CHARACTERS).strip() if text == STDIN else text
+
+
 json_option = click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
 context_option = click.option(
     "--context", default="", metavar="TEXT|FILE", help="Your goal, and what was tried or ruled out."

@@ -1,16 +1,14 @@
 """`ccb review`, `ccb ask` and `ccb dismiss`."""
 
-import io
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
-from ccbridge.cli.options import context_option, json_option, ref_option
+from ccbridge.cli.options import context_option, json_option, or_stdin, ref_option
 from ccbridge.cli.output import print_blocks, print_json
 from ccbridge.cli.starting import Manner, run_options, start
-from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS
 from ccbridge.core.replies import SEVERITIES, Severity
@@ -21,7 +19,7 @@ from ccbridge.runs.dismissals import dismiss_finding
 from ccbridge.runs.state import Document, Spec
 from ccbridge.runs.store import find_run
 from ccbridge.workflows.ask_spec import ask_spec
-from ccbridge.workflows.inputs import MAX_REFERENCE_CHARACTERS
+from ccbridge.workflows.inputs import MAX_REFERENCE_CHARACTERS, STDIN, read_stdin
 from ccbridge.workflows.launch import preview
 from ccbridge.workflows.reading_spec import plan_document, read_plan
 from ccbridge.workflows.review_spec import review_spec
@@ -38,7 +36,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would b
 @click.option("--commit", metavar="REV", help="Review one commit.")
 @click.option("--plan", metavar="FILE", help="Audit a plan; - reads it from stdin.")
 @click.option("--reviewer", type=_AGENT_OR_BOTH, help="Who reviews.")
-@click.option("--focus", default="", metavar="TEXT", help="Where to look hardest.")
+@click.option("--focus", default="", metavar="TEXT", callback=or_stdin, help="Where to look hardest.")
 @context_option
 @ref_option
 @click.option("--verify", is_flag=True, help="Have the other agent triage the findings, and hunt for their siblings.")
@@ -63,7 +61,7 @@ def review(
 
 
 @click.command()
-@click.argument("question")
+@click.argument("question", callback=or_stdin)
 @click.option("--to", type=_AGENT_OR_BOTH, help="Who answers.")
 @context_option
 @ref_option
@@ -85,7 +83,13 @@ def ask(dry_run: bool, manner: Manner, **options: Any) -> None:
 
 @click.command()
 @click.argument("finding", metavar="ID")
-@click.option("--reason", required=True, metavar="TEXT", help="Why it does not apply. Later reviewers are told.")
+@click.option(
+    "--reason",
+    required=True,
+    metavar="TEXT",
+    callback=or_stdin,
+    help="Why it does not apply. Later reviewers are told.",
+)
 @click.option("--run", metavar="RUN", help="The run that raised it; by default the latest with findings.")
 @json_option
 def dismiss(finding: str, reason: str, run: str | None, wants_json: bool) -> None:
@@ -103,15 +107,9 @@ def dismiss(finding: str, reason: str, run: str | None, wants_json: bool) -> Non
 
 
 def _plan(repo: Repo, name: str) -> Document:
-    if name != "-":
-        return read_plan(repo, Path(name))
-    try:
-        text = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig").read(MAX_REFERENCE_CHARACTERS + 1)
-    except UnicodeDecodeError as error:
-        raise UsageError("The plan on stdin is not UTF-8 text. Save it as UTF-8.") from error
-    if len(text) > MAX_REFERENCE_CHARACTERS:
-        raise UsageError(f"The plan is over the limit of {MAX_REFERENCE_CHARACTERS:,} characters. Shorten it.")
-    return plan_document(text)
+    if name == STDIN:
+        return plan_document(read_stdin("plan", MAX_REFERENCE_CHARACTERS))
+    return read_plan(repo, Path(name))
 
 
 def _preview(repo: Repo, spec: Spec, manner: Manner) -> NoReturn:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from ccbridge.cli.options import json_option, rounds_option
+from ccbridge.cli.options import json_option, or_stdin, rounds_option
 from ccbridge.cli.output import finish, print_run
 from ccbridge.cli.progress import watching
 from ccbridge.core.replies import Severity
@@ -79,7 +79,13 @@ def start(repo: Repo, spec: Spec, manner: Manner, form: str = "text", fail_on: S
 
 @click.command()
 @click.argument("run", required=False)
-@click.option("--note", default="", metavar="TEXT", help="Your answer to a blocker, or your ruling on a deadlock.")
+@click.option(
+    "--note",
+    default="",
+    metavar="TEXT",
+    callback=or_stdin,
+    help="Your answer to a blocker, or your ruling on a deadlock.",
+)
 @rounds_option
 @click.option("--allow", multiple=True, metavar="PATH", help="Let the writer change a protected path.")
 @run_options

@@ -9,7 +9,7 @@ from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec
 from ccbridge.server.run_tools import Ask, Codify, Debate, Plan, Relay, Review, Start
 from ccbridge.workflows.ask_spec import ask_spec
-from ccbridge.workflows.inputs import names_a_file
+from ccbridge.workflows.inputs import STDIN, is_task_file, names_a_file, text_or_file
 from ccbridge.workflows.reading_spec import plan_document, read_plan
 from ccbridge.workflows.relay_spec import codify_spec, relay_spec
 from ccbridge.workflows.review_spec import review_spec
@@ -73,7 +73,7 @@ def _code(repo: Repo, host: str, given: Codify, refs: list[Path]) -> Spec:
     else:
         spec = codify_spec(repo, task, writer=other(host), **shared)
         spec.reviewers = [CALLER]
-    spec.criteria = spec.criteria or given.criteria
+    spec.criteria = list(dict.fromkeys([*spec.criteria, *given.criteria]))
     return spec
 
 
@@ -88,8 +88,11 @@ def _inside(repo: Repo, name: str) -> Path:
 
 def _text(repo: Repo, argument: str | None) -> str | None:
     """A task or a topic may name a file in the project, but not a task file, which can hold commands."""
+    if argument == STDIN:  # here, stdin carries the protocol
+        raise UsageError("`-` reads stdin, which only the command line can. Pass the text itself, or a file's path.")
     if argument is None or not (names_a_file(argument) or os.path.isfile(repo.root / argument)):
         return argument
-    if (file := _inside(repo, argument)).suffix.lower() == ".json":
+    file = _inside(repo, argument)
+    if file.suffix.lower() == ".json" and is_task_file(text_or_file(str(file), "file")[0]):
         raise UsageError("A JSON task file can carry commands, so only the user can run one, with `ccb relay`.")
     return str(file)

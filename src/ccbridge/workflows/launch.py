@@ -8,7 +8,7 @@ from typing import Any
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.secrets import mask
-from ccbridge.core.text import one_line
+from ccbridge.core.task_text import read_task_text
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.state import Spec
@@ -45,7 +45,7 @@ def freeze(repo: Repo, spec: Spec) -> RunFolder:
         files["conversation.md"] = spec.conversation
     for document in spec.documents:
         files[f"references/{document.stored_name}"] = document.text
-    return create_run(repo, spec, one_line(spec.task.lstrip("# ").split("\n")[0], 100), files)
+    return create_run(repo, spec, read_task_text(spec.task).title, files)
 
 
 def preview(repo: Repo, spec: Spec) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import literal
 from ccbridge.core.records import AgentName, other
-from ccbridge.core.sections import CRITERIA, OUT_OF_SCOPE, listed_under
+from ccbridge.core.task_text import read_task_text
 from ccbridge.repo.commands import parse_command
 from ccbridge.repo.git import Repo
 from ccbridge.repo.protected import PROTECTED
@@ -72,6 +72,7 @@ def relay_spec(
         for argv in group
         for pattern in scripts_run_by(argv, repo.root, folder)
     ]
+    stated = read_task_text(given.text)
     return Spec(
         workflow="relay",
         checkout=str(repo.root),
@@ -80,8 +81,8 @@ def relay_spec(
         task=given.text,
         author=settings.writer,
         reviewers=[other(settings.writer)],
-        criteria=listed_under(CRITERIA, given.text),
-        out_of_scope=listed_under(OUT_OF_SCOPE, given.text),
+        criteria=stated.criteria,
+        out_of_scope=stated.out_of_scope,
         context=context and text_or_file(context, "context")[0],
         dismissed=dismissed(repo),
         carried=settled,
