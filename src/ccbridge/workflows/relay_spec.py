@@ -14,7 +14,7 @@ from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import literal
 from ccbridge.core.records import AgentName, other
-from ccbridge.core.sections import CRITERIA, OUT_OF_SCOPE, listed_under
+from ccbridge.core.task_text import read_task_text
 from ccbridge.core.text import fence
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot
@@ -75,6 +75,7 @@ def relay_spec(
     here = repo.relative(Path.cwd()) or "."
     checks_in, setup_in = here if checks else ".", here if setup else "."
     scripts = [*_scripts(repo, commands, checks_in), *_scripts(repo, steps, setup_in)]
+    stated = read_task_text(given.text)
     return Spec(
         workflow="relay",
         checkout=str(repo.root),
@@ -83,9 +84,9 @@ def relay_spec(
         task=given.text,
         author=settings.writer,
         reviewers=[other(settings.writer)],
-        criteria=listed_under(CRITERIA, given.text),
-        out_of_scope=listed_under(OUT_OF_SCOPE, given.text),
         context="\n\n".join(filter(None, contexts)),
+        criteria=stated.criteria,
+        out_of_scope=stated.out_of_scope,
         dismissed=dismissed(repo),
         carried=settled,
         apply=apply,
