@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from ccbridge.checks.proposals import propose
+from ccbridge.checks.proposals.files import package_scripts
 from ccbridge.core.errors import UsageError
-from ccbridge.repo.suggestions import as_flags, package_scripts, suggest_setup
 from ccbridge.system import VENV_BIN, find_program, join_command, split_command
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
@@ -107,8 +108,8 @@ def _may_use_python(program: Path, worktree: Path) -> bool:
 
 
 def setup_advice(checkout: Path) -> str:
-    steps = suggest_setup(checkout)
-    advice = f" Checks run in a fresh copy without ignored files; build those with: {as_flags('--setup', steps)}"
+    steps = " ".join(join_command(["--setup", step]) for step in propose(checkout).setup)
+    advice = f" Checks run in a fresh copy without ignored files; build those with: {steps}"
     return advice if steps else ""
 
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from ccbridge.checks.proposals.files import package_scripts
 from ccbridge.core.patterns import literal
-from ccbridge.repo.suggestions import package_scripts
 
 _RECIPES = {
     "make": ["Makefile", "GNUmakefile", "*.mk"],

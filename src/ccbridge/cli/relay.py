@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from ccbridge.checks.proposals import NoChecks
+from ccbridge.cli.offer import in_terminal, offer
 from ccbridge.cli.options import context_option, ref_option, rounds_option
 from ccbridge.cli.starting import Manner, run_options, start
 from ccbridge.core.records import AGENTS
@@ -59,4 +61,11 @@ def codify(**options: Any) -> None:
 
 def _start(make_spec: Callable[..., Spec], manner: Manner, **options: Any) -> None:
     repo = Repo(Path.cwd())
-    start(repo, make_spec(repo, **options), manner)
+    try:
+        spec = make_spec(repo, **options)
+    except NoChecks as missing:
+        can_ask = missing.proposal.checks and in_terminal() and not manner.wants_json
+        if not (can_ask and offer(repo.root, missing.proposal)):
+            raise
+        spec = make_spec(repo, **options)
+    start(repo, spec, manner)

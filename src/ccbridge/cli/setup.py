@@ -4,6 +4,10 @@ from pathlib import Path
 
 import click
 
+from ccbridge.checks.proposals import propose
+from ccbridge.cli.offer import in_terminal, offer
+from ccbridge.config import SETTINGS_FILE, load_settings
+from ccbridge.core.errors import UsageError
 from ccbridge.core.text import printable
 from ccbridge.hosts.hud_setting import install_hud, remove_hud
 from ccbridge.hosts.registration import codex_distrust, register, unregister
@@ -33,6 +37,7 @@ def init(force: bool, slot: str, auto_reply: bool | None) -> None:
         click.echo(f"Auto-reply is {'on' if auto_reply else 'off'}.")
     if distrust := codex_distrust(root):
         click.echo(distrust)
+    _offer_checks(root)
     start = "ccb start" if slot == DEFAULT_SLOT else f"ccb start --slot {slot}"
     click.echo(f"Next: run `{start}`, or open `claude` and `codex` here. Restart them if they are open.")
 
@@ -79,6 +84,22 @@ def hud(arguments: tuple[str, ...]) -> None:
     from ccbridge.statusline import show
 
     show(list(arguments))
+
+
+def _offer_checks(root: Path) -> None:
+    try:
+        settings = load_settings(root)
+        proposal = None if settings.checks else propose(root, settings)
+    except UsageError as error:  # the bridge is set up by now, so init has not failed
+        click.echo(printable(str(error)), err=True)
+        return
+    if not (proposal and proposal.checks):
+        return
+    if in_terminal():
+        offer(root, proposal)
+    else:
+        click.echo(f"A relay needs checks. Save these lines, from {proposal.origin}, at the top of {SETTINGS_FILE}:")
+        click.echo(proposal.toml)
 
 
 def _tell(changes: list[str], otherwise: str) -> None:

@@ -1,11 +1,11 @@
 """Turn what the user typed into a relay's frozen spec."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ccbridge.checks.commands import parse_command
+from ccbridge.checks.proposals import NoChecks, propose
 from ccbridge.checks.protection import PROTECTED
 from ccbridge.checks.scripts import scripts_run_by
 from ccbridge.config import load_settings, read_text
@@ -17,7 +17,6 @@ from ccbridge.core.records import AgentName, other
 from ccbridge.core.sections import CRITERIA, OUT_OF_SCOPE, listed_under
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot
-from ccbridge.repo.suggestions import as_flags, suggest_checks, suggest_setup
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Spec
 from ccbridge.runs.store import DRAFT, find_run
@@ -54,7 +53,7 @@ def relay_spec(
     settings.allow = [*settings.allow, *(allowed_pattern(repo, path) for path in allow)]
     commands = [] if no_checks else [parse_command(check) for check in settings.checks]
     if not commands and not no_checks:
-        raise UsageError(_ask_for_settings(repo.root) if hint_settings else _ask_for_checks(repo.root))
+        raise NoChecks(propose(repo.root, settings), to_agent=hint_settings)
     steps = [parse_command(step) for step in ([settings.setup] if isinstance(settings.setup, str) else settings.setup)]
     credentials = settings.credentials()
     documents = read_references(repo, [*given.references, *references], credentials)
@@ -112,16 +111,3 @@ def _accepted_plan(repo: Repo, run: str) -> tuple[str, list[Entry]]:
     # Round 0 says that they come from before this run.
     settled = [entry.model_copy(update={"round": 0}) for entry in state.findings if entry.status == "closed"]
     return f"Implement this plan: {state.title}\n\n{read_text(folder.path / DRAFT)}", settled
-
-
-def _ask_for_settings(root: Path) -> str:
-    lines = f"setup = {json.dumps(suggest_setup(root))} and checks = {json.dumps(suggest_checks(root) or ['COMMAND'])}"
-    return f"Work is accepted only when checks pass, and ccb.toml names none. Ask the user whether to add {lines}."
-
-
-def _ask_for_checks(root: Path) -> str:
-    found = suggest_checks(root)
-    if not found:
-        return 'Work is accepted only when checks pass. Add --check "COMMAND", or --no-checks to rely on the review.'
-    flags = f"{as_flags('--setup', suggest_setup(root))} {as_flags('--check', found)}".strip()
-    return f"Work is accepted only when checks pass, and none was given. This project seems to need: {flags}"

@@ -1,0 +1,105 @@
+"""One check of each kind for each language, from the most trusted source that has it, and the setup that they need."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from ccbridge.checks.proposals import ci, judging, node, python, recipes
+from ccbridge.checks.proposals.candidates import Candidate, Command
+from ccbridge.checks.proposals.files import is_copied, manifest
+from ccbridge.checks.proposals.unfolding import unfold
+
+MOST_CHECKS = 6
+
+_MANIFESTS = {
+    "package.json": "node",
+    **dict.fromkeys(python.MANIFESTS, "python"),
+    "Cargo.toml": "rust",
+    "go.mod": "go",
+    **dict.fromkeys(("pom.xml", "gradlew"), "java"),
+}
+_CONVENTIONS = {
+    "Cargo.toml": ["cargo test"],
+    "go.mod": ["go test ./...", "go vet ./..."],
+    "pom.xml": ["mvn test"],
+    "gradlew": ["./gradlew test"],
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    command: Command
+    source: Path
+    earlier: tuple[Command, ...]
+    kinds: set[str]
+    languages: set[str]
+    python_programs: set[str]
+
+
+def choose_checks(root: Path) -> list[Check]:
+    folders = _project_folders(root)
+    sources: list[Iterable[Candidate]] = [
+        ci.candidates(root),
+        (each for folder in folders for each in node.candidates(root, folder)),
+        (each for folder in dict.fromkeys([root, *folders]) for each in recipes.candidates(folder)),
+        (each for folder in folders for each in (*python.candidates(root, folder), *_conventional(folder))),
+    ]
+    chosen: list[Check] = []
+    covered: set[tuple[Path, str, str]] = set()
+    for source in sources:
+        # A source that tests a language is taken as complete: a linter that it omits may never have passed.
+        settled = {language for check in chosen if "test" in check.kinds for language in check.languages}
+        for check in filter(None, (_examine(root, candidate) for candidate in source)):
+            covers = set(product([check.command.folder], check.languages - settled, check.kinds))
+            if covers - covered:
+                chosen.append(check)
+                covered |= covers
+    kept = sorted(chosen, key=lambda check: not check.kinds & {"test", "build"})[:MOST_CHECKS]
+    return [check for check in chosen if check in kept]
+
+
+def setup_for(root: Path, checks: list[Check]) -> list[Command]:
+    commands = []
+    for folder in dict.fromkeys(check.command.folder for check in checks) or [root]:
+        here = [check for check in checks if check.command.folder == folder]
+        languages = {language for check in here for language in check.languages} or _languages_in(folder)
+        if "node" in languages:
+            commands += node.setup(root, folder)
+        programs = {name for check in here for name in check.python_programs}
+        if "python" in languages and (programs or "python" in _languages_in(folder)):
+            commands += python.setup(root, folder, [each for check in here for each in check.earlier], programs)
+    return [command for command in commands if command.written(root).isprintable()]
+
+
+def _examine(root: Path, candidate: Candidate) -> Check | None:
+    command, unfolded = candidate.command, unfold(candidate.command)
+    kinds = judging.kinds(unfolded)
+    if not kinds or not command.written(root).isprintable():
+        return None
+    if judging.is_unfit(unfolded, python.ruff_fixes(command.folder)):
+        return None
+    languages = judging.languages(unfolded) or _languages_in(command.folder) or {"other"}
+    if "python" in languages:
+        command = python.in_environment(root, command)
+    return Check(command, candidate.source, candidate.earlier, kinds, languages, judging.python_programs(unfolded))
+
+
+def _project_folders(root: Path) -> list[Path]:
+    """The root or, if it has no manifest, the folders in it that do, such as `backend` and `frontend`."""
+    if _languages_in(root):
+        return [root]
+    found = [path for name in _MANIFESTS for path in root.glob(f"[!.]*/{name}") if not path.parent.is_symlink()]
+    parts = {path.parent for path in found if path.parent.name not in ("docs", "examples") and is_copied(root, path)}
+    return sorted(parts) or [root]
+
+
+def _languages_in(folder: Path) -> set[str]:
+    return {language for name, language in _MANIFESTS.items() if (folder / name).is_file()}
+
+
+def _conventional(folder: Path) -> Iterator[Candidate]:
+    for name, lines in _CONVENTIONS.items():
+        if (path := folder / name).is_file():
+            whole = " --workspace" if name == "Cargo.toml" and "workspace" in manifest(path) else ""
+            yield from (Candidate(Command.of(folder, line + whole), path) for line in lines)
