@@ -112,6 +112,16 @@ PROJECTS = {
         [VENV, f"{PIP} -e '.[all]' 'a>=1'"],
         ["MODE=test pytest -x"],
     ),
+    "a CI job whose install is out of sight": (
+        {
+            "setup.py": "",
+            "requirements-dev.txt": "",
+            CI: workflow("make", "pytest"),
+            ".github/workflows/types.yml": workflow("pip install pip==26 -e . mypy", "mypy x"),
+        },
+        [VENV, f"{PIP} -r requirements-dev.txt -e . mypy pytest"],
+        ["pytest", "mypy x"],
+    ),
     "CI's folder": (
         {
             "api/pyproject.toml": "",

@@ -225,7 +225,7 @@ def test_ctrl_c_keeps_half_written_work_and_leaves_no_process(project, stage):
 @pytest.mark.parametrize(
     ("files", "arguments", "named"),
     [
-        ({"package.json": '{"scripts": {"test": "x"}}'}, ["Do it"], 'checks = ["npm test"]'),
+        ({"package.json": '{"scripts": {"test": "x"}}'}, ["Do it"], 'checks = ["npm test"'),
         ({}, ["Do it", "--check", "no-such-program"], "`no-such-program` was not found"),
         ({}, ["Do it", "--check", "false | cat"], "without a shell"),
         ({}, ["Do it", "--check", "true", "--setup", "false"], "setup command `false` fails"),

@@ -68,7 +68,8 @@ def setup_for(root: Path, checks: list[Check]) -> list[Command]:
             commands += node.setup(root, folder)
         programs = {name for check in here for name in check.python_programs}
         if "python" in languages and (programs or "python" in _languages_in(folder)):
-            commands += python.setup(root, folder, [each for check in here for each in check.earlier], programs)
+            jobs = [check.earlier for check in here if "python" in check.languages]
+            commands += python.setup(root, folder, jobs, sorted(programs))
     return [command for command in commands if command.written(root).isprintable()]
 
 

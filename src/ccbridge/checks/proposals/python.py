@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ccbridge.checks.proposals.candidates import Candidate, Command
@@ -14,7 +14,8 @@ MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt")
 
 _SYNC = {"uv": "uv sync", "poetry": "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install", "pdm": "pdm install"}
 _FOR_CHECKS = ("dev", "test", "tests", "testing", "lint", "typing")
-_SELECTION = re.compile(r"(?<!\S)(?:--all-(?:extras|groups|packages)|(?:--(?:group|extras?|with)|-[GE])[ =][\w,:.-]+)")
+_SELECTION = re.compile(r"(?<!\S)(?:--all-(?:extras|groups|packages)|(?:--(?:group|extras?|with)[ =]|-[GE] ?)[\w,:-]+)")
+_PIP_SWITCHES = ("-U", "-q", "--upgrade", "--quiet", "--user", "--system")  # any other option may take a value
 _PIP_INSTALL = re.compile(r"\bpip3? install (.*)")
 
 
@@ -55,18 +56,20 @@ def in_environment(root: Path, command: Command) -> Command:
     return Command(command.folder, (manager, "run", *(["env"] if "=" in command.argv[0] else []), *command.argv))
 
 
-def setup(root: Path, folder: Path, earlier: Sequence[Command], programs: Iterable[str]) -> list[Command]:
-    """One install of all that the CI jobs ask for or, failing that, of what the manifests keep for development."""
-    programs = sorted(programs)
+def setup(root: Path, folder: Path, jobs: Sequence[Sequence[Command]], programs: Sequence[str]) -> list[Command]:
+    """One install of what each check's CI job asks for or, failing that, what the manifests keep for development."""
     folder = found.parent if (found := nearest(root, folder, *MANIFESTS)) else root
-    lines = [shlex.join(command.argv) for command in earlier if command.folder in (root, folder)]
+    scripts = [[shlex.join(each.argv) for each in job if each.folder in (root, folder)] for job in jobs or [()]]
+    wanted: list[str] = []
     if manager := _manager(root, folder) or next((name for name in _SYNC if name in programs and found), None):
-        syncs = [line for line in lines if re.search(rf"\b{manager} (?:sync|install)\b", line)]
-        options = _SELECTION.findall(" ".join(syncs)) if syncs else _development_options(folder, manager)
-        return [Command.of(folder, " ".join([_SYNC[manager], *dict.fromkeys(options)]))]
-    wanted = [each for line in lines for each in _requirements(folder, line)]
-    if not any(each.startswith(("-e", "-r")) for each in wanted):
-        wanted = [*_declared_requirements(folder), *wanted, *(name for name in programs if name not in _SYNC)]
+        for lines in scripts:
+            syncs = " ".join(line for line in lines if re.search(rf"\b{manager} (?:sync|install)\b", line))
+            wanted += _SELECTION.findall(syncs) if syncs else _development_options(folder, manager)
+        return [Command.of(folder, " ".join([_SYNC[manager], *dict.fromkeys(wanted)]))]
+    for lines in scripts:
+        wanted += (named := [each for line in lines for each in _requirements(folder, line)])
+        if not any(each.startswith(("-e", "-r")) for each in named):
+            wanted += [*_declared_requirements(folder), *(name for name in programs if name not in _SYNC)]
     python = Path(os.path.relpath(root / ".venv" / VENV_BIN / "python", folder)).as_posix()
     installs = [" ".join(dict.fromkeys(wanted))] if wanted else []
     if any(each.startswith("--group") for each in wanted):
@@ -120,9 +123,10 @@ def _requirements(folder: Path, line: str) -> Iterator[str]:
             yield f"--group {shlex.quote(word)}"
         elif re.fullmatch(r"\.(?:\[.*\])?", word):
             yield f"-e {shlex.quote(word)}"
-        elif re.match(r"(?!-(?!U|q|-upgrade$|-quiet|-user|-system))", previous) and _is_package(word):
+        elif (previous in _PIP_SWITCHES or not previous.startswith("-")) and _is_package(word):
             yield shlex.quote(word)
 
 
 def _is_package(word: str) -> bool:
-    return word not in ("pip", "wheel", *_SYNC) and re.fullmatch(r"[A-Za-z][\w.,<>=~!*\[\]-]*", word) is not None
+    found = re.fullmatch(r"([A-Za-z][\w.-]*)(?:[<>=~!\[][^/]*)?", word)
+    return found is not None and found[1] not in ("pip", "wheel", *_SYNC)
