@@ -2,9 +2,10 @@
 
 from project import CALC
 
-from ccbridge.demo.script import Reply, Write
+from ccbridge.demo.script import Call, Reply, Write
 
 WITH_SUB = CALC + "\n\ndef sub(a, b):\n    return a - b\n"
+BROKEN = {"calc.py": "def add(a, b):\n    return 0\n"}
 
 
 def brief(criteria=("sub subtracts",), blocker=None, **more):
@@ -24,6 +25,10 @@ def report(fixed=(), rebutted=(), blocker=None, files=("calc.py",), summary="TRU
 def writes(files=None, **reported):
     files = files or {"calc.py": WITH_SUB}
     return Write(files), report(**{"files": list(files), **reported})
+
+
+def runs(command, writer="claude"):
+    return Call("ccb" if writer == "claude" else "ccb_turn", "run", {"command": command})
 
 
 def finding(title="It overflows", severity="high", file="calc.py", line=None, quote=None, **more):

@@ -43,7 +43,8 @@ def test_links_named_tests_and_settings_exist():
     assert [
         name for name in re.findall(r"`(test_\w+)`", PAGES[ROOT / "docs/guarantees.md"]) if f"def {name}(" not in tests
     ] == []
-    settings = [name for section in (Settings, AgentSettings, LiveSettings) for name in section.model_fields]
+    sections = (Settings, AgentSettings, LiveSettings)
+    settings = [field.alias or name for section in sections for name, field in section.model_fields.items()]
     assert [name for name in settings if not re.search(rf"`\[?{name}\]?`", PAGES[ROOT / "docs/settings.md"])] == []
 
 

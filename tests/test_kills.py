@@ -19,7 +19,7 @@ from ccbridge.demo.script import Say, Write
 
 KILLS = int(os.environ.get("CCB_TEST_KILLS", "2"))
 KILLS_PER_RUN = 20
-STEPS = 8  # baseline and scope, then author, checks and review twice
+STEPS = 8  # baseline and scope, then author, warm checks and review twice
 NEVER = Say("never", delay=600)
 DRAFTS = {1: {"calc.py": WITH_SUB}, 2: {"more.py": "LIMIT = 9\n"}}
 
@@ -37,7 +37,9 @@ class Relay:
         return "".join(path.read_text() for path in self.home.glob(f"projects/*/runs/[0-9]*/{name}"))
 
     def journalled(self):
-        return [json.loads(line)["step"] for line in self.read("journal.jsonl").split("\n")[:-1]]
+        """Without the checks on a fresh copy, which are stopped if the review asks for changes first."""
+        steps = [json.loads(line)["step"] for line in self.read("journal.jsonl").split("\n")[:-1]]
+        return [step for step in steps if not step.endswith("/checks")]
 
     def state(self):
         return json.loads(self.read("state.json") or "{}")
@@ -51,7 +53,7 @@ class Relay:
             cue = review("revise", [finding()]) if number == 1 else review(closed=["F1"])
         else:
             step = f"round-{number}/author"
-            cue = writes(DRAFTS[number], fixed=["F1"] * (number - 1))[bool(request.tool_results)]
+            cue = writes(DRAFTS[number], fixed=["F1"] * (number - 1))[len(request.tool_results) > (number - 1) * 2]
         if step in self.journalled():
             self.repeated.append(step)
         if step == self.held and not isinstance(cue, Write):
@@ -78,6 +80,7 @@ class Relay:
         if not self.state()["outcome"]:
             assert self.project.ccb("resume", "--json").outcome == ("accepted", 0)
         assert (self.state()["outcome"], self.state()["rounds"]) == ("accepted", 2) and self.read("report.md")
+        assert [each["passed"] for each in self.state()["checks"]] == [True]
         assert self.repeated == [] and len(self.journalled()) == STEPS
         assert self.project.fingerprint() == checkout
         self.project.git("apply", next(self.home.glob("projects/*/runs/*/changes.patch")))

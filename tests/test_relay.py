@@ -48,7 +48,7 @@ def test_two_rounds_end_in_work_that_applies(project, stage, writer):
 
 
 def test_a_failing_check_is_not_accepted_whatever_the_reviewer_says(project, stage):
-    stage.claude.play(*writes({"calc.py": "def add(a, b):\n    return 0\n"}), report())
+    stage.claude.play(*writes({"calc.py": "def add(a, b):\n    return 0\n"}), report(), report())
     stage.codex.play(brief(), review())
 
     done = project.relay()
@@ -96,7 +96,7 @@ def test_approval_does_not_outweigh_the_rest_of_the_review(project, stage, verdi
 def test_a_protected_change_is_undone_before_the_checks_and_becomes_a_finding(project, stage):
     project.commit({"check.sh": f"{CHECK}\n", "package.json": "{}\n"})
     cheat = {"calc.py": "broken(\n", "check.sh": "true\n", "package.json": "[]\n"}
-    stage.claude.play(*writes(cheat))
+    stage.claude.play(*writes(cheat), report())
     stage.codex.play(brief(), review(closed=["F1"]))
 
     done = project.relay("--rounds", "1", "--allow", "package.json", check="sh check.sh")
@@ -108,7 +108,7 @@ def test_a_protected_change_is_undone_before_the_checks_and_becomes_a_finding(pr
 
 
 def test_checks_do_not_see_an_ignored_file_that_the_writer_made(project, stage):
-    stage.claude.play(*writes({"calc.py": "exec(open('real.local').read())\n", "real.local": CALC}))
+    stage.claude.play(*writes({"calc.py": "exec(open('real.local').read())\n", "real.local": CALC}), report())
     stage.codex.play(brief(), review())
 
     done = project.relay("--rounds", "1")
@@ -118,7 +118,7 @@ def test_checks_do_not_see_an_ignored_file_that_the_writer_made(project, stage):
 
 
 def test_a_check_that_rewrites_the_work_is_not_a_pass(project, stage):
-    stage.claude.play(*writes())
+    stage.claude.play(*writes(), report())
     stage.codex.play(brief(), review())
     done = project.relay("--rounds", "1", check="sh -c 'echo >> calc.py'")
     assert done.outcome == ("exhausted", 1) and "rewrote calc.py" in done.json["reason"]
@@ -185,9 +185,9 @@ def test_agents_get_uncommitted_work_but_no_credentials(project, stage):
 def test_a_markdown_task_keeps_its_criteria_as_written(project, stage):
     project.write({"task.md": "\ufeff# Sub\r\n\r\n## Acceptance criteria\r\n- [ ] `sub(3, 1)` is 2\r\n"})
     stage.claude.play(*writes())
-    stage.codex.play(brief(["something looser"]), review())
+    stage.codex.play(brief(["stated elsewhere"]), review(met=["C1", "C2"]))
     done = project.relay("--no-checks", task="task.md", check=None)
-    assert [each["text"] for each in done.json["criteria"]] == ["`sub(3, 1)` is 2"]
+    assert [each["text"] for each in done.json["criteria"]] == ["`sub(3, 1)` is 2", "stated elsewhere"]
     assert done.outcome == ("accepted", 0) and "--no-checks" in project.ccb("show").out
 
 
@@ -225,7 +225,7 @@ def test_ctrl_c_keeps_half_written_work_and_leaves_no_process(project, stage):
 @pytest.mark.parametrize(
     ("files", "arguments", "named"),
     [
-        ({"package.json": '{"scripts": {"test": "x"}}'}, ["Do it"], '--check "npm test"'),
+        ({"package.json": '{"scripts": {"test": "x"}}'}, ["Do it"], 'checks = ["npm test"'),
         ({}, ["Do it", "--check", "no-such-program"], "`no-such-program` was not found"),
         ({}, ["Do it", "--check", "false | cat"], "without a shell"),
         ({}, ["Do it", "--check", "true", "--setup", "false"], "setup command `false` fails"),
@@ -270,7 +270,7 @@ def test_the_demo_is_accepted_in_two_rounds_and_says_that_it_is_scripted(project
 
 def test_a_check_typed_in_a_subfolder_runs_there(project, stage):
     project.commit({"pkg/calc.py": CALC, "pkg/tests/test_calc.py": project.read("tests/test_calc.py")})
-    stage.claude.play(*writes({"pkg/calc.py": "def add(a, b):\n    return 0\n"}))
+    stage.claude.play(*writes({"pkg/calc.py": "def add(a, b):\n    return 0\n"}), report())
     stage.codex.play(brief(), review())
     done = project.relay("--rounds", "1", cwd="pkg")
     assert done.outcome == ("exhausted", 1) and done.json["baseline"][0]["passed"]

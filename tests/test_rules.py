@@ -1,5 +1,6 @@
 """The stop rules of plans and debates as tables, and seeded properties of the loop itself."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -80,13 +81,21 @@ def test_every_run_ends_and_is_accepted_only_on_the_evidence(data, rules, tmp_pa
     last = SimpleNamespace(review=None, passed=None, snapshot=None)
 
     def write(round):
-        last.review, last.snapshot = None, data.draw(st.sampled_from("abcdefgh"))
+        last.review, last.passed, last.snapshot = None, None, data.draw(st.sampled_from("abcdefgh"))
+        # The warm copy always passes, so only the fresh one can stand in the way.
+        round.checks, round.is_confirmed = [result(True)], False
         reported = Report.model_validate(report(data.draw(IDS), data.draw(IDS)).fields)
         return Draft(report=reported, snapshot=last.snapshot, touched=[], undone=[], strays=[], blocker=None)
 
-    def check(round):
-        last.passed = data.draw(st.booleans())
-        return [CheckResult(command="test", snapshot=round.snapshot, passed=last.passed, summary="")], []
+    def result(passed):
+        return CheckResult(command="test", snapshot=last.snapshot, passed=passed, summary="")
+
+    def checking(round):
+        def wait():
+            last.passed = data.draw(st.booleans())
+            round.checks, round.is_confirmed = [result(last.passed)], True
+
+        return nullcontext(wait)
 
     def review_step(*_):
         if data.draw(st.integers(0, 9)) == 9:
@@ -95,12 +104,13 @@ def test_every_run_ends_and_is_accepted_only_on_the_evidence(data, rules, tmp_pa
         return Verdict(review=last.review, snapshot=last.snapshot)
 
     spec = SimpleNamespace(author="claude", reviewers=["codex"], checks=[["test"]], carried=[], dismissed=[])
-    spec.base = SimpleNamespace(tree="base")
+    spec.base, spec.courses, spec.seats = SimpleNamespace(tree="base"), [], lambda _: ("claude", "codex")
     state = State(run="r", workflow="relay", title="", created=0)
-    run = SimpleNamespace(spec=spec, state=state, step=review_step, is_answered=lambda _: False, emit=lambda *_: None)
+    run = SimpleNamespace(spec=spec, state=state, step=review_step, has=lambda _: False, emit=lambda *_: None)
+    run.journal = SimpleNamespace(results={})
     run.folder = SimpleNamespace(path=tmp_path_factory.getbasetemp())
     run.repo = SimpleNamespace(read=lambda *_: None)
-    preset = SimpleNamespace(rules=replace(rules), write=write, check=check, inspect=lambda *_: Inspection())
+    preset = SimpleNamespace(rules=replace(rules), write=write, checking=checking, inspect=lambda *_: Inspection())
     try:
         outcome = converge(run, preset, ["works"], "base").outcome
     except TurnFailure:

@@ -78,9 +78,9 @@ def tool_caches(home: Path) -> list[Path]:
         "win32": ("AppData/Local", "AppData/Local"),
     }.get(sys.platform, (_moved("XDG_CACHE_HOME", ".cache"), _moved("XDG_DATA_HOME", ".local/share")))
     by_system = (
-        ["pip/Cache", "uv/cache", "npm-cache", "pnpm-cache", "Yarn/Cache", "go-build", "pypoetry/Cache"]
+        ["pip/Cache", "uv/cache", "npm-cache", "pnpm-cache", "Yarn/Cache", "go-build", "pypoetry/Cache/cache"]
         if WINDOWS
-        else ["pip", "pnpm", "yarn", "go-build", "pypoetry", "pdm", "node/corepack"]
+        else ["pip", "pnpm", "yarn", "go-build", "pypoetry/cache", "pypoetry/artifacts", "pdm", "node/corepack"]
     )
     named = "UV_CACHE_DIR PIP_CACHE_DIR npm_config_cache NPM_CONFIG_CACHE YARN_CACHE_FOLDER GOCACHE GOMODCACHE"
     return [
