@@ -42,6 +42,12 @@ def test_a_check_writes_only_where_it_should_whatever_codex_is_told(desk, stage)
     assert done.stdout.splitlines() == list(map(str, allowed))
 
 
+def test_a_check_puts_no_placeholders_in_a_folder_that_others_share(desk, stage):
+    (stage.home / ".cache/pip").mkdir(parents=True)
+    done = check(desk, "ls", "-A", stage.home / ".cache/pip")
+    assert (done.returncode, done.stdout) == (0, "")
+
+
 def test_a_check_keeps_its_arguments_environment_exit_code_and_network(desk, stage):
     stage.configure_codex(tables='[shell_environment_policy]\ninherit = "none"\nset = {MY_TOKEN = "other"}')
     variables = {"MY_TOKEN": "a 'b' $c", "PATH": "/usr/bin:/bin", "CODEX_HOME": "/no where"}

@@ -171,7 +171,7 @@ def test_a_failing_baseline_names_what_differs_and_resume_takes_the_settings(pro
     os.environ["SERVICE_TOKEN"] = "hunter-two"
     script = 'cat settings.local; mkdir -p ~/.cache/some-linter/x && test -n "$SERVICE_TOKEN" && test -f settings.local'
     project.commit({"check.sh": script}).write({"settings.local": "on", "other.local": "off"})
-    stage.claude.play(report(blocker="It fails outside the task."), *writes())
+    stage.claude.play(report(blocker="It fails outside the task.", files=[]), *writes())
     stage.codex.play(brief(), review())
 
     done = project.relay(check="sh check.sh")

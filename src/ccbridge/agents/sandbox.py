@@ -10,6 +10,10 @@ from ccbridge.agents.environment import turn_environment
 from ccbridge.agents.installed import complaint, locate, probe, state_folder
 from ccbridge.core.errors import UsageError
 
+# In each writable folder, Codex 0.173 blocks these names with empty folders unless they are named too. A command that
+# ends removes them, which fails another that is just starting, and one that is stopped leaves them behind.
+_RESERVED = (".git", ".codex", ".agents", ".aws")
+
 
 class SandboxUnavailable(UsageError):
     """Codex would still answer and exit 0, without having read or run anything."""
@@ -34,7 +38,14 @@ def filesystem_profile(
     writable: Sequence[Path | str], unreadable: Sequence[Path], read_only: Sequence[Path]
 ) -> dict[str, str]:
     """The deepest entry for a path decides."""
-    access = {"read": [":root", *read_only], "write": writable, "deny": unreadable}
+    absent = [
+        folder / name
+        for folder in writable
+        if isinstance(folder, Path)
+        for name in _RESERVED
+        if not os.path.lexists(folder / name)
+    ]
+    access = {"read": [":root", *read_only], "write": [*writable, *absent], "deny": unreadable}
     return {str(path): kind for kind, paths in access.items() for path in paths}
 
 

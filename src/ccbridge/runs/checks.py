@@ -123,6 +123,7 @@ class RunChecks:
         return objections
 
     def _confirm(self, step: str, snapshot: str, group: Group | None) -> Checked:
+        self._fresh.copy.record.built = list(self.baseline.built)  # the next run takes this copy for its writer
         check = partial(self._fresh.check, step, snapshot, group, from_nothing=True)
         self._confirmed[snapshot] = self.run.step(step, Checked, check)
         return self._confirmed[snapshot]
