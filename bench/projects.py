@@ -94,4 +94,6 @@ def agreeable(request: Request) -> Reply:
     return Reply({"position": "A", "reasoning": "B", "agreement": "", "open_issues": [], "debate_status": "converged"})
 
 
-BRIEF = Reply({"criteria": ["It works"], "next_prompt": "Do it", "blocker": None})
+BRIEF = Reply(
+    {"criteria": ["It works"], "out_of_scope": [], "next_prompt": "Do it", "protected_files": [], "blocker": None}
+)

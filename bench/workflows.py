@@ -3,7 +3,9 @@
 import json
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from bench.measuring import Row, medians, seconds
@@ -11,6 +13,7 @@ from bench.projects import BRIEF, Project, agreeable, rounds_of, verdict
 from ccbridge.demo.stage import Stage
 
 _BARE_CODEX = ("codex", "exec", "--json", "--ephemeral", "-s", "read-only", "-")
+_COLD_SECONDS = 3
 _PLAN = "## Decision\nA queue.\n## Rejected alternatives\nCron is slow.\n"
 
 
@@ -20,6 +23,7 @@ def rows(stage: Stage, sizes: list[int]) -> Iterator[Row]:
     yield from _spend(stage, small)
     yield from _second_review(stage, small)
     yield from _large_review(stage, small)
+    yield from _builds(stage, small)
     yield from _many_runs(small)
     for files in sizes:
         project = Project(stage.folder / f"files{files}", files)
@@ -81,6 +85,29 @@ def _large_review(stage: Stage, project: Project) -> Iterator[Row]:
     yield Row("Review of 6 MB in 309 files, 2 s model", took, "s", parts * 2, note)
 
 
+def _builds(stage: Stage, project: Project) -> Iterator[Row]:
+    build = f"sh -c 'test -d node_modules || {{ sleep {_COLD_SECONDS}; mkdir node_modules; }}'"
+    for work, rounds in (("a first relay of 3 rounds", 3), ("the next relay", 1)):
+        author, reviews = rounds_of("new.py", "x = 1", rounds)
+        stage.claude.play(*author)
+        stage.codex.play(BRIEF, *(replace(review, delay=_COLD_SECONDS + 1) for review in reviews))
+        result = project.ccb("relay", "Add x", "--check", build)
+        waited = _seconds_when(result, lambda steps: bool(steps) and all("/check-" in step for step in steps))
+        yield Row(f"Waiting for builds in {work}", waited, "s", _COLD_SECONDS, "against a cold build; reviews of 4 s")
+
+
+def _seconds_when(result: dict, holds: Callable[[set[str]], bool], since: str = "") -> float:
+    """For how long the set of running steps was of this kind."""
+    events = map(json.loads, Path(result["dir"], "events.jsonl").read_bytes().splitlines())
+    marks = [each for each in events if each["kind"] in ("started", "finished") and each["step"].startswith(since)]
+    running: set[str] = set()
+    total = 0.0
+    for mark, following in pairwise(marks):
+        running ^= {mark["step"]}
+        total += following["time"] - mark["time"] if holds(running) else 0
+    return total
+
+
 def _many_runs(project: Project) -> Iterator[Row]:
     run = Path(project.ccb("ask", "Why?")["dir"])
     for number in range(1000):
@@ -118,9 +145,6 @@ def _relay(stage: Stage, project: Project, files: int) -> Iterator[Row]:
     stage.claude.play(*author)
     stage.codex.play(BRIEF, *reviews)
     result = project.ccb("relay", "Add x", "--check", "true", "--rounds", str(rounds))
-    events = [json.loads(line) for line in Path(result["dir"], "events.jsonl").read_bytes().splitlines()]
-    # Between one step's end and the next one's start, nothing runs but ccb.
-    marks = [event for event in events if event["kind"] in ("started", "finished") and event["step"][:6] == "round-"]
-    own = sum(start["time"] - end["time"] for end, start in zip(marks[1::2], marks[2::2], strict=False)) / rounds
+    own = _seconds_when(result, lambda steps: not steps, since="round-") / rounds
     note = f"between its turns and checks; whole run {result['seconds']:.1f} s; {project.peak:.0f} MiB"
     yield Row(f"ccb's own time per relay round, {files:,} files", own, "s", note=note)
