@@ -127,7 +127,7 @@ def test_tools_take_no_commands_or_outside_files_and_agents_cannot_nest(project,
     [claude] = connect((project, "claude"))
     assert "checks" in claude.call("relay", task="x", checks=["touch ran"])["error"]
     assert "can carry commands" in claude.call("relay", task="task.json")["error"]
-    assert "ccb.toml names none" in claude.call("relay", task="x")["error"]
+    assert "none is set" in claude.call("relay", task="x")["error"]
     assert "outside the project" in claude.call("ask", question="x", refs=["~/.codex/config.toml"])["error"]
     os.environ["CCBRIDGE_TURN"] = "1"
     assert "cannot start another run" in connect((project, "codex"))[0].call("ask", question="x")["error"]

@@ -275,3 +275,11 @@ def test_init_prints_the_lines_and_in_a_terminal_offers_them_once(tmp_path):
     assert "\x1b" not in printed + shown
     assert app.read("ccb.toml") == 'checks = ["make test"]\n'
     assert "[Y/n]" not in in_terminal(app, "\n", "init").err
+
+
+def test_what_is_left_out_is_named(tmp_path):
+    steps = [{"uses": "actions-rs/cargo@v1", "with": {"command": "test"}}, {"run": "python devtools/lint.py"}]
+    ci = json.dumps({"on": "push", "jobs": {"test": {"steps": steps}}})
+    proposal = propose(Project(tmp_path).write({"Cargo.toml": "", ".github/workflows/ci.yml": ci}).root)
+    assert (proposal.checks, proposal.sources) == (["cargo test"], [".github/workflows/ci.yml"])
+    assert proposal.shown.endswith("fail here: python devtools/lint.py")

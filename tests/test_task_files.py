@@ -337,4 +337,4 @@ def test_the_server_never_reads_a_task_from_its_stdin(project, connect):
     [claude] = connect((project, "claude"))
     assert "only the command line" in claude.call("relay", task="-")["error"]
     assert "does not exist" in claude.call("ask", question="Why?", refs=["-"])["error"]
-    assert "ccb.toml names none" in claude.call("relay", task="prd.json")["error"]
+    assert "none is set" in claude.call("relay", task="prd.json")["error"]

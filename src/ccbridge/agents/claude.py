@@ -29,6 +29,7 @@ _REVIEWER = ("--tools", "Read,Glob,Grep", "--permission-mode", "dontAsk")
 _WRITER = ("--tools", "Read,Glob,Grep,Edit,Write,NotebookEdit", "--permission-mode")
 _PER_TURN = ("--settings", "--json-schema", "--disallowedTools", "--model", "--effort", "--mcp-config")
 _SESSION = ("--no-session-persistence", "--resume")
+_WITHOUT_GIT = NO_REPOSITORY | {"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1"}
 _NEEDED = [word for word in _HEADLESS + _CONFINED + _WRITER + _PER_TURN + _SESSION if word.startswith("--")]
 
 
@@ -51,7 +52,7 @@ class Claude:
     def take(self, turn: Turn, trace: Trace) -> str:
         events = ClaudeEvents(turn, trace)
         transcript = open_transcript(turn) if turn.keeps_session else None
-        env = self._env | (NO_REPOSITORY if turn.access.unreadable else {})
+        env = self._env | (_WITHOUT_GIT if turn.access.unreadable else {})
         # A helper command can hold a secret, so it goes neither in the arguments nor among the logs.
         # Nor in the system's temp folder, where a check could add a hook to it.
         with tempfile.TemporaryDirectory(dir=private_folder()) as private:

@@ -45,6 +45,7 @@ def filesystem_profile(
         for name in _RESERVED
         if not os.path.lexists(folder / name)
     ]
+    access: dict[str, Sequence[Path | str]]
     access = {"read": [":root", *read_only], "write": [*writable, *absent], "deny": unreadable}
     return {str(path): kind for kind, paths in access.items() for path in paths}
 

@@ -110,7 +110,9 @@ class Checker:
                 on_failure(results[-1])
         self.copy.record.warm = True
         self.copy.save()
-        modified = self.copy.modified()
+        modified = self.copy.modified() if (differing := self.copy.touched()) else {}
+        if not differing:
+            self.workspace.adopt(snapshot)
         regenerated = {path: modified[path] for path in self._regenerated if path in modified}
         return Checked(results=results, rewrote=list(modified), regenerated=regenerated, from_nothing=from_nothing)
 
@@ -142,7 +144,7 @@ class Checker:
                 raise
             return CheckResult(command=command, snapshot=snapshot, passed=False, summary=str(missing))
         log, seconds = self._recorder.begin(step, command + self._where)
-        self.workspace.shown = None
+        self.workspace.mark_used()
         ran = shell.run(argv, seconds, log, group)
         passed = ran.exit_code == 0
         result = CheckResult(

@@ -29,14 +29,27 @@ class Workspace:
     def __init__(self, copy: Copy, settings: Settings, copied: Sequence[str] = ()) -> None:
         self.copy, self.settings, self.copied = copy, settings, list(copied)
         self.shown: str | None = None  # the snapshot that the copy holds, if nothing has run in it since
+        self.is_empty = False  # of build products
 
     def show(self, snapshot: str, *, from_nothing: bool = False) -> None:
-        if self.shown == snapshot and not from_nothing:
+        if self.shown == snapshot and (self.is_empty or not from_nothing):
             return
         if self.copy.record.copied != self.copied:
             self.copy.record.copied = self.copied
             self.copy.save()
         self.copy.reset(snapshot, keep_products=not from_nothing)
+        self._holds(snapshot)
+        self.is_empty = from_nothing
+
+    def adopt(self, snapshot: str) -> None:
+        """As `show`, when the files are known to be the snapshot's already. It spares two passes over them."""
+        self.copy.adopt(snapshot)
+        self._holds(snapshot)
+
+    def mark_used(self) -> None:
+        self.shown, self.is_empty = None, False
+
+    def _holds(self, snapshot: str) -> None:
         bring(self.copy.repo.root, self.copy.path, self.copied)
         self.shown = snapshot
 

@@ -18,7 +18,7 @@ TOOLS = {
     "run": (
         "Run a shell command in your working folder, in the sandbox and environment of ccb's checks, and get its exit "
         "code and output. Use it to test, format, install, generate, move and delete. Each call starts anew in the "
-        "project's root, and what it leaves running is ended.",
+        "project's root, and what it leaves running is ended. Colour codes are removed from the output.",
         {"command": "The command line"},
     ),
     "delete_file": ("Delete a file or folder in your working folder.", {"path": "What to delete"}),

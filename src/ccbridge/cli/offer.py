@@ -17,7 +17,7 @@ def in_terminal() -> bool:
 
 def offer(root: Path, proposal: Proposal) -> bool:
     """Whether the user accepted it, and so it is saved."""
-    click.echo(f"No checks are set. Proposed from {proposal.origin}:\n\n{proposal.toml}\n", err=True)
+    click.echo(f"No checks are set. Proposed from {proposal.origin}:\n\n{proposal.shown}\n", err=True)
     click.echo(f"Save them in {SETTINGS_FILE}, to run on a copy of this project? [Y/n] ", err=True, nl=False)
     answer = sys.stdin.buffer.readline()  # click.confirm cannot tell Ctrl-C from the end of input
     if not answer or answer.strip().lower() not in (b"", b"y", b"yes"):

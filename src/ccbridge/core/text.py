@@ -4,7 +4,7 @@ import re
 
 # Control characters, and the direction overrides that make code read differently than it runs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_COLOUR_CODE = re.compile(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|[()][0-9A-B])")
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])|^(?:[#+=-])|(?<=\d)[.)](?= )", re.MULTILINE)
 
 
@@ -21,8 +21,10 @@ def cut(text: str, limit: int) -> str:
     """Keep the start and, more of it, the end, where tools put their verdict."""
     if len(text) <= limit:
         return text
-    head = limit // 4
-    return f"{text[:head]}\n[... ccb cut {len(text) - limit:,} characters ...]\n{text[head - limit :]}"
+    head, tail = limit // 4, len(text) - (limit - limit // 4)
+    head = max(text.rfind("\n", head // 2, head), 0) or head  # at line ends, if they are near
+    tail = text.find("\n", tail, tail + limit // 8) + 1 or tail
+    return f"{text[:head]}\n[... ccb cut {tail - head:,} characters ...]\n{text[tail:]}"
 
 
 def fence(text: str, language: str = "") -> str:

@@ -44,15 +44,19 @@ class Worktree:
         for submodule in self.base.absent_submodules if was_used else ():
             remove_tree(self.path / submodule)  # git cleans nothing inside one
         self.git("read-tree", "--reset", "-u", self._without_hidden(tree))
-        self._last_reset.write_text(tree, encoding="utf-8")
         if was_used and keep_products:
             self.git("clean", "-ffdq", *EXCLUDE_FLAGS, *self._excluded())
-            self._drop_bytecode(changed or [])
         elif was_used:
             self.git("clean", "-ffdxq")
+        self.adopt(tree, changed if was_used and keep_products else [])
+        return was_used
+
+    def adopt(self, tree: str, changed: Sequence[str] | None = None) -> None:
+        """The files are this snapshot's: bring the rest into line."""
+        self._drop_bytecode((self._changed_since_reset(tree) or []) if changed is None else changed)
+        self._last_reset.write_text(tree, encoding="utf-8")
         remove_tree(self.path / ".git")
         self._write_git_folder(tree)
-        return was_used
 
     def snapshot(self, named: Sequence[str] = ()) -> str:
         """What the folder holds now. Hidden files count as unchanged. `named` files are work, wherever they lie."""

@@ -62,6 +62,8 @@ def describe_work(state: State, status: str | None = None) -> Iterator[Block]:
     yield Block("title", f"{status or state.outcome}: {state.title}", tone_of(state))
     if state.reason:
         yield Block("text", state.reason)
+    if state.unsure:
+        yield Block("text", f"The reviewer is unsure: {state.unsure}", "warning")
     if state.undelivered:
         yield Block("text", f"Not delivered: {state.undelivered}", "bad")
     if state.resets_at:
@@ -180,13 +182,11 @@ def _changes(state: State) -> Iterator[Block]:
     if state.summary:
         yield Block("text", f"The writer says: {state.summary}")
     for position, file in enumerate(state.files):
+        status = f"renamed from {file.renamed_from}" if file.renamed_from else file.status
+        lines = f"+{file.added} -{file.removed}"
         if file.path in state.edited_tests:
-            yield Block(
-                "item",
-                f"{file.path} (an existing test, {file.status}) +{file.added} -{file.removed}",
-                "warning",
-            )
+            yield Block("item", f"{file.path} (an existing test, {status}) {lines}", "warning")
         elif position < _FILES_SHOWN:
-            yield Block("item", f"{file.path} ({file.status}) +{file.added} -{file.removed}")
+            yield Block("item", f"{file.path} ({status}) {lines}")
     if len(state.files) > _FILES_SHOWN:
         yield Block("item", f"{count(len(state.files), 'file')} in all; `ccb diff` shows them", "quiet")

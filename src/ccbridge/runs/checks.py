@@ -72,6 +72,15 @@ class RunChecks:
         record = self._warm.copy.record
         record.built = list(dict.fromkeys([*record.built, *self.baseline.built]))
 
+    @contextmanager
+    def emptying_fresh_copy(self) -> Iterator[None]:
+        """Removing a build can take as long as a review, so it is done while the writer works."""
+        fresh = self._fresh.workspace
+        is_due = self.run.spec.checks and not fresh.is_empty
+        with self.run.aside(lambda group: fresh.show(self._base, from_nothing=True) if is_due else None) as job:
+            yield
+        job.result()
+
     def is_new(self, snapshot: str) -> bool:
         return snapshot not in self._tried and snapshot not in self._confirmed
 

@@ -3,12 +3,15 @@
 import os
 from pathlib import Path
 
+from ccbridge.checks.protection import DEPENDENCIES
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
+from ccbridge.core.patterns import Patterns
 from ccbridge.repo.apply import apply_patch
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import DEBATE, DRAFT, PATCH, RunFolder, damaged
+from ccbridge.system import join_command
 
 
 def patch_of(folder: RunFolder) -> Path:
@@ -39,6 +42,9 @@ def _apply(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
     credentials = spec.settings.credentials()
     if apply_patch(repo, patch_of(folder), spec.base.tree, credentials, folder.path / "before-apply"):
         state.warnings.append("The checkout had changed since the run began. Run your checks on the merged result.")
+    dependencies = Patterns(DEPENDENCIES)
+    if spec.setup and any(file.path in dependencies for file in state.files):
+        state.warnings.append(f"Dependency files changed. Run `{'` and `'.join(map(join_command, spec.setup))}`.")
     state.applied, state.undelivered = True, ""
 
 

@@ -153,6 +153,7 @@ class FileChange(Record):
     status: str
     added: int
     removed: int
+    renamed_from: str | None = None
 
 
 class State(Record):
@@ -194,6 +195,7 @@ class State(Record):
     speaker: str = ""
     assignments: list[Assignment] = []
     waiting_at: str | None = None  # the step after which the user's word is needed
+    unsure: str = ""  # what the last review of a relay or a plan could not establish
     not_covered: list[str] = []
     warnings: list[str] = []
     needs_allowing: list[str] = []  # protected files that the task must change

@@ -177,5 +177,6 @@ def _review(run: Run, preset: Preset, round: Round) -> Verdict:
     write_durably(run.folder.path / f"{reviewer}-review.md", reply_as_markdown(verdict.review.model_dump()))
     round.review, round.reviewed = verdict.review, round.snapshot
     run.state.criteria = round.criteria = assess(round.criteria, verdict.review)
+    run.state.unsure = verdict.review.uncertainty.strip()
     run.state.trend.append(len(round.ledger.blocking))
     return verdict

@@ -75,6 +75,11 @@ class Relay:
                 round.checks, round.check_objections = checked.results, checks.objections(checked, round.snapshot)
                 round.is_confirmed = True
 
+        def wait() -> None:
+            if not job.done():
+                self.run.emit("note", "only the checks on a fresh copy remain")
+            adopt(job.result())
+
         adopt(checks.confirmed(step, round.snapshot))
         if round.is_past or not self.run.spec.checks:
             yield lambda: None
@@ -82,7 +87,7 @@ class Relay:
         with checks.confirming(step, round.snapshot) as job:
             if round.checks_fail:  # the warm copy itself may be at fault, so the reviewer gets the fresh one's word
                 adopt(job.result())
-            yield lambda: adopt(job.result())
+            yield wait
         adopt(checks.confirmed(step, round.snapshot))
 
     def reviewer_question(self, round: Round) -> Question[Review]:

@@ -57,6 +57,7 @@ class Site(ExitStack):
             baseline=self.checks.baseline,
             has_shell=self.desk.workspace.has_shell(self.restrictions),
             copied=self.desk.workspace.copied,
+            allowed=", ".join(pattern.removeprefix("/") for pattern in spec.settings.allow),
             out_of_scope=self.out_of_scope,
             **values,
         )

@@ -87,7 +87,7 @@ class Writer:
         else:
             site.checks.furnish(step, round.snapshot)
             prompt, memory = self._prompts(round, question.agent, is_repair=number > 1)
-            with site.writers_access(step) as access:
+            with site.writers_access(step) as access, site.checks.emptying_fresh_copy():
                 draft = site.desk.write(round.snapshot, replace(question, prompt=prompt, memory=memory, access=access))
         self._deliver(round, draft)
         return draft
@@ -110,10 +110,7 @@ class Writer:
             # One that repeats an earlier summary and adds to it takes its place.
             self._summaries = [*(each for each in self._summaries if each not in summary), summary]
         state.rounds, state.snapshot, state.summary = round.number, draft.snapshot, " ".join(self._summaries)
-        state.files = [
-            FileChange(path=d.change.path, status=d.change.status, added=len(d.lines("+")), removed=len(d.lines("-")))
-            for d in self.diffs
-        ]
+        state.files = list(map(_counted, self.diffs))
         state.edited_tests = [diff.change.path for diff in self.diffs if is_existing_test(diff)]
         self.misreported = _misreported(draft, self.diffs)
         if self.misreported:
@@ -125,6 +122,12 @@ class Writer:
 
 def _step(round: Round, turn: int) -> str:
     return f"{round.step}/author" + (f"-{turn}" if turn > 1 else "")
+
+
+def _counted(diff: FileDiff) -> FileChange:
+    change, added, removed = diff.change, len(diff.lines("+")), len(diff.lines("-"))
+    old = change.old_path if change.status == "renamed" else None
+    return FileChange(path=change.path, status=change.status, added=added, removed=removed, renamed_from=old)
 
 
 def _as_one(drafts: Sequence[Draft]) -> Draft:

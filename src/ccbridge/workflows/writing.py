@@ -57,7 +57,7 @@ class Desk:
     def look(self) -> str:
         snapshot = self.worktree.snapshot()
         if snapshot != self.workspace.shown:
-            self.workspace.shown = None
+            self.workspace.mark_used()
         return snapshot
 
     def write(self, start: str, question: Question[Report]) -> Draft:
@@ -65,7 +65,7 @@ class Desk:
 
         def turn() -> Draft:
             self.show(start)
-            self.workspace.shown = None
+            self.workspace.mark_used()
             record.unsaved, record.touched = f"{question.step} {start}", True
             self.worktree.save()
             return self._collect(question, start, ask(self.run, question))
@@ -142,6 +142,8 @@ class Desk:
             patch = self.masked(patch.decode(errors="replace")).encode() if leaked else patch
             write_durably(run.folder.path / step / "undone.patch", patch)
         strays = self._keep_strays(worktree, step, named)
+        if snapshot == written and not any(path.endswith(".gitattributes") for path in touched):
+            self.workspace.adopt(snapshot)
         return Draft(
             report=report,
             snapshot=snapshot,

@@ -1,5 +1,6 @@
 """One check of each kind for each language, from the most trusted source that has it, and the setup that they need."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -12,6 +13,7 @@ from ccbridge.checks.proposals.unfolding import unfold
 
 MOST_CHECKS = 6
 
+_CHECKING = re.compile(r"\b(?:(?P<lint>lint|clippy)|(?P<format>format|fmt)|(?P<types>types|type-?check))\b")
 _MANIFESTS = {
     "package.json": "node",
     **dict.fromkeys(python.MANIFESTS, "python"),
@@ -57,6 +59,14 @@ def choose_checks(root: Path) -> list[Check]:
                 covered |= covers
     kept = sorted(chosen, key=lambda check: not check.kinds & {"test", "build"})[:MOST_CHECKS]
     return [check for check in chosen if check in kept]
+
+
+def left_out(root: Path, checks: list[Check]) -> list[Command]:
+    """What looks like a check of another kind than those chosen, so that the user does not take them for all."""
+    chosen = {kind for check in checks for kind in check.kinds}
+    found = [*ci.candidates(root), *node.candidates(root, root), *recipes.candidates(root)]
+    named = ((each.command, _CHECKING.search(" ".join(each.command.argv))) for each in found)
+    return [command for command, word in named if word and word.lastgroup not in chosen]
 
 
 def setup_for(root: Path, checks: list[Check]) -> list[Command]:

@@ -51,6 +51,8 @@ def _counts(part: Any) -> bool:
 def _job_commands(root: Path, steps: Any, defaults: dict[str, Any]) -> Iterator[Command]:
     for step in filter(_counts, steps if isinstance(steps, list) else []):
         script, start = string(step.get("run")), string((defaults | step).get("working-directory"))
+        if string(step.get("uses")).startswith("actions-rs/cargo@"):
+            script = " ".join(["cargo", *(string(table(step, "with").get(key)) for key in ("command", "args"))])
         if _DEPARTS.search(script + string(step.get("uses"))):
             return
         if "${{" not in script and not _CONTROL_FLOW.search(script):
