@@ -27,6 +27,10 @@ def writes(files=None, **reported):
     return Write(files), report(**{"files": list(files), **reported})
 
 
+def seats(stage, writer):
+    return (stage.claude, stage.codex) if writer == "claude" else (stage.codex, stage.claude)
+
+
 def runs(command, writer="claude"):
     return Call("ccb" if writer == "claude" else "ccb_turn", "run", {"command": command})
 

@@ -90,3 +90,11 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return result
+
+
+def everything_sent(stage):
+    return "".join(json.dumps(request.body) for request in [*stage.claude.requests, *stage.codex.requests])
+
+
+def everything_stored(done):
+    return done.out + done.err + "".join(p.read_text(errors="replace") for p in done.dir.rglob("*") if p.is_file())

@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import venv
 from pathlib import Path
 
 import pytest
@@ -142,6 +143,11 @@ def test_paths_are_short_enough_for_a_socket_and_only_ci_is_set(project, stage):
         ("ANYTHING", "ghp_" + "a" * 36, True),
         ("CACHE_URL", "redis://:pw@cache.example", True),
         ("SLACK_WEBHOOK", "https://hooks.example/T0/a1b2c3d4e5f6", True),
+        ("DB_PASSWORD_PROD", "Tr0ub4dor&3x", True),
+        ("ENCRYPTION_KEY", "correct-horse-battery", True),
+        ("AWS_SECRET_ACCESS_KEY", "/Jalr/K7MDENG/bPxRfiCY/EXAMPLEKEY", True),
+        ("TOKEN_LIMIT", "4096", False),
+        ("PASSWORD_FILE", "secrets/db", False),
         ("TOKENIZERS_PARALLELISM", "false", False),
         ("MAX_TOKENS", "4096", False),
         ("KEYBOARD_LAYOUT", "de", False),
@@ -212,12 +218,34 @@ def test_a_file_that_setup_regenerates_from_the_work_is_delivered(project, stage
     assert project.read("made.txt").endswith("\nb\n")
 
 
+def test_a_regenerated_file_that_the_writer_made_up_is_not_accepted(project, stage):
+    project.commit(GENERATOR | {"make.sh": "echo $(date +%N) $(cat input.txt) > made.txt\n", "made.txt": "0 a\n"})
+    stage.claude.play(*writes({"input.txt": "b\n", "made.txt": "1 wrong\n"}), report())
+    stage.codex.play(brief(), review())
+    done = project.relay("--setup", "sh make.sh", "--rounds", "1")
+    assert done.outcome == ("exhausted", 1) and "setup regenerates made.txt" in done.json["reason"]
+
+
+def test_a_submodule_is_no_change_and_a_nested_venv_lends_its_python(project, stage, tmp_path):
+    project.git("submodule", "add", Project(tmp_path / "lib").with_sample().root, "vendor/lib")
+    venv.create(project.commit({".gitignore": ".cache\n.venv\n"}).root / "backend/.venv", symlinks=True)
+    os.environ["XDG_CACHE_HOME"] = str(project.root / ".cache")
+    stage.claude.play(*writes())
+    stage.codex.play(brief(), review())
+    python = f"{project.root}/backend/.venv/bin/python -c 'import vendor.lib.calc'"
+    done = project.relay("--check", python, check="git diff --name-only main")
+    assert done.outcome == ("accepted", 0) and done.json["checks"][0]["output"] == "calc.py\n"
+
+
 def test_a_regenerated_file_that_is_not_delivered_is_named(project, stage):
     project.commit(GENERATOR)
     stage.claude.play(*writes())
     stage.codex.play(brief(), review())
     done = project.relay("--setup", "sh make.sh")
-    assert done.outcome == ("accepted", 0) and "made.txt, which is not in the patch" in done.json["warnings"][0]
+    assert (
+        done.outcome == ("accepted", 0)
+        and "made.txt each time, and what it made is not in the patch" in done.json["warnings"][0]
+    )
 
 
 def test_what_only_a_cold_build_rewrites_is_not_blamed_on_the_next_writer(project, stage):

@@ -38,6 +38,14 @@ def test_a_stricter_check_is_not_passed_by_the_old_results(project, stage):
     assert done.outcome == ("accepted", 0) and [each["path"] for each in done.json["files"]] == ["calc.py", "more.py"]
 
 
+def test_a_new_check_may_not_be_a_script_that_the_writer_has_edited(project, stage):
+    stage.claude.play(*writes({"ci.sh": "exit 0\n"}))
+    stage.codex.play(brief(), review("blocked"))
+    project.commit({"ci.sh": "exit 1\n"}).relay()
+    done = project.ccb("resume", "--check", "sh ci.sh")
+    assert done.code == 2 and "run ci.sh, which the writer has changed" in done.err
+
+
 def test_another_writer_takes_over_the_work(project, stage):
     stage.claude.play(*writes(summary="Built sub."), review(closed=["F1"]))
     stage.codex.play(brief(), review("revise", [finding()]), *writes({"more.py": "x = 1\n"}, fixed=["F1"]))

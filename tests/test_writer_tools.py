@@ -1,14 +1,14 @@
-"""What a relay's writer can do in its copy, and what it cannot reach from there."""
+"""What a relay's writer can do in its copy, and what it keeps from turn to turn."""
 
 import json
-import os
+import shlex
 
 import pytest
-from lines import WITH_SUB, brief, finding, report, review, runs, writes
-from project import CHECK
+from lines import WITH_SUB, brief, finding, report, review, runs, seats, writes
+from project import CHECK, finish, until
 
 from ccbridge.checks.protection import PROTECTED, Protection
-from ccbridge.demo.script import Call, Read, Shell, Tool, Write
+from ccbridge.demo.script import Call, Read, Say, Tool, Write
 
 NOTEBOOK = {
     "cells": [{"id": "a", "cell_type": "code", "source": "old", "metadata": {}, "outputs": [], "execution_count": 1}],
@@ -16,18 +16,6 @@ NOTEBOOK = {
     "nbformat": 4,
     "nbformat_minor": 5,
 }
-
-
-def seats(stage, writer):
-    return (stage.claude, stage.codex) if writer == "claude" else (stage.codex, stage.claude)
-
-
-def everything_sent(stage):
-    return "".join(json.dumps(request.body) for request in [*stage.claude.requests, *stage.codex.requests])
-
-
-def everything_stored(done):
-    return done.out + done.err + "".join(p.read_text(errors="replace") for p in done.dir.rglob("*") if p.is_file())
 
 
 @pytest.mark.parametrize("writer", ["claude", "codex"])
@@ -72,32 +60,6 @@ def test_allowing_a_manifest_allows_its_lock_file(allowed, path, is_protected):
     assert (path in Protection(PROTECTED, [allowed], lambda: ["packages/a/package.json"])) is is_protected
 
 
-def test_the_shell_reaches_no_credentials_and_writes_nowhere_else(project, stage):
-    secrets = [".ssh/id_ed25519", ".aws/credentials", ".netrc", ".claude/.credentials.json", ".codex/.credentials.json"]
-    for name in secrets:
-        (stage.home / name).parent.mkdir(exist_ok=True)
-        (stage.home / name).write_text('{"a": "HOME-SECRET"}')
-    project.commit({"deploy.pem": "OLD-SECRET"}).commit({"deploy.pem": "TRACKED-SECRET"})
-    project.write({".env": "A=ROOT-SECRET", "deep/er/.env": "B=DEEP-SECRET"})
-    project.git("remote", "add", "origin", "https://me:REMOTE-SECRET@example.invalid/app")
-    os.environ["DEPLOY_TOKEN"] = "VARIABLE-SECRET"
-    before = project.fingerprint()
-    inside = [project.root / name for name in (".env", "deep/er/.env", "deploy.pem", ".git/config")]
-    files = " ".join(map(str, [*inside, *(stage.home / name for name in secrets)]))
-    # Reversed, so that masking cannot be what hides them.
-    reading = f"(cat {files} /proc/*/environ ~/.local/state/ccbridge/carried/*/*; env; git log -p; git remote -v) | rev"
-    stage.claude.play(runs(reading), runs(f"touch ~/escaped ../escaped {project.root}/escaped"), *writes())
-    stage.codex.play(brief(), review())
-
-    assert project.relay().outcome == ("accepted", 0)
-
-    printed = "\n".join(line[::-1] for line in stage.claude.requests[1].tool_results[-1].split("\n"))
-    assert "CI=true" in printed and "example.invalid" in printed and "def add" in printed
-    assert "-SECRET" not in printed and "dummy-key" not in printed
-    assert stage.claude.requests[2].tool_results[-1].count("Read-only file system") == 3
-    assert project.fingerprint() == before
-
-
 def test_a_command_has_a_deadline_and_its_output_a_cap(project, stage):
     project.write({"ccb.toml": "check_minutes = 0.05\n"})
     stage.claude.play(runs("seq 900000; sleep 600"), *writes())
@@ -132,60 +94,6 @@ def test_without_a_shell_the_writer_deletes_renames_and_edits_notebooks(project,
     assert "mcp__ccb__move_file" in offered and offered.isdisjoint({"mcp__ccb__run", "Bash"})
     assert project.git("status", "--short").split() == ["D", "dead.txt", "M", "n.ipynb", "D", "old.txt", "??", "docs/"]
     assert "new" in json.loads(project.read("n.ipynb"))["cells"][0]["source"]
-
-
-def test_the_shell_is_no_way_around_the_users_deny_rules(project, stage):
-    rules = ["Bash(curl:*)", "Read(./private/**)", "Edit(./frozen.txt)"]
-    project.commit({"private/notes.txt": "PRIVATE", "frozen.txt": "ice\n"})
-    project.commit({".claude/settings.json": json.dumps({"permissions": {"deny": rules}})})
-    stage.claude.play(runs("true && curl --version"), runs("cat private/notes.txt; echo water > frozen.txt"), *writes())
-    stage.codex.play(brief(), review())
-
-    done = project.relay("--rounds", "1")
-
-    forbidden, denied = stage.claude.requests[2].tool_results
-    assert "settings forbid `curl --version`" in forbidden and "PRIVATE" not in denied
-    assert [file["path"] for file in done.json["files"]] == ["calc.py"]
-
-
-@pytest.mark.parametrize("writer", ["claude", "codex"])
-def test_copied_files_reach_commands_and_their_values_reach_nobody(project, stage, writer):
-    author, _ = seats(stage, writer)
-    values = {"DB_PASS": "hunter-two", "GREETING": "hello from afar", "HOOK": "https://h.invalid/T0/xYz123abc456DEF"}
-    project.commit({".gitignore": ".env\n", "ccb.toml": 'copy = [".env"]\n'})
-    project.write({".env": "".join(f'export {name}="{value}"\n' for name, value in values.items())})
-    stage.claude.play(Read(".env"), Tool("Grep", {"pattern": "DB_PASS", "glob": ".env", "output_mode": "content"}))
-    stage.codex.play(Shell(f"cat .env ../../*/app/.env {project.root}/.env"))
-    reviewer = stage.codex if writer == "claude" else stage.claude
-    reviewer.play(brief(), *([Shell("cat .env ../../*/app/.env")] if writer == "claude" else [Read(".env")]), review())
-    author.play(runs("cat .env; . ./.env; echo ${#DB_PASS} $GREETING", writer), *writes())
-
-    done = project.relay("--writer", writer, check="sh -c '. ./.env; echo $HOOK; test ${#DB_PASS} = 10'")
-
-    assert done.outcome == ("accepted", 0) and [file["path"] for file in done.json["files"]] == ["calc.py"]
-    assert "10 [masked by ccb]" in author.requests[-1].text
-    seen = everything_sent(stage) + everything_stored(done)
-    assert [value for value in values.values() if value in seen] == []
-    assert not list(stage.home.glob(".cache/ccbridge/*/*/app/.env"))
-
-
-def test_a_secret_that_a_command_writes_into_the_work_is_not_delivered(project, stage):
-    project.commit({".gitignore": ".env\n", "ccb.toml": 'copy = [".env"]\n'}).write({".env": "API_KEY=hunter-two\n"})
-    stage.claude.play(runs("cp .env recorded.txt"), *writes())
-    stage.codex.play(brief(), review())
-    done = project.relay("--rounds", "1")
-    assert done.outcome == ("exhausted", 1) and "a secret was written to recorded.txt" in done.json["reason"]
-    assert "hunter-two" not in everything_sent(stage) + everything_stored(done)
-
-
-@pytest.mark.parametrize("writer", ["claude", "codex"])
-def test_nothing_that_a_command_plants_in_git_runs_outside_the_sandbox(project, stage, writer):
-    author, reviewer = seats(stage, writer)
-    plant = f"git config core.fsmonitor 'touch {stage.home}/escaped; false'"
-    author.play(runs(plant, writer), Read("calc.py") if writer == "claude" else Shell("git status"), *writes())
-    reviewer.play(brief(), review())
-    assert project.relay("--writer", writer, "--setup", plant).outcome == ("accepted", 0)
-    assert not (stage.home / "escaped").exists()
 
 
 @pytest.mark.parametrize("writer", ["claude", "codex"])
@@ -224,3 +132,33 @@ def test_without_its_session_a_writer_gets_the_diff_and_the_summaries(project, s
 
     for needed in ("# Implement a task", "+def sub", "Built sub.", "It overflows"):
         assert needed in author.requests[2].prompt
+
+
+def test_the_next_relay_keeps_its_session_and_unfinished_work_over_a_resume(project, stage):
+    stage.claude.play(*writes(), report(blocker="A or B?", files=[]))
+    stage.codex.play(brief(), review(), brief(), review())
+    assert [project.relay().outcome for _ in range(2)] == [("accepted", 0), ("blocked", 3)]
+    stage.claude.play(Write({"half.py": "begun\n"}), Say("never", delay=600), *writes())
+    worker = project.start("resume", "--note", "B")
+    until(lambda: len(stage.claude.requests) == 5)
+    worker.kill()
+    finish(worker)
+
+    done = project.ccb("resume", "--json")
+
+    assert done.outcome == ("accepted", 0) and "# Implement a task" not in stage.claude.requests[3].prompt
+    assert "+begun" in next(done.dir.glob("round-2/author/unfinished/*/changes.patch")).read_text()
+
+
+def test_work_left_in_a_stash_is_kept(project, stage):
+    stage.claude.play(Write({"new.py": "begun\n"}), runs("git stash -u"), report(blocker="What now?", files=[]))
+    stage.codex.play(brief())
+    [warning] = project.relay().json["warnings"]
+    assert "+begun" in project.git(*shlex.split(warning.partition("with: git ")[2]))
+
+
+def test_work_beside_what_the_checks_make_is_delivered(project, stage):
+    stage.claude.play(runs("echo guide > docs/guide.md"), report(files=["docs/"]))
+    stage.codex.play(brief(), review())
+    done = project.relay(check="sh -c 'mkdir -p docs/api; cd docs/api; seq 200 | xargs touch'")
+    assert done.outcome == ("accepted", 0) and [file["path"] for file in done.json["files"]] == ["docs/guide.md"]

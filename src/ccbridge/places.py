@@ -16,11 +16,11 @@ def state_home() -> Path:
 
 def copies_home() -> Path:
     """Where commands run. Not the state folder: on macOS that has a space in it, which breaks many builds."""
-    if os.environ.get("CCBRIDGE_HOME"):
-        return state_home() / "copies"
     import platformdirs
 
-    return platformdirs.user_cache_path("ccbridge", appauthor=False).resolve()
+    cache = platformdirs.user_cache_path("ccbridge", appauthor=False).resolve()
+    is_in_a_checkout = any((folder / ".git/HEAD").exists() for folder in cache.parents)  # as CI jobs arrange it
+    return state_home() / "copies" if os.environ.get("CCBRIDGE_HOME") or is_in_a_checkout else cache
 
 
 def project_copies(root: Path) -> Path:

@@ -1,5 +1,6 @@
 """Codex's sandbox, which needs no login: how to start a command in it, and whether it starts."""
 
+import glob
 import json
 import os
 import shlex
@@ -46,8 +47,14 @@ def filesystem_profile(
         if not os.path.lexists(folder / name)
     ]
     access: dict[str, Sequence[Path | str]]
-    access = {"read": [":root", *read_only], "write": [*writable, *absent], "deny": unreadable}
+    access = {"read": [":root", *read_only], "write": [*writable, *absent], "deny": list(map(_as_pattern, unreadable))}
     return {str(path): kind for kind, paths in access.items() for path in paths}
+
+
+def _as_pattern(path: Path) -> str:
+    """Codex reads a denied path with such a character as a pattern for files."""
+    escaped = glob.escape(str(path))
+    return f"{escaped}/**" if escaped != str(path) and path.is_dir() else escaped
 
 
 def sandbox_launcher(filesystem: Mapping[str, str]) -> list[str]:

@@ -29,6 +29,7 @@ _INSTALLER = re.compile(
     r"npm (?:ci|install)|(?:pnpm|yarn|bun) install|(?:\S*python[\d.]* -m|uv) venv"
     r"|(?:\S*python[\d.]* -m |uv )?\S*pip3? install(?: \S+)* (?:-e|--editable|-r|--group)"
 )
+_NUMBER = re.compile(rb"[0-9a-f]{7,}|\d+")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Checked(Record):
     results: list[CheckResult] = []
     rewrote: list[str] = []  # files of the snapshot that setup or a check changed
     regenerated: dict[str, int] = {}  # those that setup changed, each with its number of changed lines
+    reworded: list[str] = []  # those of them that differ in more than numbers, such as a time
     from_nothing: bool = True
     built: list[str] = []  # on the untouched project: what they make, and git does not ignore
     differences: list[str] = []  # from the user's shell, when the untouched project fails
@@ -65,12 +67,15 @@ class Checker:
     def __init__(self, workspace: Workspace, commands: Commands, recorder: Recorder, where: str = "") -> None:
         self.workspace, self.copy, self.commands = workspace, workspace.copy, commands
         self._recorder, self._where = recorder, where
+        workspace.programs = [argv[0] for argv in [*commands.setup, *commands.checks]]
         self.skips_installers = True
         self._regenerated: list[str] = []
+        self._has_set_up = False
 
-    @property
-    def is_set_up(self) -> bool:
-        return not self.commands.setup or bool(self.copy.record.installed)
+    def is_set_up(self, snapshot: str) -> bool:
+        if not self.commands.setup or self._has_set_up:
+            return not self.commands.setup or bool(self.copy.record.installed)
+        return not self.copy.was_anothers and self.copy.record.installed == self._dependency_digest(snapshot)
 
     def set_up(
         self, step: str, snapshot: str, group: process.Group | None, *, from_nothing: bool = False
@@ -92,7 +97,7 @@ class Checker:
                 return self.set_up(step, snapshot, group, from_nothing=True) if was_used else result
         record.installed = digest
         self.copy.save()
-        self._regenerated = list(self.copy.modified())
+        self._regenerated, self._has_set_up = list(self.copy.modified()), True
         return None
 
     def run_checks(
@@ -114,7 +119,14 @@ class Checker:
         if not differing:
             self.workspace.adopt(snapshot)
         regenerated = {path: modified[path] for path in self._regenerated if path in modified}
-        return Checked(results=results, rewrote=list(modified), regenerated=regenerated, from_nothing=from_nothing)
+        reworded = [path for path in regenerated if self._is_reworded(snapshot, path)]
+        return Checked(
+            results=results,
+            rewrote=list(modified),
+            regenerated=regenerated,
+            reworded=reworded,
+            from_nothing=from_nothing,
+        )
 
     def check(self, step: str, snapshot: str, group: process.Group | None, *, from_nothing: bool = False) -> Checked:
         if failed := self.set_up(step, snapshot, group, from_nothing=from_nothing):
@@ -125,6 +137,11 @@ class Checker:
         shell = self.workspace.shell(self.commands.checks_in)
         for argv in self.commands.checks:
             refuse_wrong_tree(argv, self.copy.repo.root, shell.cwd, shell.variables)
+
+    def _is_reworded(self, snapshot: str, path: str) -> bool:
+        file = self.copy.path / path
+        made = file.read_bytes() if file.is_file() else b""
+        return _NUMBER.sub(b"0", made) != _NUMBER.sub(b"0", self.copy.repo.read(snapshot, path) or b"")
 
     def _dependency_digest(self, snapshot: str) -> str:
         patterns = Patterns([*DEPENDENCIES, "patches", ".python-version", ".nvmrc"])

@@ -63,14 +63,16 @@ def home_credentials(settings: Settings) -> list[Path]:
     return [path for path in paths if path.exists() and not any(map(path.is_relative_to, shared))]
 
 
-def unreadable_paths(repo: Repo, settings: Settings, path_variable: str, copied: Sequence[str]) -> list[Path]:
+def unreadable_paths(
+    repo: Repo, settings: Settings, program_folders: Sequence[str], copied: Sequence[str]
+) -> list[Path]:
     """Credentials, and the checkout's folders: any of them may hold one, and the copy has all that is needed."""
     credentials = settings.credentials()
     main = repo.common_dir.resolve().parent if repo.common_dir.name == ".git" else repo.root
     programs = [Path(found).resolve().parents[1] for found in [shutil.which("codex")] if found]
-    lent = [Path(entry).resolve().parent for entry in path_variable.split(os.pathsep) if os.path.isabs(entry)]
+    lent = [Path(entry).resolve().parent for entry in program_folders if os.path.isabs(entry)]
     lent = [folder for folder in [*lent, *repo.root.iterdir()] if os.path.exists(folder / "pyvenv.cfg")]
-    needed = [repo.common_dir.resolve() / "objects", repo.store, copies_home(), *programs, *lent]
+    needed = [*repo.borrowed_objects(), repo.store, copies_home(), *programs, *lent]
 
     def is_private(file: Path) -> bool:
         name = file.relative_to(repo.root if file.is_relative_to(repo.root) else main).as_posix()
@@ -89,8 +91,13 @@ def unreadable_paths(repo: Repo, settings: Settings, path_variable: str, copied:
 
 def outermost(paths: Iterable[Path]) -> list[Path]:
     """The sandbox does not start if it must hide a link, or a path that another entry hides already."""
-    real = {path.resolve() for path in paths if os.path.exists(path)}
+    real = {path.resolve() for path in paths if os.path.exists(path) and _is_utf8(path)}
     return sorted(path for path in real if real.isdisjoint(path.parents))
+
+
+def _is_utf8(path: Path) -> bool:
+    """Codex refuses any other argument."""
+    return str(path).encode(errors="ignore") == os.fsencode(path)
 
 
 def _all_but(folder: Path, needed: Sequence[Path], is_private: Callable[[Path], bool]) -> Iterator[Path]:

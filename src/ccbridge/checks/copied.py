@@ -5,11 +5,13 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns, is_within
 from ccbridge.core.secret_values import assignments, forms, is_secret, looks_generated, secret_part
+from ccbridge.core.secrets import Credentials
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import CREDENTIAL, MAX_NEW_BYTES, MAX_NEW_FILES, Snapshot, ignored_paths
 from ccbridge.system import remove_tree
@@ -23,6 +25,7 @@ _REGISTRY_SETTINGS = (
     ".gradle/gradle.properties",
 )
 _MOST_SEARCHED = 300
+_MOST_READ = 2000
 
 
 def find_copied(repo: Repo, base: Snapshot, patterns: Sequence[str]) -> list[str]:
@@ -60,26 +63,35 @@ def bring(checkout: Path, copy: Path, entries: Sequence[str]) -> None:
             shutil.copy2(file, target)
 
 
-def private_values(repo: Repo, base: Snapshot, entries: Sequence[str], variables: dict[str, str]) -> dict[str, bool]:
+def private_values(
+    repo: Repo, base: Snapshot, credentials: Credentials, entries: Sequence[str], variables: dict[str, str]
+) -> dict[str, bool]:
     """Each value to mask, and whether it is surely a secret. One that the project's own files hold is neither."""
-    root = repo.root
+    root, copied = repo.root, list(islice(_files(repo.root, entries), _MOST_READ))
     # Commands can read these too: the first through git's objects, the others because installing needs them.
-    others = [root / each.path for each in base.withheld if each.reason == CREDENTIAL]
-    others += [Path.home() / name for name in _REGISTRY_SETTINGS]
-    copied = [file for entry in entries for file in _files(root, [entry]) if file == root / entry or file.suffix == ""]
+    tracked = [root / each.path for each in base.withheld if each.reason == CREDENTIAL]
+    registries = [Path.home() / name for name in _REGISTRY_SETTINGS]
     values = {form: True for value in variables.values() for form in forms(value)}
-    for name, value in _settings([*copied, *others]):
-        if is_secret(name, value) or (not name and looks_generated(value)):
+    for name, value in _settings([*copied, *tracked, *registries]):
+        if is_secret(name, value):
             values |= dict.fromkeys(forms(secret_part(value)), True)
-    for _, value in _settings(copied):
-        values = dict.fromkeys(forms(value), looks_generated(value) and "://" not in value) | values
+    # Other files in a copied folder are data, whose every line must not become a secret.
+    named = [file for file in copied if (name := file.relative_to(root).as_posix()) in entries or name in credentials]
+    for _, value in _settings([*named, *tracked]):
+        for form in forms(value):
+            values.setdefault(form, looks_generated(value) and "://" not in value)
     # Keys are long and many. It is the words, such as `localhost` or `postgres`, that a project may hold too.
     words = sorted((value for value in values if "\n" not in value and not looks_generated(value)), key=len)
     asked = "\n".join(words[:_MOST_SEARCHED]).encode(errors="replace")
     shown = [base.tree, "--", *(f":(exclude,literal){each.path}" for each in base.withheld)]
     found = repo.git("grep", "-IFoh", "--no-color", "-f", "-", *shown, stdin=asked, ok=(0, 1)) if words else b""
     public = found.decode(errors="replace")
-    return {value: is_sure for value, is_sure in values.items() if value not in public}
+    return {value: is_sure and not _is_word(value) for value, is_sure in values.items() if value not in public}
+
+
+def _is_word(value: str) -> bool:
+    """Such as `password`, which honest work may hold too."""
+    return value.isalpha() and not looks_generated(value)
 
 
 def _settings(files: Iterable[Path]) -> Iterator[tuple[str, str]]:

@@ -20,14 +20,19 @@ from ccbridge.checks.tool_server import server_command
 from ccbridge.checks.writer_tools import WriterTools
 from ccbridge.config import Settings
 from ccbridge.core.patterns import Patterns, is_within, literal
+from ccbridge.core.secret_values import DISTINCTIVE_VALUE
 from ccbridge.repo.copies import Copy
+from ccbridge.repo.git import split_paths
+from ccbridge.repo.snapshots import INSTALLED
 
 _TOOL_GRACE_SECONDS = 60
+_MOST_HIDDEN = 200  # each is an argument of the agent's CLI
 
 
 class Workspace:
     def __init__(self, copy: Copy, settings: Settings, copied: Sequence[str] = ()) -> None:
         self.copy, self.settings, self.copied = copy, settings, list(copied)
+        self.programs: list[str] = []  # that commands will start, wherever they lie
         self.shown: str | None = None  # the snapshot that the copy holds, if nothing has run in it since
         self.is_empty = False  # of build products
 
@@ -62,7 +67,13 @@ class Workspace:
 
     @cached_property
     def private_values(self) -> dict[str, bool]:
-        return private_values(self.copy.repo, self.copy.base, self.copied, self.environment.secrets)
+        credentials = self.settings.credentials()
+        return private_values(self.copy.repo, self.copy.base, credentials, self.copied, self.environment.secrets)
+
+    @property
+    def secrets(self) -> list[str]:
+        """The values that no file of the work may gain."""
+        return [value for value, is_sure in self.private_values.items() if is_sure and len(value) >= DISTINCTIVE_VALUE]
 
     def shell(self, folder: str = ".", unreadable: Sequence[Path] = ()) -> Shell:
         variables = in_folder(self.environment.variables, self.copy.path, folder)
@@ -72,14 +83,14 @@ class Workspace:
             sandbox = sandbox_launcher(filesystem_profile(self._writable, hidden, self._read_only))
         return Shell(str(self.copy.path), folder, variables, sandbox, list(self.private_values))
 
-    def access(self, *, other_copies: Sequence[Copy] = ()) -> Access:
+    def access(self) -> Access:
         """For an agent's own tools. ccb cannot filter what they return, so they get no copied file and no secret."""
         environment = self.environment
         given = in_folder(environment.variables, self.copy.path, ".")
         variables: dict[str, str | None] = {name: each for name, each in given.items() if os.environ.get(name) != each}
         variables |= {name: None for name in os.environ if name not in given or name in environment.secrets}
-        copied = [self.copy.path / path for path in self.copied]
-        others = [copy.folder for copy in other_copies] if copied else []
+        copied = [self.copy.path / path for path in [*self.copied, *self._built_from_copied()]]
+        others = self.copy.neighbours() if copied else []
         return Access(outermost([*self._unreadable, *copied, *others]), self._writable, self._read_only, variables)
 
     def has_shell(self, restrictions: Restrictions) -> bool:
@@ -100,9 +111,10 @@ class Workspace:
             argv = server_command(tools, Path(private, "job.json"))
             yield replace(access, server=ToolServer(argv, tools.names, tools.seconds + _TOOL_GRACE_SECONDS))
 
-    @cached_property
+    @property
     def _unreadable(self) -> list[Path]:
-        return unreadable_paths(self.copy.repo, self.settings, self.environment.variables["PATH"], self.copied)
+        folders = [*self.environment.variables["PATH"].split(os.pathsep), *map(os.path.dirname, self.programs)]
+        return unreadable_paths(self.copy.repo, self.settings, folders, self.copied)
 
     @cached_property
     def _writable(self) -> list[Path]:
@@ -113,6 +125,16 @@ class Workspace:
     @cached_property
     def _read_only(self) -> list[Path]:
         return [path for path in records(self.copy.repo) if any(map(path.is_relative_to, self._writable))]
+
+    def _built_from_copied(self) -> list[str]:
+        """A bundler may have put a copied file's secret in what it built."""
+        if not (self.copied and self.secrets):
+            return []
+        flags = ["-lzIF", "--untracked", "--no-exclude-standard", "-f", "-"]
+        places = [f":(exclude,glob)**/{folder}**" for folder in INSTALLED]
+        asked = "\n".join(value for value in self.secrets if "\n" not in value).encode(errors="replace")
+        found = split_paths(self.copy.git("grep", *flags, "--", *places, stdin=asked, ok=(0, 1)))
+        return self.copy.untracked(found[:_MOST_HIDDEN])
 
     def _denied_by(self, restrictions: Restrictions) -> list[Path]:
         # A search of a whole disk would take too long, so `**` counts only at a pattern's end.

@@ -98,8 +98,8 @@ def _offer_checks(root: Path) -> None:
     if in_terminal():
         offer(root, proposal)
     else:
-        click.echo(f"A relay needs checks. Save these lines, from {proposal.origin}, at the top of {SETTINGS_FILE}:")
-        click.echo(proposal.toml)
+        click.echo(f"A relay needs checks. Save these lines, from {proposal.origin}, as {SETTINGS_FILE} or at its top:")
+        click.echo(proposal.shown)
 
 
 def _tell(changes: list[str], otherwise: str) -> None:

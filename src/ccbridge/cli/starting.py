@@ -108,7 +108,7 @@ def resume(
     folder = find_run(repo, run)
 
     def change(spec: Spec) -> None:
-        change_course(repo, spec, **course)
+        change_course(repo, spec, folder.state(), **course)
         preflight(repo, spec)  # before anything about the run is stored
 
     allowed = [allowed_pattern(repo, path) for path in allow]

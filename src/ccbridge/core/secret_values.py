@@ -5,16 +5,23 @@ from collections.abc import Iterable, Iterator
 
 from ccbridge.core.secrets import MASK, has_vendor_token
 
-# A name's last word says what the variable holds: GITHUB_TOKEN is a token, and TOKEN_LIMIT is a limit.
 _HOLDS_SECRET = re.compile(
-    r"(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?|(?:API|ACCESS|PRIVATE|SECRET|MASTER|SIGNING)_?KEY)$"
+    r"(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?|(?:API|ACCESS|PRIVATE|SECRET|MASTER|SIGNING)_?KEY)(?:_|$)"
     r"|_(?:PASS|PWD)$"
+)
+# A name's last word says what the variable holds: GITHUB_TOKEN is a token, and TOKEN_LIMIT is a limit.
+_DESCRIBES = re.compile(
+    r"(?:_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|NAME|ID|TYPE|MODE|BACKEND|HELPER|PROVIDER|FORMAT|ALGORITHM|HEADER|PREFIX)"
+    r"|(?:PUBLIC|CACHE)_KEY)$"
 )
 _MAY_HOLD_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|(?:^|_)(?:AUTH|PAT|COOKIE|SALT)(?:_|$)")
 _SECRET_ADDRESS = re.compile(r"WEBHOOK|(?:^|_)DSN$")
 _SWITCHES = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"}
 _GENERATED = re.compile(r"(?=[A-Za-z+/=]*\d)(?=[\d+/=]*[A-Za-z])[A-Za-z0-9+/=]{12}|[A-Za-z0-9]{20}")
 _PATH = re.compile(r"(?:[~.]{0,2}|[A-Za-z]:)(?:[/\\][\w .@-]{0,24})+")
+_BASE64 = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/=]{30,}")
+_QUANTITY = re.compile(r"[\d.]{1,9}[a-z]?")
+_LONG_KEY = 12
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/@]+)@")
 _ASSIGNMENT = re.compile(r"""\s*(?:export\s+|-\s+)?["']?([^\s="']{1,200}?)["']?\s*(?:=|:\s|(?<=["']):)\s*(.*)""")
 _QUOTED = re.compile(r"""(["'])(.*?)\1""")
@@ -25,14 +32,18 @@ DISTINCTIVE_VALUE = 8  # shorter ones are masked only as whole words
 
 def is_secret(name: str, value: str) -> bool:
     name = name.upper()
-    if value.strip().lower() in _SWITCHES or _PATH.fullmatch(value):
-        return False
-    if _HOLDS_SECRET.search(name) or has_vendor_token(value) or _URL_PASSWORD.search(value):
+    if has_vendor_token(value) or _URL_PASSWORD.search(value):
         return True
-    if _SECRET_ADDRESS.search(name) and "://" in value:
-        return _GENERATED.search(value) is not None
-    is_plain = "://" in value or name.endswith(("KEY_ID", "PUBLIC_KEY"))
-    return not is_plain and bool(_MAY_HOLD_SECRET.search(name) and _GENERATED.search(value))
+    if value.strip().lower() in _SWITCHES or (_PATH.fullmatch(value) and not _BASE64.fullmatch(value)):
+        return False
+    if "://" in value:
+        return bool(_SECRET_ADDRESS.search(name)) and looks_generated(value)
+    if _DESCRIBES.search(name):
+        return False
+    if found := _HOLDS_SECRET.search(name):
+        return found.end() == len(name) or not _QUANTITY.fullmatch(value)
+    is_long_key = name.endswith("_KEY") and len(value) >= _LONG_KEY
+    return is_long_key or bool(_MAY_HOLD_SECRET.search(name) and looks_generated(value))
 
 
 def secret_part(value: str) -> str:

@@ -4,6 +4,8 @@ A copy never moves, because build products hold its path. One run has it at a ti
 """
 
 import os
+import posixpath
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,19 +14,21 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ccbridge.core.patterns import is_within
 from ccbridge.core.records import Record
 from ccbridge.places import copies_home, project_copies
-from ccbridge.repo.git import Repo, split_paths
+from ccbridge.repo.git import GitError, Repo, split_paths, write_git_folder
 from ccbridge.repo.history import History
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.system import TEMP_FOLDERS, remove_tree, write_durably
 
 _RECORD = "copy.json"
+_MOST_NAMED = 100
 
 
 class CopyRecord(Record):
-    run: str = ""  # the folder of the run that had it last
+    run: str = ""  # the folder of the run whose agents had it last
     unsaved: str = ""  # the step and first snapshot of a turn whose work may exist only here
     awaited: bool = False  # a caller that was asked for a review will read it
     touched: bool = False  # an agent has written in it
@@ -41,14 +45,15 @@ class CopyRecord(Record):
 
 
 class Copy(Worktree):
-    def __init__(self, repo: Repo, base: Snapshot, history: History, run: Path, *, warmest: bool) -> None:
-        """Takes the run's own copy, or else the warmest or the coldest one that is free."""
-        folder, self._lock, self.record = _claim(project_copies(repo.root), str(run), warmest)
+    def __init__(self, repo: Repo, base: Snapshot, history: History, run: Path | None, *, warmest: bool) -> None:
+        """Takes the copy in which `run` has written, or else the warmest or the coldest one that is free."""
+        folder, self._lock, self.record = _claim(project_copies(repo.root), str(run or ""), warmest)
         super().__init__(repo, folder, base)
         self.history = history
         self._is_used = False
-        if self.record.run != str(run):
-            self.record.run, self.record.unsaved = str(run), ""
+        self.was_anothers = self.record.run != str(run)
+        if self.was_anothers:
+            self.record.run, self.record.unsaved = str(run or ""), ""
         self.record.awaited = False
         self._remove_private_files()  # left by a killed run
 
@@ -66,7 +71,11 @@ class Copy(Worktree):
 
     def reset(self, tree: str, *, keep_products: bool = True) -> bool:
         self._is_used = True
-        was_used = super().reset(tree, keep_products=keep_products)
+        try:
+            was_used = super().reset(tree, keep_products=keep_products)
+        except GitError:  # a command left something that git cannot remove, such as a read-only folder
+            self.index.unlink(missing_ok=True)
+            was_used = super().reset(tree)
         if not (was_used and keep_products):
             for entry in self.temp.iterdir() if self.record.temp else ():
                 remove_tree(entry)
@@ -76,8 +85,29 @@ class Copy(Worktree):
 
     def keep_built(self) -> None:
         """Take all that is untracked now for the product of setup and the checks."""
-        self.record.built = self._untracked_entries("--exclude-standard", "--no-empty-directory", *EXCLUDE_FLAGS)
+        flags = ["--exclude-standard", *EXCLUDE_FLAGS]
+        files = split_paths(self.git("ls-files", "-z", "--others", *flags))
+        self.record.built = []
+        for entry in self._untracked_entries("--no-empty-directory", *flags) if files else ():
+            below = [file.rstrip("/") for file in files if is_within(file, entry)]
+            # Named one by one where that is practical, so that the writer's own files beside them count as work.
+            self.record.built += below if len(below) <= _MOST_NAMED else [posixpath.commonpath(below)]
         self.save()
+
+    def neighbours(self) -> list[Path]:
+        return [folder for folder in _folders(self.folder.parent) if folder != self.folder]
+
+    def keep_stash(self, folder: Path) -> bool:
+        """Saves what a command stashed as the HEAD of a bare repository, without the settings that it could plant."""
+        stash = self.path / ".git/refs/stash"
+        if not stash.is_file():
+            return False
+        write_git_folder(
+            folder, self.repo.object_format, [self.repo.store / "objects"], stash.read_text("ascii").strip()
+        )
+        for objects in (self.path / ".git/objects").glob("??"):
+            shutil.copytree(objects, folder / "objects" / objects.name, symlinks=True, dirs_exist_ok=True)
+        return True
 
     def save(self) -> None:
         write_durably(self.folder / _RECORD, self.record.model_dump_json())
@@ -125,7 +155,7 @@ def _claim(pool: Path, run: str, warmest: bool) -> tuple[Path, FileLock, CopyRec
     def preference(folder: Path) -> tuple[bool, int]:
         record = _read(folder)
         warmth = record.warm + (record.warm and not record.touched)
-        return record.run == run and (record.touched or record.is_held), warmth if warmest else -warmth
+        return bool(run) and record.run == run, warmth if warmest else -warmth
 
     copies_home().mkdir(mode=0o700, parents=True, exist_ok=True)
     pool.mkdir(exist_ok=True)

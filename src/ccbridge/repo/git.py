@@ -157,6 +157,16 @@ class Repo:
                     contents[path] = content
         return contents
 
+    def holds_text(self, tree: str, text: str, apart_from: Iterable[str]) -> bool:
+        places = [f":(exclude,literal){path}" for path in apart_from]
+        return bool(self.git("grep", "-lF", "-f", "-", tree, "--", *places, stdin=os.fsencode(text), ok=(0, 1)))
+
+    def borrowed_objects(self) -> list[Path]:
+        """The object folders of the repository and its submodules."""
+        self._prepare_store()
+        listed = (self.store / "objects/info/alternates").read_bytes().splitlines()
+        return [Path(os.fsdecode(line)).resolve() for line in listed]
+
     def prune(self, trees: Iterable[str], older_than: str) -> None:
         """Only the store is named to git here, so the user's repository cannot be touched."""
         env = clean_environment() | {"GIT_DIR": str(self.store)}

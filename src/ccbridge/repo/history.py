@@ -3,17 +3,18 @@
 import json
 import re
 import shutil
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ccbridge.repo.git import Repo, join_paths, split_paths, write_git_folder
+from ccbridge.repo.git import GITLINK, Repo, join_paths, split_paths, write_git_folder
 from ccbridge.repo.snapshots import CREDENTIAL, Snapshot
 
 START, WORK = "ccb-start", "ccb-work"
 
 _REFS = ("refs/heads", "refs/tags", "refs/remotes", "refs/notes")
 _SETTINGS = r"^(remote\..*\.(url|fetch)|branch\..*\.(remote|merge)|user\.(name|email))$"
-_WITHHELD = b"ccb withholds this credential file.\n"
+_WITHHELD = b"ccb withholds this file.\n"
 _NO_HISTORY_TIME = 946_684_800  # 2000-01-01
 
 
@@ -23,8 +24,10 @@ def present_head(repo: Repo, base: Snapshot) -> str | None:
 
 
 class History:
-    def __init__(self, repo: Repo, base: Snapshot) -> None:
+    def __init__(self, repo: Repo, base: Snapshot, private: Sequence[str] = ()) -> None:
+        """No version of a `private` or withheld file can be read through git."""
         self._repo, self._base = repo, base
+        self._private = [*private, *(each.path for each in base.withheld if each.reason == CREDENTIAL)]
         self._commits: dict[str, str] = {}
 
     def write(self, folder: Path, tree: str, index: Path) -> None:
@@ -50,6 +53,7 @@ class History:
             paths = join_paths(row.partition("\t")[2] for row in self._hidden_rows)
             repo.git("update-index", "-z", "--index-info", index=folder / "index", stdin=join_paths(self._hidden_rows))
             repo.git("update-index", "--skip-worktree", "-z", "--stdin", index=folder / "index", stdin=paths)
+        self._restore_submodules(folder / "index")
 
     @cached_property
     def _head(self) -> tuple[str, str, int]:
@@ -62,13 +66,34 @@ class History:
     @cached_property
     def _start(self) -> str:
         head, tree, _ = self._head
-        return head if tree == self._base.tree else self._commit(self._base.tree, head, "chore: uncommitted work")
+        start = self._as_committed(self._base.tree)
+        return head if tree == start else self._commit(start, head, "chore: uncommitted work")
 
     def _work(self, tree: str) -> str:
+        if tree == self._base.tree:
+            return self._start
         if tree not in self._commits:
-            is_new = tree != self._base.tree
-            self._commits[tree] = self._commit(tree, self._start, "chore: work under review") if is_new else self._start
+            self._commits[tree] = self._commit(self._as_committed(tree), self._start, "chore: work under review")
         return self._commits[tree]
+
+    def _as_committed(self, tree: str) -> str:
+        if not self._submodule_rows:
+            return tree
+        with self._repo.scratch_index() as index:
+            self._repo.git("read-tree", tree, index=index)
+            self._restore_submodules(index)
+            return self._repo.line("write-tree", "--missing-ok", index=index)
+
+    def _restore_submodules(self, index: Path) -> None:
+        """A snapshot holds their files as plain ones, which `git diff main` would list as new."""
+        if rows := self._submodule_rows:
+            self._repo.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=join_paths(rows))
+
+    @cached_property
+    def _submodule_rows(self) -> list[str]:
+        head, paths = self._head[0], self._base.submodules
+        rows = split_paths(self._repo.git("ls-tree", "-z", head, "--", *paths)) if head and paths else []
+        return [row for row in rows if row.startswith(GITLINK)]
 
     def _commit(self, tree: str, parent: str, message: str) -> str:
         # Dated by the user's last commit: the same work gets the same id, and no commit is older than its parent.
@@ -94,8 +119,7 @@ class History:
 
     def _credential_versions(self) -> set[str]:
         """Every content that a withheld file has had, which `git log -p` would otherwise print."""
-        paths = [each.path for each in self._base.withheld if each.reason == CREDENTIAL]
-        if not paths:
+        if not (paths := self._private):
             return set()
         asked = "\n".join([self._start, "--", *(f":(literal){path}" for path in paths), ""])
         flags = ["--all", "--full-history", "--format=", "--raw", "--no-abbrev", "--no-renames", "--root", "-m"]

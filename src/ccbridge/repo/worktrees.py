@@ -68,7 +68,7 @@ class Worktree:
                 remove_tree(self.path / path / ".git")
             touched = self.touched()
         among_products = [path for path in named if any(is_within(path, place) for place in self.not_work)]
-        touched += self.untracked(among_products, "--exclude-standard")
+        touched += self.untracked(among_products, "--exclude-standard", folders=True)
         stage(self.repo, self.path, self.index, [p for p in touched if not cannot_store(self.path, p)])
         if not self.hidden:
             return self.repo.line("write-tree", index=self.index)
@@ -88,10 +88,11 @@ class Worktree:
         lines = {path: int(added) + int(removed) for added, removed, path in fields if added != "-"}
         return {path: lines.get(path, 0) for path in paths}
 
-    def untracked(self, paths: Sequence[str], *flags: str) -> list[str]:
+    def untracked(self, paths: Sequence[str], *flags: str, folders: bool = False) -> list[str]:
         """Those of the paths that are files here and in no snapshot. An agent named them, so any text may come."""
         inside = [path for path in paths if not os.path.isabs(path) and ".." not in Path(path).parts]
-        literals = [f":(literal){path}" for path in inside if os.path.isfile(self.path / path)]
+        is_there = os.path.exists if folders else os.path.isfile
+        literals = [f":(literal){path}" for path in inside if is_there(self.path / path)]
         if not literals:
             return []
         return split_paths(self.git("ls-files", "-z", "--others", *flags, *EXCLUDE_FLAGS, "--", *literals))

@@ -66,9 +66,11 @@ class RunChecks:
         if self._has_misled:
             self._warm.workspace.show(snapshot, from_nothing=True)
             self._has_misled = self._warm.skips_installers = False
-        if not self._warm.is_set_up:
+        self._warm.workspace.show(snapshot)
+        if not self._warm.is_set_up(snapshot):
             self._warm.set_up(step, snapshot, self.run.group)  # the checks will tell the writer of a failure
             self._warm.copy.keep_built()
+            self._warm.workspace.show(snapshot)
         record = self._warm.copy.record
         record.built = list(dict.fromkeys([*record.built, *self.baseline.built]))
 
@@ -110,6 +112,9 @@ class RunChecks:
         tried, confirmed = self._tried.get(snapshot), self._confirmed.get(snapshot)
         if tried and confirmed and tried.passed != confirmed.passed:
             self._has_misled = True
+            output = "\n".join(each.output for each in confirmed.results if not each.passed)
+            for difference in differences(self._fresh.workspace, output) if output else ():
+                self.run.warn(f"If a check fails only on a fresh copy: {difference[0].lower()}{difference[1:]}")
 
     def objections(self, checked: Checked, snapshot: str) -> list[str]:
         """A command that edits the code has passed on another tree than the one that would be delivered."""
@@ -122,8 +127,11 @@ class RunChecks:
             step = f"{self._baseline_step}/fresh"
             cold = partial(self._fresh.check, step, self._base, self.run.group, from_nothing=True)
             unusual = _unusual(checked, self.run.step(step, Checked, cold), changed)
-        if absent := [path for path in checked.regenerated if path not in unusual and path not in changed]:
-            self.run.warn(f"Setup rewrites {some(absent)}, which is not in the patch. Run setup after you apply it.")
+        if usual := [path for path in checked.rewrote if path not in unusual]:
+            self.run.warn(
+                f"Setup or a check rewrites {some(usual)} each time, and what it made is not in the patch. "
+                "Run it after you apply the work."
+            )
         stale = [path for path in unusual if path in checked.regenerated]
         rewritten = [path for path in unusual if path not in stale]
         objections = [f"setup regenerates {some(stale)}; run it and deliver what it makes"] if stale else []
@@ -169,7 +177,8 @@ def _unusual(checked: Checked, baseline: Checked, changed: set[str]) -> list[str
 
     def is_usual(path: str) -> bool:
         if path in checked.regenerated and path in baseline.regenerated:
-            return checked.regenerated[path] <= baseline.regenerated[path]
+            is_noise = path not in checked.reworded or (path in baseline.reworded and path not in changed)
+            return is_noise and checked.regenerated[path] <= baseline.regenerated[path]
         return path in baseline.rewrote and path not in changed
 
     return [path for path in checked.rewrote if not is_usual(path)]

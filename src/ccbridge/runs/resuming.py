@@ -42,6 +42,7 @@ def reopen(
             spec.author, spec.triager = (seats.get(seat or "", seat) for seat in (spec.author, spec.triager))
             spec.reviewers = [seats.get(seat, seat) for seat in spec.reviewers]
             spec.host = None
+        spec.settings.allow += allow
         has_new_course = _change_course(spec, change, state.rounds, bool(note))
         if state.outcome is Outcome.STALLED and not (note or allow or has_new_course):
             raise UsageError(f'Run {folder.id} has stalled and needs your ruling: ccb resume {folder.id} --note "..."')
@@ -49,7 +50,6 @@ def reopen(
         spec.settings = _with_rounds(spec, rounds, state.rounds).overridden(**limits)
         if state.outcome is Outcome.EXHAUSTED and spec.settings == before and not has_new_course:
             raise UsageError(f"Run {folder.id} reached a limit. Raise it: see `ccb resume --help`.")
-        spec.settings.allow += allow
         has_asked = state.outcome in (Outcome.BLOCKED, Outcome.STALLED)
         if note:
             spec.notes.append(f"The user was told: {state.reason}\n\nThe user answered: {note}" if has_asked else note)
@@ -63,7 +63,12 @@ def _change_course(spec: Spec, change: Callable[[Spec], None], played: int, has_
     if spec.workflow in CODE_WORKFLOWS:
         # A failing baseline names these settings, so a user who has just set one expects it to count.
         present = load_settings(Path(spec.checkout))
-        spec.settings = spec.settings.model_copy(update={name: getattr(present, name) for name in _FOR_COMMANDS})
+        news = {
+            name: value for name in _FOR_COMMANDS if (value := getattr(present, name)) != getattr(spec.settings, name)
+        }
+        spec.settings = spec.settings.model_copy(update=news)
+        if news.get("sandbox") is False:
+            spec.warnings.append("The settings now say `sandbox = false`, so commands run unconfined since the resume.")
         spec.settings.share = list(dict.fromkeys([*spec.settings.share, *(p for p in present.share if p[:1] == "~")]))
     change(spec)
     has_new_commands = _commands(spec) != _commands(earlier)

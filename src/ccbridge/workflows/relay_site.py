@@ -9,6 +9,7 @@ from ccbridge.agents.contract import Access
 from ccbridge.checks.copied import find_copied
 from ccbridge.checks.protection import Protection, only_ticks
 from ccbridge.checks.workspace import Workspace
+from ccbridge.core.patterns import Patterns
 from ccbridge.repo.changes import Change, FileDiff
 from ccbridge.repo.copies import Copy
 from ccbridge.runs.checks import RunChecks
@@ -32,15 +33,17 @@ class Site(ExitStack):
         self.restrictions = restrictions_on(spec.author or "", repo.root)
         self._uneditable = Protection(self.restrictions.uneditable, ())
         copied = find_copied(repo, spec.base, run.settings.copied)
-        self.desk = Desk(run, self._may_change, builds=True, copied=copied)
+        unreadable = Patterns(self.restrictions.unreadable)
+        denied = [path for path in self.files() if path in unreadable] if self.restrictions.unreadable else []
+        self.desk = Desk(run, self._may_change, builds=True, copied=copied, denied=denied)
         self.callback(self.desk.clear)
-        self._fresh = Copy(repo, spec.base, self.desk.worktree.history, run.folder.path, warmest=False)
+        self._fresh = Copy(repo, spec.base, self.desk.worktree.history, None, warmest=False)
         self.callback(self._fresh.release)
         self.checks = RunChecks(run, self.desk.workspace, Workspace(self._fresh, run.settings, copied))
         self.out_of_scope = list(spec.out_of_scope)
 
     def access(self) -> Access:
-        return self.desk.workspace.access(other_copies=[self._fresh])
+        return self.desk.workspace.access()
 
     @contextmanager
     def writers_access(self, step: str) -> Iterator[Access]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ccbridge.checks.commands import parse_command
 from ccbridge.checks.proposals import NoChecks, propose
-from ccbridge.checks.protection import PROTECTED
+from ccbridge.checks.protection import PROTECTED, Protection
 from ccbridge.checks.scripts import scripts_run_by
 from ccbridge.config import load_settings, read_text
 from ccbridge.core.errors import UsageError
@@ -15,11 +15,11 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import literal
 from ccbridge.core.records import AgentName, other
 from ccbridge.core.task_text import read_task_text
-from ccbridge.core.text import fence
+from ccbridge.core.text import fence, some
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.runs.dismissals import dismissed
-from ccbridge.runs.state import CODE_WORKFLOWS, Spec
+from ccbridge.runs.state import CODE_WORKFLOWS, Spec, State
 from ccbridge.runs.store import DRAFT, find_run
 from ccbridge.workflows.inputs import Task, allowed_pattern, read_instructions, read_references, read_task, text_or_file
 
@@ -108,18 +108,24 @@ def codify_spec(repo: Repo, task: str | None, **options: Any) -> Spec:
 
 
 def change_course(
-    repo: Repo, spec: Spec, checks: Sequence[str], setup: Sequence[str], writer: AgentName | None
+    repo: Repo, spec: Spec, state: State, checks: Sequence[str], setup: Sequence[str], writer: AgentName | None
 ) -> None:
     """Replace what was given. Scripts that the earlier commands ran stay protected."""
     if (checks or setup or writer) and spec.workflow not in CODE_WORKFLOWS:
         raise UsageError(f"--check, --setup and --writer change a relay, and this is a {spec.workflow} run. Drop them.")
-    here = repo.relative(Path.cwd()) or "."
+    here, known = repo.relative(Path.cwd()) or ".", len(spec.protected)
     if checks:
         spec.checks, spec.checks_in = [parse_command(check) for check in checks], here
         spec.protected += _scripts(repo, spec.checks, here)
     if setup:
         spec.setup, spec.setup_in = [parse_command(step) for step in setup], here
         spec.protected += _scripts(repo, spec.setup, here)
+    scripts = Protection(spec.protected[known:], spec.settings.allow)
+    if edited := [file.path for file in state.files if file.path in scripts]:
+        raise UsageError(
+            f"The new commands run {some(edited)}, which the writer has changed. Read `ccb diff {state.run}`, then "
+            f"add --allow {edited[0]} if that is right, or name another command."
+        )
     if writer:
         spec.author, spec.reviewers = writer, [other(writer)]
 

@@ -1,6 +1,7 @@
 """The author's desk: a copy of the project. What it holds after a turn comes from git, not from the reply."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Sequence
 
@@ -41,11 +42,19 @@ class Draft(Record):
 
 class Desk:
     def __init__(
-        self, run: Run, may_change: Callable[[Change, str], bool], *, builds: bool = False, copied: Sequence[str] = ()
+        self,
+        run: Run,
+        may_change: Callable[[Change, str], bool],
+        *,
+        builds: bool = False,
+        copied: Sequence[str] = (),
+        denied: Sequence[str] = (),
     ) -> None:
         """`may_change` gets a change and the snapshot that holds it."""
         self.run, self.may_change, self._builds = run, may_change, builds
-        history = History(run.repo, run.spec.base)
+        # A credential file that is ignored today may have been committed once.
+        untracked = [*os.listdir(run.repo.root), *(each.path for each in run.spec.base.left_out)]
+        history = History(run.repo, run.spec.base, [*denied, *(path for path in untracked if path in run.credentials)])
         self.worktree = Copy(run.repo, run.spec.base, history, run.folder.path, warmest=builds)
         self.workspace = Workspace(self.worktree, run.settings, copied)
         self._save_unfinished()
@@ -85,7 +94,9 @@ class Desk:
         return Session(id=kept.id, transcript=str(transcript), spent=kept.spent) if is_whole else None
 
     def masked(self, text: str) -> str:
-        return mask_values(text, [value for value in self.workspace.private_values if len(value) >= DISTINCTIVE_VALUE])
+        """Without the values that are too distinctive to be in the work by chance."""
+        values = self.workspace.private_values
+        return mask_values(text, [value for value in values if len(value) >= DISTINCTIVE_VALUE and not value.isalpha()])
 
     def clear(self) -> None:
         """Give the copy up, once nothing in it can be lost."""
@@ -133,7 +144,7 @@ class Desk:
             or change.path in run.credentials
             or (change.mode == SYMLINK and leads_out(worktree.path, change.path))
         ]
-        leaked = self._holding_secrets(written, [path for path in touched if path not in undone])
+        leaked = self._gaining_secrets(start, written, [path for path in touched if path not in undone])
         if undone or leaked:
             snapshot = worktree.undo(written, undone, run.spec.base.tree)
             snapshot = worktree.undo(snapshot, leaked, start)
@@ -142,6 +153,9 @@ class Desk:
             patch = self.masked(patch.decode(errors="replace")).encode() if leaked else patch
             write_durably(run.folder.path / step / "undone.patch", patch)
         strays = self._keep_strays(worktree, step, named)
+        if worktree.keep_stash(kept := run.folder.path / step / "stash.git"):
+            show = f"git --git-dir {shlex.quote(str(kept))} log -p -m HEAD^..HEAD"
+            run.warn(f"The writer left work in a stash. See it with: {show}")
         if snapshot == written and not any(path.endswith(".gitattributes") for path in touched):
             self.workspace.adopt(snapshot)
         return Draft(
@@ -162,16 +176,20 @@ class Desk:
         name, size = os.path.relpath(session.transcript, self.run.folder.path), os.path.getsize(session.transcript)
         return KeptSession(id=session.id, transcript=name, spent=session.spent, seat=self._seat(agent), size=size)
 
-    def _holding_secrets(self, snapshot: str, paths: Sequence[str]) -> list[str]:
+    def _gaining_secrets(self, start: str, snapshot: str, paths: Sequence[str]) -> list[str]:
         """A command can write a copied file's values into the work, as a recorded test or a bundle does."""
         own_words = "\n".join([self.run.spec.task, self.run.spec.context, *self.run.spec.notes])
-        secrets = [
-            value.encode(errors="replace")
-            for value, is_sure in (self.workspace.private_values.items() if self._builds else ())
-            if is_sure and len(value) >= DISTINCTIVE_VALUE and value not in own_words
-        ]
+        secrets = [value for value in self.workspace.secrets if value not in own_words] if self._builds else []
         contents = self.run.repo.read_all(snapshot, paths) if secrets else {}
-        return [path for path, content in contents.items() if any(secret in content for secret in secrets)]
+        return [
+            path
+            for path, content in contents.items()
+            if any(
+                secret.encode(errors="replace") in content
+                and not self.run.repo.holds_text(start, secret, self.worktree.hidden)
+                for secret in secrets
+            )
+        ]
 
     def _keep_strays(self, worktree: Worktree, step: str, named: Sequence[str] = ()) -> list[str]:
         strays = [path for path in worktree.strays(named) if not self.workspace.is_copied(path)]
