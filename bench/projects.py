@@ -60,7 +60,14 @@ class Project:
 
 
 def verdict(*, closed: str | None = None, fault: str | None = None, delay: float = 0) -> Reply:
-    finding = {"type": "risk", "severity": "high", "confidence": 1, "content": "", "recommendation": "Fix it"}
+    finding = {
+        "same_as": None,
+        "type": "risk",
+        "severity": "high",
+        "confidence": 1,
+        "content": "",
+        "recommendation": "Fix it",
+    }
     return Reply(
         {
             **dict.fromkeys(("task_understanding", "result", "uncertainty"), "Fine"),

@@ -46,6 +46,7 @@ def finding(title="It overflows", severity="high", file="calc.py", line=None, qu
         "file": file,
         "line": line,
         "quote": quote,
+        "same_as": None,
         **more,
     }
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 from lines import finding, review_fields
 
+from ccbridge.core.admission import Heard, admit
+from ccbridge.core.coverage import Coverage
 from ccbridge.core.decide import CheckResult, Criterion, Facts, Rules, assess, decide
 from ccbridge.core.ledger import Cited, Ledger
 from ccbridge.core.replies import Answer, Review, Ruling
@@ -17,7 +19,7 @@ def verdict(*arguments, **options):
 def ledger_of(*findings):
     ledger = Ledger()
     for each in findings:
-        ledger.raise_finding(Cited.model_validate(each), "codex", 1)
+        ledger.add(Cited.model_validate(each), "codex", 1)
     return ledger
 
 
@@ -52,6 +54,8 @@ GOOD = replace(GOOD, required_checks=["test"], checks=check())
         ({"checks": check(passed=False)}, None),
         ({"checks": check(snapshot="another")}, None),
         ({"criteria": [Criterion(id="C1", text="")]}, None),
+        ({"coverage": Coverage({"a": "2"}, {"a": "1"})}, "blocked"),
+        ({"coverage": Coverage({"a": "2", "b": "1"}, {"a": "2"}, ["b"])}, "accepted"),
         ({"objections": ["a protected file"]}, None),
         ({"review": None, "made_progress": False}, "stalled"),
         ({"findings": rebutted(1)}, None),
@@ -81,6 +85,7 @@ def test_a_settled_finding_in_new_words_keeps_its_id_and_stalls_the_loop():
     ledger = ledger_of(finding("Overflow", line=2, quote="return a + b"))
     ledger.record_answers([Answer(finding_id="F1", action="rebutted", reason="no")], "claude", 2)
     ledger.record_rulings(verdict(closed=["F1"]).rulings, "codex", 2)
-    ledger.raise_finding(Cited.model_validate(finding("Sums may wrap", line=9, quote="return  a + b")), "codex", 3)
+    again = verdict("revise", [finding("Sums may wrap", same_as="F1")])
+    admit(ledger, [Heard("codex", again, ledger.ids)], ["codex"], 3, lambda path: None)
     assert [(entry.id, entry.status) for entry in ledger.entries] == [("F1", "open")]
     assert decide(replace(GOOD, findings=ledger.entries), Rules(rounds=9)).outcome == "stalled"

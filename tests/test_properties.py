@@ -54,7 +54,7 @@ def test_only_a_ruling_closes_a_finding(steps):
     for number, step in enumerate(steps):
         expected, round = {entry.id for entry in ledger.open}, number // 3 + 1
         if isinstance(step, Cited):
-            entry = ledger.raise_finding(step, "codex", round)
+            entry = ledger.add(step, "codex", round)
             assert SEVERITIES.index(entry.severity) <= SEVERITIES.index(step.severity)
             expected.add(entry.id)
         elif isinstance(step, Answer):

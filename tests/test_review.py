@@ -122,19 +122,25 @@ def test_commits_paths_and_plain_folders(branch, tmp_path):
     assert "shallow clone" in Project(tmp_path / "shallow").ccb("review", "--base", "main").err
 
 
-def test_both_review_blind_and_their_findings_merge(branch, stage):
-    stage.claude.play(review("revise", [finding("Sign", "medium", line=6, quote="a - b"), finding("Own", file=None)]))
-    stage.codex.play(review("approve", [finding("Order", "high", line=6, quote="return a - b")]))
-    done = branch.ccb("review", "--reviewer", "both", "--json")
-    merged = [(each["severity"], each["raised_by"]) for each in done.json["findings"]]
-    assert done.json["findings"][0]["title"] == "Order" and "claude, also found: Sign" in branch.ccb("show").out
-    assert done.outcome == ("revise", 1) and merged == [("high", ["claude", "codex"]), ("high", ["claude"])]
+def test_both_review_blind_and_no_finding_is_lost_in_any_format(branch, stage):
+    unsure = Reply(
+        review_fields("approve", [finding("Order", line=6, quote="return a - b")]) | {"uncertainty": "DOUBT"}
+    )
+    stage.claude.default, stage.codex.default = (
+        review("revise", [finding("Sign", "medium", line=6, quote="a - b")]),
+        unsure,
+    )
+    for form in ("text", "md", "sarif", "github"):
+        done = branch.ccb("review", "--reviewer", "both", "--fresh", "--format", form)
+        assert done.code == 1 and all(text in done.out for text in ("of: Sign", "of: Order", "medium", "high", "DOUBT"))
 
 
 def test_a_second_review_gets_the_ledger_and_only_what_changed(branch, stage):
     branch.write({"big.py": "".join(f"value_{n} = {n} + {n}\n" for n in range(2000))})
     style = finding("Bad name", line=5, quote="def sub(a, b):")
-    stage.codex.play(review("revise", [finding(), style]), review(), review("revise", [style], closed=["F1"]))
+    stage.codex.play(
+        review("revise", [finding(), style]), review(), review("revise", [style | {"same_as": "D1"}], closed=["F1"])
+    )
     branch.ccb("review")
     assert branch.ccb("dismiss", "F2", "--reason", "House style").code == 0
 
@@ -145,6 +151,7 @@ def test_a_second_review_gets_the_ledger_and_only_what_changed(branch, stage):
     assert "+# fixed" in second and "It overflows" in second and "House style" in second
     assert len(second) < len(first) / 4
     assert (forgotten.outcome, ruled.outcome) == (("revise", 1), ("accepted", 0))
+    assert "Left out because you dismissed it as D1: Bad name" in ruled.json["warnings"]
 
 
 def test_a_plan_comes_with_the_files_that_it_mentions(project, stage):

@@ -14,8 +14,9 @@ from ccbridge.core.decide import CheckResult, Facts, Rules, decide
 from ccbridge.core.errors import TurnFailure
 from ccbridge.core.ledger import Cited, Ledger
 from ccbridge.core.replies import SEVERITIES, Report, Review
-from ccbridge.runs.state import State
+from ccbridge.runs.state import Spec, State
 from ccbridge.workflows.loop import Inspection, Verdict, converge
+from ccbridge.workflows.reviewable import Reviewable
 from ccbridge.workflows.writing import Draft
 
 PLAN = Rules(5, extra_rounds=2, patience=1, low_findings_approve=True)
@@ -100,17 +101,20 @@ def test_every_run_ends_and_is_accepted_only_on_the_evidence(data, rules, tmp_pa
     def review_step(*_):
         if data.draw(st.integers(0, 9)) == 9:
             raise TurnFailure("transient", "down")
-        last.review = Review.model_validate(data.draw(REVIEWS))
-        return Verdict(review=last.review, snapshot=last.snapshot)
+        last.review, last.seen = (
+            Review.model_validate(data.draw(REVIEWS)),
+            data.draw(st.sampled_from([last.snapshot, "a"])),
+        )
+        return Verdict(review=last.review, snapshot=last.snapshot, seen={"calc.py": last.seen})
 
-    spec = SimpleNamespace(author="claude", reviewers=["codex"], checks=[["test"]], carried=[], dismissed=[])
-    spec.base, spec.courses, spec.seats = SimpleNamespace(tree="base"), [], lambda _: ("claude", "codex")
+    spec = Spec.model_construct(author="claude", reviewers=["codex"], checks=[["test"]], base=SimpleNamespace(tree="0"))
     state = State(run="r", workflow="relay", title="", created=0)
     run = SimpleNamespace(spec=spec, state=state, step=review_step, has=lambda _: False, emit=lambda *_: None)
     run.journal = SimpleNamespace(results={})
     run.folder = SimpleNamespace(path=tmp_path_factory.getbasetemp())
     run.repo = SimpleNamespace(read=lambda *_: None)
     preset = SimpleNamespace(rules=replace(rules), write=write, checking=checking, inspect=lambda *_: Inspection())
+    preset.subject = lambda round: Reviewable({"calc.py": round.snapshot})
     try:
         outcome = converge(run, preset, ["works"], "base").outcome
     except TurnFailure:
@@ -120,6 +124,7 @@ def test_every_run_ends_and_is_accepted_only_on_the_evidence(data, rules, tmp_pa
     assert [entry.id for entry in state.findings] == [f"F{n + 1}" for n in range(len(state.findings))]
     assert all(entry.history[-1].by == "codex" for entry in state.findings if entry.status == "closed")
     if outcome == "accepted":
+        assert last.seen == last.snapshot
         assert last.passed and "C1" in [each.id for each in last.review.criteria]
         assert last.review.verdict == "approve" or (rules is PLAN and last.review.verdict == "revise")
         assert all(each.severity == "low" for each in last.review.key_findings)

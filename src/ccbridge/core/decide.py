@@ -1,8 +1,9 @@
 """The stop rules. `decide` is the only place that produces `accepted`, and it does no I/O."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ccbridge.core.coverage import Coverage
 from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
@@ -48,7 +49,7 @@ class Facts:
     required_checks: Sequence[str] = ()
     checks: Sequence[CheckResult] = ()
     objections: Sequence[str] = ()  # from ccb's own guards
-    unreviewed: Sequence[str] = ()  # source files that the reviewer could not be shown
+    coverage: Coverage = field(default_factory=Coverage)
     overruled: bool = False  # the reviewer objects only to what the user has dismissed
     made_progress: bool = True
     trend: Sequence[int] = ()  # open serious findings after each review so far
@@ -80,11 +81,10 @@ def decide(facts: Facts, rules: Rules) -> Decision:
     if not obstacles:
         return Decision(Outcome.ACCEPTED, review.result if review else "")
     remaining = "; ".join(obstacles)
+    if obstacles == [_unseen(facts)]:  # no author can change what a reviewer may be shown
+        return Decision(Outcome.BLOCKED, f"{remaining[0].upper()}{remaining[1:]}.")
     if rules.is_review:
-        only_unreviewed = facts.unreviewed and len(obstacles) == 1
-        return Decision(
-            Outcome.BLOCKED if only_unreviewed else Outcome.REVISE, f"{remaining[0].upper()}{remaining[1:]}."
-        )
+        return Decision(Outcome.REVISE, f"{remaining[0].upper()}{remaining[1:]}.")
     if not facts.made_progress:
         return Decision(Outcome.STALLED, f"Round {facts.round} brought nothing new: {remaining}.")
     blocking = [entry for entry in facts.findings if entry.blocks]
@@ -104,8 +104,8 @@ def _obstacles(facts: Facts, rules: Rules) -> list[str]:
         obstacles.append(f"{_ids(blocking)} still open")
     if facts.review is None or facts.reviewed_snapshot != facts.snapshot:
         return obstacles or ["this snapshot was not reviewed"]
-    if facts.unreviewed:
-        obstacles.append(f"nobody reviewed {some(list(facts.unreviewed))}")
+    if facts.coverage.unseen:
+        obstacles.append(_unseen(facts))
     for command in facts.required_checks:
         results = [each for each in facts.checks if (each.command, each.snapshot) == (command, facts.snapshot)]
         if not results or not all(result.passed for result in results):
@@ -115,6 +115,10 @@ def _obstacles(facts: Facts, rules: Rules) -> list[str]:
     if facts.review.verdict != "approve" and not (rules.low_findings_approve or facts.overruled or blocking):
         obstacles.append("the reviewer wants changes")
     return obstacles
+
+
+def _unseen(facts: Facts) -> str:
+    return f"nobody reviewed {some(facts.coverage.unseen)}"
 
 
 def _ids(entries: Sequence[Entry]) -> str:

@@ -1,13 +1,13 @@
-"""A run's findings. ccb numbers them, the author answers them, and only a reviewer closes them."""
+"""A run's findings. ccb numbers them, the author answers them, and only a reviewer closes them.
+
+A finding is its id: no two are ever taken for one because they read alike.
+"""
 
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 from typing import Literal
 
 from ccbridge.core.records import Record
 from ccbridge.core.replies import SEVERITIES, Answer, Dimension, Finding, InvalidReply, Ruling
-
-_SAME_TITLE, _LIKE_TITLE = 0.9, 0.6
 
 Action = Literal["also found", "fixed", "rebutted", "accepted", "partly accepted", "closed", "open", "reopened"]
 
@@ -35,6 +35,7 @@ class Entry(Cited):
     round: int
     raised_by: list[str]
     history: list[Remark] = []
+    origin: str = ""  # the run that raised it and its id there, which no other finding shares
 
     @property
     def blocks(self) -> bool:
@@ -48,10 +49,18 @@ class Entry(Cited):
     def explanation(self) -> str:
         """All but the title and the place, for formats that hold one text."""
         doubt = f"Unverified citation: {self.citation_note}." if self.verified is False else ""
-        return "\n\n".join(filter(None, [self.content, self.recommendation and f"Do: {self.recommendation}", doubt]))
+        later = [
+            f"{each.by}: {each.reason}" for each in self.history if each.action in ("also found", "open", "reopened")
+        ]
+        parts = [self.content, self.recommendation and f"Do: {self.recommendation}", *dict.fromkeys(later), doubt]
+        return "\n\n".join(filter(None, parts))
 
     def last(self, *actions: str) -> Remark | None:
         return next((remark for remark in reversed(self.history) if remark.action in actions), None)
+
+    def dismiss(self, reason: str, round: int) -> None:
+        self.status = "dismissed"
+        self.history.append(Remark(round=round, by="user", action="closed", reason=reason))
 
     def is_deadlocked(self, patience: int) -> bool:
         """The author's rebuttal has been refused `patience` times, or was accepted and then taken back."""
@@ -67,11 +76,20 @@ def worst_first(entries: Iterable[Entry]) -> list[Entry]:
 
 
 class Ledger:
-    def __init__(self, entries: Iterable[Entry] = (), dismissed: Iterable[Entry] = (), last_number: int = 0) -> None:
-        self.dismissed = list(dismissed)
-        self.suppressed: list[str] = []  # repeats of dismissed findings
-        self.entries = list(entries)
-        self._last_number = max([last_number, *(int(entry.id[1:]) for entry in self.entries)])
+    def __init__(
+        self, entries: Iterable[Entry] = (), dismissed: Iterable[Entry] = (), last_number: int = 0, run: str = ""
+    ) -> None:
+        self.entries, self._dismissed_before = list(entries), list(dismissed)
+        self._last_number, self._run = last_number, run
+
+    @property
+    def dismissed(self) -> list[Entry]:
+        return [*(entry for entry in self.entries if entry.status == "dismissed"), *self._dismissed_before]
+
+    @property
+    def ids(self) -> list[str]:
+        """Those that a reviewer's request shows."""
+        return [entry.id for entry in [*self.open, *self.settled]]
 
     @property
     def open(self) -> list[Entry]:
@@ -87,37 +105,37 @@ class Ledger:
 
     def find(self, finding_id: str) -> Entry | None:
         wanted = finding_id.strip().upper()
-        return next((entry for entry in self.entries if entry.id == wanted), None)
-
-    def raise_finding(self, finding: Cited, by: str, round: int) -> Entry:
-        """Number a new finding, or file a repeat under the id that it already has."""
-        known = next((entry for entry in [*self.entries, *self.dismissed] if _repeats(finding, entry, by, round)), None)
-        if known is None:
-            return self.add(finding, by, round)
-        if known.status in ("open", "closed"):
-            is_news = known.round == round and known.status == "open" and by not in known.raised_by
-            lesser, worse = sorted((finding, known.model_copy()), key=lambda each: -SEVERITIES.index(each.severity))
-            speaker = by if lesser is finding else known.raised_by[0]
-            if worse is finding:
-                for name in ("type", "severity", "title", "content", "recommendation"):
-                    setattr(known, name, getattr(finding, name))
-            known.line = finding.line or known.line
-            known.raised_by = list(dict.fromkeys([*known.raised_by, by]))
-            if is_news:
-                said = f"{lesser.title}. {lesser.content} Do: {lesser.recommendation}"
-                known.history.append(Remark(round=round, by=speaker, action="also found", reason=said))
-            else:
-                _keep_open(known, f"{finding.title}: {finding.content}", by, round)
-        elif known.status == "dismissed":
-            self.suppressed.append(f"{finding.title} (as {known.id})")
-        return known
+        return next((entry for entry in [*self.entries, *self._dismissed_before] if entry.id == wanted), None)
 
     def add(self, finding: Cited, by: str, round: int) -> Entry:
-        self._last_number += 1
-        status = "noted" if finding.type == "validation" else "open"
-        bookkeeping = {"id": f"F{self._last_number}", "status": status, "round": round, "raised_by": [by]}
-        self.entries.append(Entry.model_validate(dict(finding) | bookkeeping))
+        self._last_number = max([self._last_number, *(int(entry.id[1:]) for entry in self.entries)]) + 1
+        name = f"F{self._last_number}"
+        # Only a trifle can be filed as "checked and holds": `validation` is also what a missing one gets called.
+        status = "noted" if (finding.type, finding.severity) == ("validation", "low") else "open"
+        bookkeeping = {"id": name, "status": status, "round": round, "raised_by": [by], "origin": f"{self._run}/{name}"}
+        self.entries.append(Entry.model_validate(dict(finding) | bookkeeping | {"same_as": None, "history": []}))
         return self.entries[-1]
+
+    def repeat(self, entry: Entry, finding: Cited, by: str, round: int) -> None:
+        """The finding is this entry again. Its words are kept beside the first, and the worse severity stands."""
+        entry.severity = min(entry.severity, finding.severity, key=SEVERITIES.index)
+        entry.raised_by = list(dict.fromkeys([*entry.raised_by, by]))
+        place = f" ({finding.file}:{finding.line or 1})" if finding.file and finding.file != entry.file else ""
+        advice = f" Do: {finding.recommendation}" if finding.recommendation != entry.recommendation else ""
+        _keep_open(entry, f"{finding.title}{place}: {finding.content}{advice}", by, round)
+
+    def add_measured(self, finding: Cited, round: int) -> None:
+        """A finding of ccb's own guards, which make one title for one fault. No dismissal covers it."""
+        own = (entry for entry in self.entries if entry.raised_by[0] == "ccb" and entry.status != "dismissed")
+        if known := next(
+            (each for each in own if (each.title, each.content) == (finding.title, finding.content)), None
+        ):
+            self.repeat(known, finding, "ccb", round)
+        else:
+            self.add(finding, "ccb", round)
+
+    def restore(self, entries: Iterable[Entry]) -> None:
+        self.entries[:], self._last_number = [entry.model_copy(deep=True) for entry in entries], 0
 
     def require_answers(self, answers: Iterable[Answer]) -> None:
         answered = {entry.id for answer in answers if (entry := self.find(answer.finding_id))}
@@ -149,34 +167,3 @@ def _keep_open(entry: Entry, reason: str, by: str, round: int) -> None:
     )
     entry.history.append(Remark(round=round, by=by, action="reopened" if reopened else "open", reason=reason))
     entry.status = "open"
-
-
-def _repeats(finding: Cited, entry: Entry, by: str, round: int) -> bool:
-    if finding.file != entry.file or (finding.type == "validation") != (entry.status == "noted"):
-        return False
-    if by == "ccb" or "ccb" in entry.raised_by:
-        return finding.title == entry.title
-    same_quote = _squeezed(finding.quote) == _squeezed(entry.quote)
-    if entry.status != "dismissed" and entry.round == round and by in entry.raised_by:
-        # One reviewer's list is taken as it stands: two faults can share a line.
-        return same_quote and (finding.title, finding.content, finding.line) == (
-            entry.title,
-            entry.content,
-            entry.line,
-        )
-    likeness = SequenceMatcher(None, finding.title.casefold(), entry.title.casefold()).ratio()
-    if entry.status == "dismissed":
-        # Taking a new fault for a dismissed one would hide it, so this match is the strictest.
-        is_same = likeness >= _SAME_TITLE or (same_quote and likeness >= _LIKE_TITLE)
-        return is_same and SEVERITIES.index(finding.severity) >= SEVERITIES.index(entry.severity)
-    if entry.round == round and entry.status == "open" and None not in (finding.line, entry.line):
-        # Two reviewers quote one place at different lengths.
-        quotes = sorted(map(_squeezed, (finding.quote, entry.quote)), key=len)
-        return finding.line == entry.line and (quotes[0] in quotes[1] if quotes[0] else finding.title == entry.title)
-    if entry.status == "closed" and entry.history[-1].round == round:
-        return likeness >= _SAME_TITLE  # the reviewer has just closed it, so it means something else
-    return same_quote if finding.quote and entry.quote else likeness >= _SAME_TITLE
-
-
-def _squeezed(quote: str | None) -> str:
-    return " ".join((quote or "").split())

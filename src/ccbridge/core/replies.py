@@ -53,6 +53,7 @@ class Finding(Record):
     file: str | None
     line: int | None
     quote: str | None
+    same_as: str | None = None
 
 
 class Ruling(Record):

@@ -71,6 +71,7 @@ def write_script(stage: Stage, pace: float) -> None:
         "file": "projects.py",
         "line": 12,
         "quote": _EXACT,
+        "same_as": None,
     }
     ruling = {
         "finding_id": "F1",

@@ -18,6 +18,8 @@ def as_annotations(state: State) -> Iterator[str]:
             line = entry.line if entry.verified else None
             title = f"{entry.id} {entry.severity}: {entry.title}"
             yield _command(_LEVELS[entry.severity], entry.explanation, file=entry.file, line=line, title=title)
+    yield from (_command("warning", each, title="The reviewer is unsure") for each in state.doubts)
+    yield from (_command("notice", each, title="ccb") for each in state.warnings)
     for each in state.skipped:
         yield _command("warning" if each.source else "notice", each.reason, file=each.path, title="Not reviewed")
 

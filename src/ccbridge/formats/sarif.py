@@ -24,6 +24,8 @@ def as_sarif(state: State) -> dict[str, Any]:
     # Without these, a review that failed would look like one that found nothing.
     notes = [] if state.outcome in JUDGED else [_note("error", f"{state.outcome}: {state.reason}")]
     notes += [_note("warning", f"Not reviewed: {each.path} ({each.reason})") for each in state.skipped]
+    notes += [_note("warning", f"Unsure: {each}") for each in state.doubts]
+    notes += [_note("note", each) for each in state.warnings]
     rules = [{"id": kind} for kind in sorted({entry.type for entry in findings})]
     run = {
         "tool": {"driver": {"name": "ccb", "version": version("ccbridge"), "rules": rules}},

@@ -12,7 +12,7 @@ from filelock import FileLock
 from ccbridge.core.ledger import worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
-from ccbridge.core.text import count, cut
+from ccbridge.core.text import count, cut, one_line
 from ccbridge.hosts.arming import armed_since, gates_folder
 from ccbridge.hosts.conversation import bring_along
 from ccbridge.hosts.hook import not_reviewed, without_note
@@ -125,7 +125,8 @@ def _tell_once(gate: Gate, quota: Quota) -> Json | None:
 
 def _summary(state: State) -> str:
     serious = count(sum(entry.blocks for entry in state.findings), "serious finding")
-    return f"ccb: plan reviewed ({state.outcome}, {serious}). See `ccb show {state.run}`."
+    unsure = f" Unsure: {one_line(' '.join(state.doubts), 300)}" if state.doubts else ""
+    return f"ccb: plan reviewed ({state.outcome}, {serious}).{unsure} See `ccb show {state.run}`."
 
 
 def _hold(run: RunFolder, state: State) -> Json:

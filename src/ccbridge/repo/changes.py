@@ -22,6 +22,10 @@ class Change(Record):
     def paths(self) -> list[str]:
         return list(dict.fromkeys([self.old_path, self.path]))
 
+    @property
+    def version(self) -> str:
+        return f"{self.mode} {self.blobs[1]}"
+
 
 @dataclass(frozen=True)
 class FileDiff:
@@ -59,9 +63,11 @@ def list_changes(repo: Repo, old: str, new: str, *, renames: bool = True) -> lis
     return changes
 
 
-def file_diffs(repo: Repo, old: str, new: str, changes: Sequence[Change] | None = None) -> list[FileDiff]:
+def file_diffs(
+    repo: Repo, old: str, new: str, changes: Sequence[Change] | None = None, *, deleted_lines: bool = True
+) -> list[FileDiff]:
     """One readable diff for each of `list_changes(repo, old, new)`."""
-    patch = _diff_tree(repo, old, new, "-p", "-M").decode(errors="replace")
+    patch = _diff_tree(repo, old, new, "-p", "-M", *([] if deleted_lines else ["-D"])).decode(errors="replace")
     texts = iter(re.split(r"^(?=diff --git )", patch, flags=re.MULTILINE)[1:])
     # git prints a file that became a link, or the reverse, as a removal and an addition.
     return [
@@ -71,8 +77,8 @@ def file_diffs(repo: Repo, old: str, new: str, changes: Sequence[Change] | None 
 
 
 def blob_sizes(repo: Repo, changes: Sequence[Change]) -> list[tuple[str, int]]:
-    """Each path's size after the change, without reading any of them."""
-    names = "".join(f"{change.blobs[1]}\n" for change in changes).encode()
+    """Each path's size after the change, or before it for one that was deleted, without reading any of them."""
+    names = "".join(f"{change.blobs[change.status != 'deleted']}\n" for change in changes).encode()
     rows = repo.git("cat-file", "--batch-check=%(objectsize)", stdin=names).splitlines() if changes else []
     return [(change.path, int(row) if row.isdigit() else 0) for change, row in zip(changes, rows, strict=True)]
 

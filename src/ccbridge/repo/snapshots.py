@@ -29,6 +29,7 @@ MAX_NEW_FILES = 100_000
 
 CREDENTIAL = "withheld: a credential file"
 DENIED = "withheld: your Claude Code settings deny reading it"
+ENCRYPTED = "withheld: git stores it encrypted"
 OUTWARD_LINK = "withheld: a link that leads out of the repository"
 
 
@@ -62,7 +63,7 @@ def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Sna
                 kept.append(path)
         for path in _encrypted(repo, index, kept):
             kept.remove(path)
-            snapshot.left_out.append(Skipped(path=path, reason="withheld: git stores it encrypted"))
+            snapshot.left_out.append(Skipped(path=path, reason=ENCRYPTED))
         _refuse_oversized(repo.root, kept)
         stage(repo, repo.root, index, kept)
         links = [path for path, mode in modes.items() if mode == SYMLINK]

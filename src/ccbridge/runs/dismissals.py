@@ -3,11 +3,11 @@
 from filelock import FileLock
 
 from ccbridge.core.errors import UsageError
-from ccbridge.core.ledger import Entry, Ledger, Remark
+from ccbridge.core.ledger import Entry, Ledger
 from ccbridge.core.records import Record
 from ccbridge.repo.git import Repo
 from ccbridge.runs.report import save_result
-from ccbridge.runs.state import FORMAT
+from ccbridge.runs.state import FORMAT, DismissedHere
 from ccbridge.runs.store import RunFolder, load, to_json
 from ccbridge.system import write_durably
 
@@ -32,8 +32,11 @@ def dismiss_finding(repo: Repo, folder: RunFolder, finding_id: str, reason: str)
         if entry is None or entry.status == "dismissed":
             problem = "is dismissed already" if entry else "does not exist"
             raise UsageError(f"{finding_id} {problem} in run {folder.id}. See `ccb show`, or pick a run with --run.")
-        entry.status = "dismissed"
-        entry.history.append(Remark(round=state.rounds, by="user", action="closed", reason=reason))
+        entry.dismiss(reason, state.rounds)
+        spec = folder.spec()
+        reviews = len(state.trend) if spec.author else int(entry.round == spec.round)
+        here = DismissedHere(id=entry.id, title=entry.title, reason=reason, round=state.rounds, after_reviews=reviews)
+        folder.save(spec.model_copy(update={"dismissed_here": [*spec.dismissed_here, here]}))
         earlier = dismissed(repo)
         # Numbers start again on each branch, so a dismissal has one of its own.
         kept = entry.model_copy(update={"id": f"D{len(earlier) + 1}"})

@@ -12,7 +12,7 @@ from ccbridge.system import write_durably
 
 
 def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[str, Any]:
-    return state.model_dump(exclude={"pid", "steps", "starts"}) | {
+    return state.model_dump(exclude={"pid", "steps", "starts", "seen"}) | {
         "outcome": status or state.outcome,
         "dir": str(folder.path),
         "findings": [entry.model_dump() for entry in worst_first(state.findings)],

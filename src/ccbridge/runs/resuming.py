@@ -11,7 +11,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import CALLER
 from ccbridge.runs.journal import Journal
 from ccbridge.runs.run import answer_step
-from ccbridge.runs.state import CODE_WORKFLOWS, Course, Spec
+from ccbridge.runs.state import CODE_WORKFLOWS, Course, EarlierLedger, Spec, State
 from ccbridge.runs.store import ANSWER, RunFolder
 from ccbridge.system import write_durably
 
@@ -44,18 +44,38 @@ def reopen(
             spec.host = None
         spec.settings.allow += allow
         has_new_course = _change_course(spec, change, state.rounds, bool(note))
-        if state.outcome is Outcome.STALLED and not (note or allow or has_new_course):
+        _keep_earlier_ledger(spec, state)
+        has_word = bool(note or allow or has_new_course)
+        # A dismissal is no answer to pass on. The round that it concerns is decided again.
+        has_dismissed = any(each.after_reviews == len(state.trend) for each in spec.dismissed_here)
+        if state.outcome is Outcome.STALLED and not (has_word or has_dismissed):
             raise UsageError(f'Run {folder.id} has stalled and needs your ruling: ccb resume {folder.id} --note "..."')
         before = spec.settings
         spec.settings = _with_rounds(spec, rounds, state.rounds).overridden(**limits)
-        if state.outcome is Outcome.EXHAUSTED and spec.settings == before and not has_new_course:
+        if state.outcome is Outcome.EXHAUSTED and spec.settings == before and not (has_new_course or has_dismissed):
             raise UsageError(f"Run {folder.id} reached a limit. Raise it: see `ccb resume --help`.")
         has_asked = state.outcome in (Outcome.BLOCKED, Outcome.STALLED)
         if note:
             spec.notes.append(f"The user was told: {state.reason}\n\nThe user answered: {note}" if has_asked else note)
         folder.save(spec)
-        if state.waiting_at and has_asked:
+        if state.waiting_at and has_asked and (has_word or state.outcome is Outcome.BLOCKED):
             Journal(folder.path / "journal.jsonl", state.steps).record(answer_step(state.waiting_at), {"note": note})
+
+
+def _keep_earlier_ledger(spec: Spec, state: State) -> None:
+    """Release 0.1 merged findings that read alike, and gave none an origin."""
+    if spec.earlier_ledger or not (spec.author and state.outcome and state.trend):
+        return
+    if own := [entry for entry in state.findings if entry.round and not entry.origin]:
+        reviewed = max(
+            [e.round for e in own if e.raised_by[0] != "ccb"]
+            + [remark.round for e in own for remark in e.history if remark.by in spec.reviewers],
+            default=0,
+        )
+        entries = [entry.model_copy(deep=True) for entry in state.findings if entry.round <= reviewed]
+        for entry in entries:
+            entry.history = [remark for remark in entry.history if remark.round <= reviewed or remark.by == "user"]
+        spec.earlier_ledger = EarlierLedger(round=reviewed, entries=entries)
 
 
 def _change_course(spec: Spec, change: Callable[[Spec], None], played: int, has_note: bool) -> bool:

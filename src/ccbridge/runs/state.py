@@ -83,6 +83,23 @@ class Course(Record):
     has_note: bool
 
 
+class DismissedHere(Record):
+    """One of the run's own findings, dismissed while the run stood still."""
+
+    id: str
+    title: str
+    reason: str
+    round: int
+    after_reviews: int
+
+
+class EarlierLedger(Record):
+    """The findings of a run that another version began. Its rules may have numbered them otherwise."""
+
+    round: int  # they stood so after its review
+    entries: list[Entry]
+
+
 class Spec(Record):
     format: int = FORMAT
     workflow: Workflow
@@ -111,6 +128,8 @@ class Spec(Record):
     apply: bool = False
     out: str | None = None
     dismissed: list[Entry] = []
+    dismissed_here: list[DismissedHere] = []
+    earlier_ledger: EarlierLedger | None = None
     warnings: list[str] = []
     # Files that a plan or a question names.
     mentioned: list[Document] = []
@@ -128,6 +147,7 @@ class Spec(Record):
     carried: list[Entry] = []
     last_finding: int = 0
     reviewed_before: str | None = None
+    seen_before: dict[str, str] = {}
     prompts: dict[str, str] = {}  # file name to SHA-256
 
     @property
@@ -183,6 +203,7 @@ class State(Record):
     files: list[FileChange] = []
     edited_tests: list[str] = []
     skipped: list[Skipped] = []
+    seen: dict[str, str] = {}  # by a review: the version of each changed path that got a verdict
     masked: list[str] = []
     missing: list[str] = []
     key: str = ""
@@ -203,6 +224,12 @@ class State(Record):
     resets_at: float | None = None
     applied: bool = False
     undelivered: str = ""  # why --apply or --out could not be done
+
+    @property
+    def doubts(self) -> list[str]:
+        """What the reviewers could not establish. No format may show a verdict without it."""
+        said = [f"{each.agent}: {each.uncertainty.strip()}" for each in self.answers if each.uncertainty.strip()]
+        return [*said, *filter(None, [self.unsure])]
 
     @property
     def total_usage(self) -> Usage:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic
@@ -46,10 +46,12 @@ class Question(Generic[ReplyT]):
     writes: bool = False
     protected: Sequence[str] = ()
     only: str | None = None
+    must_see_all: bool = False
     access: Access = field(default_factory=Access)
     memory: Memory | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)  # copies of what the request relies on
     check: Callable[[ReplyT], None] = lambda reply: None  # raises InvalidReply
+    doubt: Callable[[ReplyT], None] = lambda reply: None  # the same, but the last attempt stands regardless
 
 
 def ask(run: Run, question: Question[ReplyT]) -> ReplyT:
@@ -60,7 +62,7 @@ def ask(run: Run, question: Question[ReplyT]) -> ReplyT:
     earlier = question.memory and question.memory.session
     while True:
         try:
-            return _attempt(run, question, addition)
+            return _attempt(run, _doubting(question) if may_retry else question, addition)
         except TurnFailure as failure:
             if failure.kind == "quota" and run.settings.wait_for_quota and failure.resets_at:
                 _wait_for_quota(run, question, failure.resets_at)
@@ -78,6 +80,14 @@ def ask(run: Run, question: Question[ReplyT]) -> ReplyT:
             else:
                 raise
             addition = _second_chance(failure, question.writes)
+
+
+def _doubting(question: Question[ReplyT]) -> Question[ReplyT]:
+    def check(reply: ReplyT) -> None:
+        question.check(reply)
+        question.doubt(reply)
+
+    return replace(question, check=check)
 
 
 def _wait_for_quota(run: Run, question: Question[ReplyT], resets_at: float) -> None:

@@ -144,7 +144,7 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
         gaps: Json = {key: result[key][:_GAPS_SHOWN] for key in ("warnings", "skipped", "missing") if key in result}
         result = {key: result[key] for key in (*_ALWAYS, "finished", "next", "applied", "draft") if key in result} | {
             **gaps,
-            "reason": cut(" ".join([state.reason, *(each.text for each in state.answers)]), 6000),
+            "reason": cut(" ".join([state.reason, *state.doubts, *(each.text for each in state.answers)]), 6000),
             "findings": [entry.model_dump(include=_ESSENCE) for entry in worst_first(state.findings)],
             "shortened": f"The details are in {folder.path / 'report.md'}",
         }

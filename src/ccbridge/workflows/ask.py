@@ -1,16 +1,14 @@
 """`ask`: advice, read-only, from one agent or from both, blind."""
 
-from ccbridge.core.citations import cite
 from ccbridge.core.decide import Decision
-from ccbridge.core.ledger import Ledger
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import Advice
 from ccbridge.repo.git import Repo
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Spec
 from ccbridge.workflows.bundle import Bundle, Request, reading_room
-from ccbridge.workflows.findings import snapshot_reader
-from ccbridge.workflows.opinions import Opinion, gather_opinions
+from ccbridge.workflows.findings import apply_dismissals, open_ledger, snapshot_reader, take_in
+from ccbridge.workflows.opinions import reading_panel
 from ccbridge.workflows.prompting import Prompts
 
 
@@ -19,18 +17,17 @@ def bundle_of(repo: Repo, spec: Spec, prompts: Prompts) -> Bundle:
 
 
 def carry_out(run: Run) -> Decision:
-    bundle, ledger = bundle_of(run.repo, run.spec, Prompts.of(run)), Ledger()
-    run.state.rounds, run.state.skipped, run.state.findings = 1, bundle.skipped, ledger.entries
-    opinions: list[Opinion] = []
+    bundle, ledger = bundle_of(run.repo, run.spec, Prompts.of(run)), open_ledger(run)
+    run.state.rounds, run.state.skipped = 1, bundle.skipped
     with reading_room(run) as worktree:
+        panel = reading_panel(run, worktree, bundle.requests, Advice, None)
         try:
-            gather_opinions(run, worktree, bundle.requests, Advice, None, opinions)
+            panel.hear()
         finally:
-            read = snapshot_reader(run, run.spec.base.tree)
-            for each in opinions:
-                run.state.answers.append(each.as_answer())
-                for finding in each.review.key_findings:
-                    ledger.raise_finding(cite(finding, read), each.agent, 1)
+            opinions, read = panel.opinions, snapshot_reader(run, run.spec.base.tree)
+            run.state.answers += [each.as_answer() for each in opinions]
+            take_in(run, ledger, [each.heard for each in opinions], run.spec.reviewers, 1, read)
+            apply_dismissals(run, ledger, 1)
     if stuck := [each.agent for each in opinions if each.review.verdict == "blocked"]:
         return Decision(Outcome.BLOCKED, f"{' and '.join(stuck)} could not answer without more from you.")
     return Decision(Outcome.ANSWERED, "")

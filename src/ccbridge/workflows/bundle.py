@@ -1,6 +1,6 @@
 """What a read-only turn is sent: the request, and whole copies of the files that it relies on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -30,7 +30,8 @@ class Request:
     name: str
     prompt: str
     paths: Sequence[str] = ()  # files of the snapshot that it relies on
-    findings: Sequence[str] = ()  # open ids that it asks for a ruling on
+    findings: Sequence[str] = ()  # the ids that it shows
+    smaller: Callable[[], list["Request"]] = list  # the same in parts, if it can be divided
 
 
 @dataclass

@@ -1,15 +1,37 @@
-"""Take a review into the ledger, with each citation looked up in the snapshot that was reviewed."""
+"""A run's side of its ledger: the snapshot that citations are looked up in, and what the user has dismissed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from ccbridge.core.citations import cite
+from ccbridge.core.admission import Admitted, Heard, Reader, admit
 from ccbridge.core.ledger import Cited, Ledger
-from ccbridge.core.replies import Finding, InvalidReply, Review, Severity
+from ccbridge.core.replies import Finding, Severity
 from ccbridge.runs.run import Run
 
-Reader = Callable[[str], str | None]
+
+def open_ledger(run: Run) -> Ledger:
+    spec = run.spec
+    ledger = Ledger((e.model_copy(deep=True) for e in spec.carried), spec.dismissed, spec.last_finding, run.state.run)
+    run.state.findings = ledger.entries
+    return ledger
+
+
+def take_in(
+    run: Run, ledger: Ledger, heard: Sequence[Heard], seated: Sequence[str], round: int, read: Reader
+) -> Admitted:
+    admitted = admit(ledger, heard, seated, round, read)
+    for line in admitted.suppressed:
+        run.warn(line)
+    return admitted
+
+
+def apply_dismissals(run: Run, ledger: Ledger, reviews: int) -> None:
+    """A resumed run builds its ledger again, so each is applied at the point where the user made it."""
+    for each in run.spec.dismissed_here:
+        entry = ledger.find(each.id)
+        if entry and entry.status != "dismissed" and each.after_reviews <= reviews and entry.title == each.title:
+            entry.dismiss(each.reason, each.round)
 
 
 def snapshot_reader(run: Run, *trees: str) -> Reader:
@@ -23,30 +45,10 @@ def snapshot_reader(run: Run, *trees: str) -> Reader:
     return read
 
 
-def require_reasons(review: Review, ledger: Ledger) -> None:
-    """A bare "revise" gives the author nothing to act on, and must not pass for "only low findings"."""
-    has_reason = (
-        any(finding.type != "validation" for finding in review.key_findings)
-        or any(ruling.status == "open" for ruling in review.rulings)
-        or not all(criterion.met for criterion in review.criteria)
-        or {entry.id for entry in ledger.open} - {ruling.finding_id for ruling in review.rulings}
-    )
-    if review.verdict == "revise" and not has_reason:
-        raise InvalidReply("`revise` needs a finding, an open ruling or an unmet criterion that says why")
-
-
 def relative_citations(findings: Iterable[Finding], worktree: Path) -> None:
     """Agents sometimes cite the absolute path that their tools show them."""
     for finding in findings:
         finding.file = finding.file and finding.file.removeprefix(f"{worktree}/")
-
-
-def record_review(ledger: Ledger, review: Review, by: str, round: int, read: Reader) -> bool:
-    """Returns whether it wants changes only over what the user has dismissed."""
-    ledger.record_rulings(review.rulings, by, round)
-    raised = [ledger.raise_finding(cite(finding, read), by, round) for finding in review.key_findings]
-    repeats_dismissed = any(entry.status == "dismissed" for entry in raised)
-    return review.verdict == "revise" and repeats_dismissed and not any(entry.blocks for entry in raised)
 
 
 def measured_finding(severity: Severity, path: str, title: str, content: str, recommendation: str) -> Cited:

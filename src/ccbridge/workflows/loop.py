@@ -1,12 +1,12 @@
 """The one loop: the author's work, guards, then the review beside the checks, then `decide`."""
 
-import copy
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Protocol
 
+from ccbridge.core.admission import Admitted, Heard
 from ccbridge.core.decide import CheckResult, Criterion, Decision, Facts, Rules, assess, decide
 from ccbridge.core.ledger import Cited, Ledger
 from ccbridge.core.outcomes import Outcome
@@ -14,9 +14,12 @@ from ccbridge.core.records import Record
 from ccbridge.core.replies import Report, Review
 from ccbridge.runs.readable import reply_as_markdown
 from ccbridge.runs.run import Run, answer_step
-from ccbridge.runs.turns import Question, ask
+from ccbridge.runs.turns import Question
 from ccbridge.system import join_command, write_durably
-from ccbridge.workflows.findings import record_review, relative_citations, snapshot_reader
+from ccbridge.workflows.bundle import Request
+from ccbridge.workflows.findings import apply_dismissals, open_ledger, snapshot_reader, take_in
+from ccbridge.workflows.opinions import Panel, as_one
+from ccbridge.workflows.reviewable import Reviewable
 from ccbridge.workflows.writing import Desk, Draft
 
 
@@ -35,6 +38,8 @@ class Round:
     is_confirmed: bool = False  # the checks are those of a fresh copy
     review: Review | None = None  # the latest one, which may be an earlier round's
     reviewed: str | None = None  # the snapshot that it was about
+    seen: dict[str, str] = field(default_factory=dict)  # the versions of the files that it got to see
+    admitted: Admitted = field(default_factory=Admitted)
     is_past: bool = False  # the run has gone beyond it, so it is only read from the journal
     follows_user: bool = False  # the user has answered, or changed course, just before it
 
@@ -66,7 +71,8 @@ class Preset(Protocol):
 
     def write(self, round: Round) -> Draft: ...
     def inspect(self, round: Round, draft: Draft) -> Inspection: ...
-    def reviewer_question(self, round: Round) -> Question[Review]: ...
+    def subject(self, round: Round) -> Reviewable: ...
+    def review_requests(self, round: Round, subject: Reviewable) -> tuple[Question[Review], list[Request]]: ...
     def checking(self, round: Round) -> AbstractContextManager[Callable[[], None]]:
         """Runs the checks on a fresh copy during the block. Calling what it gives waits for them."""
 
@@ -74,13 +80,13 @@ class Preset(Protocol):
 class Verdict(Record):
     review: Review
     snapshot: str  # what the worktree held when the reviewer had finished
-    overruled: bool = False
+    seen: dict[str, str] | None = None  # None from release 0.1, which did not record it
 
 
 def converge(run: Run, preset: Preset, criteria: Sequence[str], start: str) -> Decision:
     numbered = [Criterion(id=f"C{number}", text=text) for number, text in enumerate(criteria, 1)]
-    round = Round(0, Ledger(copy.deepcopy(run.spec.carried), run.spec.dismissed), numbered, start)
-    run.state.findings, run.state.criteria, run.state.trend = round.ledger.entries, round.criteria, []
+    round = Round(0, open_ledger(run), numbered, start)
+    run.state.criteria, run.state.trend = round.criteria, []
     seen: set[str] = set()
     course_changes = [course.after_round for course in run.spec.courses]
     for round.number in count(1):
@@ -92,7 +98,7 @@ def converge(run: Run, preset: Preset, criteria: Sequence[str], start: str) -> D
             seen.clear()
             preset.rules = replace(preset.rules, rounds=max(preset.rules.rounds, round.number + 1))
         if round.number in course_changes:
-            round.reviewed, round.checks, round.check_objections = None, [], []
+            round.reviewed, round.seen, round.checks, round.check_objections = None, {}, [], []
         if decision and decision.outcome:
             run.state.waiting_at = round.step if decision.outcome in (Outcome.BLOCKED, Outcome.STALLED) else None
             return decision
@@ -115,7 +121,8 @@ def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision | 
     inspection = preset.inspect(round, draft)
     round.objections = list(inspection.objections)
     for finding in inspection.findings:
-        ledger.raise_finding(finding, "ccb", round.number)
+        ledger.add_measured(finding, round.number)
+    apply_dismissals(run, ledger, len(run.state.trend))
     if draft.blocker:
         return None if round.is_past else Decision(Outcome.BLOCKED, draft.blocker)
 
@@ -124,7 +131,8 @@ def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision | 
     seen.add(draft.snapshot)
     earns_review = inspection.worth_reviewing and has_news and not round.is_past
     with preset.checking(round) if inspection.worth_reviewing else nullcontext(lambda: None) as wait_for_checks:
-        verdict = _review(run, preset, round) if earns_review or run.has(f"{round.step}/review") else None
+        subject = Reviewable() if round.is_past else preset.subject(round)
+        verdict = _review(run, preset, round, subject) if earns_review or run.has(f"{round.step}/review") else None
         if round.is_past:
             return None
         facts = Facts(
@@ -134,7 +142,8 @@ def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision | 
             findings=ledger.entries,
             criteria=round.criteria,
             objections=round.objections,
-            overruled=verdict is not None and verdict.overruled,
+            coverage=subject.coverage(round.seen),
+            overruled=verdict is not None and round.admitted.is_overruled,
             made_progress=has_news,
             trend=run.state.trend,
             round=round.number,
@@ -163,17 +172,25 @@ def _has_new_argument(round: Round) -> bool:
     )
 
 
-def _review(run: Run, preset: Preset, round: Round) -> Verdict:
+def _review(run: Run, preset: Preset, round: Round, subject: Reviewable) -> Verdict:
     def judge() -> Verdict:
         preset.desk.show(round.snapshot)
-        review = ask(run, preset.reviewer_question(round))
-        relative_citations(review.key_findings, preset.desk.worktree.path)
-        return Verdict(review=review, snapshot=preset.desk.look())
+        question, requests = preset.review_requests(round, subject)
+        panel = Panel(run, [question], requests, round.ledger, [criterion.id for criterion in round.criteria])
+        panel.needs_reasons = not (round.objections or round.checks_fail)
+        panel.journalled_as = lambda step: f"{step}/reply"
+        panel.hear()
+        return Verdict(review=as_one(panel.opinions), snapshot=preset.desk.look(), seen=subject.seen(panel.judged))
 
     verdict = run.step(f"{round.step}/review", Verdict, judge)
     read = snapshot_reader(run, round.snapshot, run.spec.base.tree)
     reviewer = run.spec.seats(round.number)[1]
-    verdict.overruled = record_review(round.ledger, verdict.review, reviewer, round.number, read)
+    heard = Heard(reviewer, verdict.review, round.ledger.ids)
+    round.admitted = take_in(run, round.ledger, [heard], [reviewer], round.number, read)
+    if (earlier := run.spec.earlier_ledger) and earlier.round == round.number:
+        round.ledger.restore(earlier.entries)
+    apply_dismissals(run, round.ledger, len(run.state.trend) + 1)
+    round.seen = subject.seen(diff.change.path for diff in subject.diffs) if verdict.seen is None else verdict.seen
     write_durably(run.folder.path / f"{reviewer}-review.md", reply_as_markdown(verdict.review.model_dump()))
     round.review, round.reviewed = verdict.review, round.snapshot
     run.state.criteria = round.criteria = assess(round.criteria, verdict.review)

@@ -14,8 +14,10 @@ from ccbridge.runs.run import Run
 from ccbridge.runs.store import DEBATE, DRAFT
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system import write_durably
+from ccbridge.workflows.bundle import Request
 from ccbridge.workflows.loop import Inspection, Round, converge
 from ccbridge.workflows.prompting import Prompts
+from ccbridge.workflows.reviewable import Reviewable
 from ccbridge.workflows.writing import Desk, Draft
 
 EXTRA_ROUNDS = 2
@@ -100,7 +102,10 @@ class Plan:
     def checking(self, round: Round) -> AbstractContextManager[Callable[[], None]]:
         return nullcontext(lambda: None)
 
-    def reviewer_question(self, round: Round) -> Question[Review]:
+    def subject(self, round: Round) -> Reviewable:
+        return Reviewable()  # every request holds the whole draft
+
+    def review_requests(self, round: Round, subject: Reviewable) -> tuple[Question[Review], list[Request]]:
         diffs = file_diffs(self.run.repo, round.reviewed, round.snapshot) if round.reviewed else []
         prompt = self.prompts.render(
             "attack",
@@ -110,15 +115,16 @@ class Plan:
             edits="".join(diff.text for diff in diffs),
             debate=self._debate(),
         )
-        return Question(
+        question = Question(
             step=f"{round.step}/review",
             agent=self.spec.reviewers[0],
             purpose=f"attacking, round {round.number}",
-            prompt=prompt,
+            prompt="",
             shape=Review,
             worktree=self.desk.worktree.path,
             files={DRAFT: self.text.encode(), DEBATE: self._debate().encode()},
         )
+        return question, [Request("", prompt, [DRAFT, DEBATE], round.ledger.ids)]
 
     def record(self) -> None:
         if self.text:

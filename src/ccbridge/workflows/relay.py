@@ -6,17 +6,21 @@ from contextlib import contextmanager
 from ccbridge.checks.checker import Checked
 from ccbridge.checks.protection import is_existing_test, may_weaken
 from ccbridge.core.decide import Decision, Rules
+from ccbridge.core.ledger import Ledger
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import Review
 from ccbridge.core.secrets import mask, mask_bytes
-from ccbridge.repo.changes import FileDiff, file_diffs
+from ccbridge.repo.changes import FileDiff
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question
-from ccbridge.workflows.findings import measured_finding, require_reasons
+from ccbridge.workflows.bundle import Request
+from ccbridge.workflows.findings import measured_finding
 from ccbridge.workflows.loop import Inspection, Round, converge
 from ccbridge.workflows.relay_scope import prepare
 from ccbridge.workflows.relay_site import Site
 from ccbridge.workflows.relay_writer import Writer
+from ccbridge.workflows.review_parts import requests_for
+from ccbridge.workflows.reviewable import Reviewable, reviewable
 from ccbridge.workflows.writing import Draft
 
 
@@ -90,28 +94,34 @@ class Relay:
             yield wait
         adopt(checks.confirmed(step, round.snapshot))
 
-    def reviewer_question(self, round: Round) -> Question[Review]:
-        diffs = file_diffs(self.run.repo, round.reviewed, round.snapshot) if round.reviewed else self.writer.diffs
-        shown, unshown = self.site.within_budget(diffs)
-        has_failed = bool(round.objections) or round.checks_fail
-        return Question(
+    def subject(self, round: Round) -> Reviewable:
+        run, base = self.run, self.run.spec.base
+        subject = reviewable(run.repo, run.spec, (base.tree, round.snapshot), round.reviewed, round.seen)
+        run.state.skipped = [*base.withheld, *base.left_out, *subject.skipped]
+        return subject
+
+    def review_requests(self, round: Round, subject: Reviewable) -> tuple[Question[Review], list[Request]]:
+        def render(diff: str, findings: Ledger, is_part: bool) -> str:
+            values = {
+                "round": round,
+                "subject": subject,
+                "state": self.run.state,
+                "misreported": self.writer.misreported,
+            }
+            return self.site.render("review-work", diff=diff, findings=findings, is_part=is_part, **values)
+
+        question = Question(
             step=f"{round.step}/review",
             agent=self.run.spec.reviewers[0],
             purpose=f"reviewing, round {round.number}",
-            prompt=self.site.render(
-                "review-work",
-                round=round,
-                diff=shown,
-                unshown=unshown,
-                misreported=self.writer.misreported,
-                state=self.run.state,
-            ),
+            prompt="",
             shape=Review,
             worktree=self.desk.worktree.path,
             access=self.site.access(),
-            files=self._copies(round.snapshot, diffs),
-            check=lambda review: None if has_failed else require_reasons(review, round.ledger),
+            files=self._copies(round.snapshot, subject.diffs),
         )
+        diffs = [FileDiff(diff.change, self.desk.masked(diff.text)) for diff in subject.diffs]
+        return question, requests_for(diffs, round.ledger, render)
 
     def _copies(self, snapshot: str, diffs: Sequence[FileDiff]) -> dict[str, bytes]:
         contents = self.run.repo.read_all(snapshot, [diff.change.path for diff in diffs])

@@ -18,7 +18,7 @@ from ccbridge.system import join_command
 from ccbridge.workflows.prompting import Prompts
 from ccbridge.workflows.writing import Desk
 
-DIFF_CHARACTERS = 300_000
+DIFF_CHARACTERS = 200_000
 
 
 class Site(ExitStack):

@@ -1,127 +1,81 @@
-"""Divide a change into requests. Every changed path is in one of them, or is skipped with a reason."""
+"""Divide a change's diffs into requests, each small enough to leave the reviewer room to read."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
-from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Ledger
-from ccbridge.core.mentions import SOURCE_SUFFIXES
-from ccbridge.core.patterns import Patterns
-from ccbridge.core.secrets import mask
-from ccbridge.repo.changes import FileDiff, blob_sizes, file_diffs, list_changes
-from ccbridge.repo.git import GITLINK, Repo
-from ccbridge.repo.snapshots import DENIED, Skipped, largest_folder
-from ccbridge.runs.state import Spec
-from ccbridge.workflows.bundle import Bundle, Request
-from ccbridge.workflows.prompting import Prompts
+from ccbridge.repo.changes import FileDiff
+from ccbridge.workflows.bundle import Request
 
-PART_CHARACTERS = 300_000
-MAX_DIFF_CHARACTERS = 10_000_000
-MAX_CHANGED_BYTES = 200_000_000
-_LOCK_FILE = re.compile(r"(?:^|/)(?:[^/]*\.lock|package-lock\.json|pnpm-lock\.yaml|go\.sum)$")
-_LOCK_FILE_CHARACTERS = 20_000
-_HUNK = re.compile(r"^@@ -\S+ \+(\d+)", re.MULTILINE)
+# About 80,000 tokens of code and 160,000 of the densest text, in a window of 200,000.
+REQUEST_BYTES = 240_000
+_LEAST_PART_BYTES = 60_000  # however long the references are
+_LEAST_PIECE_BYTES = 1_000
+_HUNK = re.compile(rb"^@@ (?:-\S+ \+|continued at line )(\d+)", re.MULTILINE)
+
+Piece = tuple[str, bytes]  # a path, and some or all of its diff
+Render = Callable[[str, Ledger, bool], str]  # from a diff, the findings to rule on, and whether it is only a part
 
 
-@dataclass
-class Part:
-    diffs: list[str] = field(default_factory=list)
-    paths: list[str] = field(default_factory=list)
-    size: int = 0
+def requests_for(diffs: Sequence[FileDiff], ledger: Ledger, render: Render) -> list[Request]:
+    pieces = [(diff.change.path, diff.text.encode(errors="replace")) for diff in diffs]
+    rest = len(render("", ledger, False).encode(errors="replace"))
+    parts = _split(pieces, max(REQUEST_BYTES - rest, _LEAST_PART_BYTES)) or [[]]
+    return _requests(parts, ledger, render, is_part=len(parts) > 1)
 
 
-def change_bundle(repo: Repo, spec: Spec, prompts: Prompts) -> Bundle:
-    assert spec.target
-    bundle = Bundle(skipped=[each for each in spec.base.left_out if spec.target.covers(each.path)])
-    diffs = _reviewable(repo, spec, spec.target.old, bundle.skipped)
-    if not diffs:
-        return bundle
-    changed = [diff.change.path for diff in diffs]
-    bundle.masked = [diff.change.path for diff in diffs if mask(diff.text) != diff.text]
-    if spec.reviewed_before:
-        diffs = _reviewable(repo, spec, spec.reviewed_before, [])
-    parts = _split(diffs) or [Part()]
-    homes = {path: part for part in reversed(parts) for path in part.paths}
+def _requests(parts: Sequence[list[Piece]], ledger: Ledger, render: Render, *, is_part: bool) -> list[Request]:
+    """Each open finding goes to one part: the first with its file."""
+    homes = {path: part for part in reversed(parts) for path, _ in part}
+    requests = []
     for number, part in enumerate(parts, 1):
-        own = [e for e in spec.carried if e.status != "open" or homes.get(e.file or "", parts[0]) is part]
-        ledger = Ledger(own, spec.dismissed)
-        prompt = prompts.render(
-            "review-change",
-            diff="".join(part.diffs),
-            part=number,
-            parts=len(parts),
-            changed=changed,
-            skipped=bundle.skipped,
-            findings=ledger,
+        own = Ledger(
+            (e for e in ledger.entries if e.status != "open" or homes.get(e.file or "", parts[0]) is part),
+            (e for e in ledger.dismissed if e not in ledger.entries),
         )
-        name = f"part-{number}" if len(parts) > 1 else ""
-        bundle.requests.append(Request(name, prompt, list(dict.fromkeys(part.paths)), [e.id for e in ledger.open]))
-    return bundle
-
-
-def _reviewable(repo: Repo, spec: Spec, old: str, skipped: list[Skipped]) -> list[FileDiff]:
-    assert spec.target
-    changes = list_changes(repo, old, spec.base.tree)
-    covered = [change for change in changes if any(map(spec.target.covers, change.paths))]
-    _refuse_past(MAX_CHANGED_BYTES, blob_sizes(repo, covered))
-    withheld = {each.path: each.reason for each in spec.base.withheld}
-    diffs, denied = [], Patterns(spec.denied)
-    for diff in file_diffs(repo, old, spec.base.tree, changes):
-        path = diff.change.path
-        if not any(map(spec.target.covers, diff.change.paths)):
-            continue
-        if reason := withheld.get(path) or withheld.get(diff.change.old_path):
-            is_source = path not in withheld and diff.change.blobs[0] != diff.change.blobs[1]
-            skipped.append(Skipped(path=path, reason=reason, source=is_source))
-        elif any(each in denied for each in diff.change.paths):
-            skipped.append(Skipped(path=path, reason=DENIED, source=_is_source(path)))
-        elif diff.is_binary or diff.is_lfs_pointer:
-            is_source = _is_source(path) and diff.change.status != "deleted"
-            reason = "holds NUL bytes, as UTF-16 does; save it as UTF-8" if is_source else "binary"
-            reason = reason if diff.is_binary else "stored in Git LFS"
-            skipped.append(Skipped(path=path, reason=reason, source=is_source))
-        elif len(diff.text) > _LOCK_FILE_CHARACTERS and _LOCK_FILE.search(path):
-            skipped.append(Skipped(path=path, reason="a long change to a generated lock file"))
-        else:
-            diffs.append(diff)
-            if diff.change.mode == GITLINK and diff.change.status != "deleted":
-                skipped.append(Skipped(path=path, reason="a submodule: only its commit id was compared"))
-    _refuse_past(MAX_DIFF_CHARACTERS, [(diff.change.path, len(diff.text)) for diff in diffs])
-    return diffs
-
-
-def _is_source(path: str) -> bool:
-    return path.rpartition(".")[2].lower() in SOURCE_SUFFIXES
-
-
-def _refuse_past(limit: int, sizes: Sequence[tuple[str, int]]) -> None:
-    if (total := sum(size for _, size in sizes)) > limit:
-        raise UsageError(
-            f"The change is {total / 1e6:.0f} MB, over the limit of {limit // 10**6} MB, mostly in "
-            f"{largest_folder(sizes)}. Add that to .gitignore, or name the paths to review."
+        requests.append(
+            Request(
+                name=f"part-{number}-of-{len(parts)}" if len(parts) > 1 else "",
+                prompt=render(b"".join(text for _, text in part).decode(errors="replace"), own, is_part),
+                paths=list(dict.fromkeys(path for path, _ in part)),
+                findings=own.ids,
+                smaller=partial(_smaller, part, own, render),
+            )
         )
+    return requests
 
 
-def _split(diffs: Sequence[FileDiff]) -> list[Part]:
-    parts: list[Part] = []
-    for diff in diffs:
-        for piece in _pieces(mask(diff.text)):
-            if not parts or parts[-1].size + len(piece) > PART_CHARACTERS:
-                parts.append(Part())
-            parts[-1].diffs.append(piece)
-            parts[-1].paths.append(diff.change.path)
-            parts[-1].size += len(piece)
+def _smaller(part: list[Piece], ledger: Ledger, render: Render) -> list[Request]:
+    size = max(sum(len(text) for _, text in part) // 2 + 1, _LEAST_PIECE_BYTES)
+    parts = _split(part, size)
+    if len(parts) < 2:
+        parts = [half for half in (part[: len(part) // 2], part[len(part) // 2 :]) if half]
+    return _requests(parts, ledger, render, is_part=True) if len(parts) > 1 else []
+
+
+def _split(pieces: Sequence[Piece], most: int) -> list[list[Piece]]:
+    parts: list[list[Piece]] = []
+    room = 0
+    for path, whole in pieces:
+        for text in _cut(whole, most):
+            if len(text) > room:
+                parts.append([])
+                room = most
+            parts[-1].append((path, text))
+            room -= len(text)
     return parts
 
 
-def _pieces(text: str) -> Iterator[str]:
+def _cut(text: bytes, most: int) -> Iterator[bytes]:
     """One file's diff, cut at line ends only if it is too long for a request of its own."""
-    start, header = 0, ""
-    while len(text) - start > PART_CHARACTERS:
-        end = text.rfind("\n", start + PART_CHARACTERS // 2, start + PART_CHARACTERS) + 1 or start + PART_CHARACTERS
+    start, header, first = 0, b"", _HUNK.search(text)
+    while first and len(text) - start > most + first.end():
+        end = text.rfind(b"\n", max(start + most // 2, first.end()), start + most) + 1 or start + most + first.end()
+        while text[end] & 0xC0 == 0x80:  # not inside a character
+            end -= 1
         yield header + text[start:end]
         *_, hunk = _HUNK.finditer(text, 0, end)
-        line = int(hunk[1]) + text.count("\n", hunk.end(), end) - text.count("\n-", hunk.end(), end) - 1
-        start, header = end, f"{text[: text.index('@@ -')]}@@ continued at line {line} @@\n"
+        line = int(hunk[1]) + text.count(b"\n", hunk.end(), end) - text.count(b"\n-", hunk.end(), end) - 1
+        start, header = end, b"%s@@ continued at line %d @@\n" % (text[: first.start()], line)
     yield header + text[start:]

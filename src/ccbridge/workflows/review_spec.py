@@ -6,17 +6,18 @@ from pathlib import Path
 
 from ccbridge.config import SETTINGS_FILE, Settings, load_settings
 from ccbridge.core.errors import UsageError
-from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import is_within
 from ccbridge.core.records import other
+from ccbridge.core.secrets import Credentials
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
-from ccbridge.repo.snapshots import CREDENTIAL, Skipped, Snapshot
+from ccbridge.repo.ignored import newly_ignored
+from ccbridge.repo.snapshots import CREDENTIAL, ENCRYPTED, Skipped, Snapshot
 from ccbridge.repo.targets import Target, commit_target, paths_inside, unlisted, working_target
 from ccbridge.runs.dismissals import dismissed
-from ccbridge.runs.state import Document, Spec, State
-from ccbridge.runs.store import finished_runs
+from ccbridge.runs.state import Document, Spec
 from ccbridge.workflows.bundle import include_mentions
+from ccbridge.workflows.carrying import carry_over
 from ccbridge.workflows.inputs import INSTRUCTION_FILES
 from ccbridge.workflows.reading_spec import reading_spec
 
@@ -51,7 +52,7 @@ def review_spec(
     spec.focus, spec.dismissed = focus, dismissed(repo)
     spec.triager = other(spec.reviewers[-1]) if verify else None
     if not fresh:
-        _carry_over(repo, spec)
+        carry_over(repo, spec)
     return spec
 
 
@@ -72,17 +73,22 @@ def _change_spec(
     target, snapshot = collect()
     changed = {path for change in list_changes(repo, target.old, snapshot.tree) for path in change.paths}
     warnings = []
-    # A change must not set the rules of its own review. An edit that the user has not committed is their own.
+    trusted = settings
+    # A change must not set the rules of its own review.
     if snapshot.head and _is_changed(repo, SETTINGS_FILE, changed):
+        trusted = load_settings(repo.root, _text_in(repo, target.old, SETTINGS_FILE) or "")
         # Attributes can make git see an edit in a file that nobody has touched.
         is_edited = _text_in(repo, snapshot.head, SETTINGS_FILE) != _text_in(repo, snapshot.tree, SETTINGS_FILE)
         if not is_edited or any(path.endswith(".gitattributes") for path in changed):
-            settings = load_settings(repo.root, _text_in(repo, target.old, SETTINGS_FILE) or "")
+            settings = trusted
             target, snapshot = collect()
             warnings.append(f"The change edits {SETTINGS_FILE}, so the review used the base's settings.")
     credentials = settings.credentials()
     known = {each.path for each in snapshot.withheld}
     snapshot.withheld += [Skipped(path=p, reason=CREDENTIAL) for p in sorted(changed - known) if p in credentials]
+    _mark_hidden_by_change(snapshot, changed, trusted.credentials())
+    if not commit:
+        snapshot.left_out += newly_ignored(repo, target.old, changed)
     files = repo.files(snapshot.tree)
     if not commit:
         snapshot.left_out += unlisted(repo, [*files, *(each.path for each in snapshot.left_out)])
@@ -103,6 +109,17 @@ def _change_spec(
     return spec
 
 
+def _mark_hidden_by_change(snapshot: Snapshot, changed: set[str], credentials: Credentials) -> None:
+    """What only the change's own rules keep back is not sent, since it may be secret, and is not passed either."""
+    has_new_attributes = any(path.endswith(".gitattributes") for path in changed)
+    for each in [*snapshot.withheld, *snapshot.left_out]:
+        if each.reason == CREDENTIAL and each.path not in credentials:
+            each.source = True
+            each.reason = f"withheld by this change's own {SETTINGS_FILE}; put that rule in your personal one"
+        elif each.reason == ENCRYPTED and has_new_attributes:
+            each.source = True
+
+
 def _is_changed(repo: Repo, name: str, changed: set[str]) -> bool:
     """Also when the file, or its folder, is a link and the change edits what that leads to."""
     file = repo.root / name
@@ -114,32 +131,3 @@ def _is_changed(repo: Repo, name: str, changed: set[str]) -> bool:
 def _text_in(repo: Repo, tree: str, path: str) -> str | None:
     content = repo.read_all(tree, [path], follow_links=True).get(path)
     return None if content is None else content.decode("utf-8-sig", errors="replace")
-
-
-def _carry_over(repo: Repo, spec: Spec) -> None:
-    """Take up the ledger of the last review of the same thing and, if it saw all of that, its snapshot."""
-    assert spec.target
-    if spec.plan and spec.plan.path.startswith("("):
-        return
-    runs = finished_runs(repo, "review", [Outcome.ACCEPTED, Outcome.REVISE, Outcome.BLOCKED])
-    folder, state = next(((f, s) for f, s in runs if s.key == spec.target.key), (None, None))
-    if folder is None or state is None:
-        return
-    earlier = folder.spec()
-    same_base = spec.plan is not None or (earlier.target is not None and earlier.target.old == spec.target.old)
-    spec.carried = [e for e in state.findings if e.status == "open" or (same_base and e.status == "closed")]
-    spec.earlier_runs = [*earlier.earlier_runs, folder.id]
-    spec.last_finding = max([earlier.last_finding, *(int(entry.id[1:]) for entry in state.findings)])
-    spec.round = state.rounds + 1 if same_base or spec.carried else 1
-    if same_base and not spec.plan and _saw_everything(earlier, state, spec) and repo.resolve(f"{earlier.base.tree}:"):
-        spec.reviewed_before = earlier.base.tree
-
-
-def _saw_everything(earlier: Spec, state: State, spec: Spec) -> bool:
-    return (
-        state.outcome is not Outcome.BLOCKED
-        and earlier.base.tree != spec.base.tree
-        and set(spec.reviewers) <= set(earlier.reviewers)
-        and spec.focus == earlier.focus
-        and (spec.settings.withhold, spec.settings.share) == (earlier.settings.withhold, earlier.settings.share)
-    )

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from ccbridge.core.admission import Heard, Reader, doubt_validations
 from ccbridge.core.citations import cite
 from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.core.ledger import Action, Entry, Ledger, Remark
-from ccbridge.core.replies import Answer, Finding, InvalidReply, Triage, Triaged, Verification
+from ccbridge.core.replies import Answer, Finding, InvalidReply, Review, Triage, Triaged, Verification
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import one_line
 from ccbridge.repo.git import GitError
@@ -16,7 +17,7 @@ from ccbridge.runs.state import Candidate
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system import write_durably
 from ccbridge.workflows.bundle import masked_copies
-from ccbridge.workflows.findings import Reader, relative_citations
+from ccbridge.workflows.findings import relative_citations, take_in
 from ccbridge.workflows.prompting import Prompts
 
 MATCHES_PER_PATTERN = 30
@@ -104,7 +105,7 @@ def _candidates(run: Run, worktree: Worktree, ledger: Ledger, triage: Sequence[T
 
 
 def _rule(run: Run, worktree: Worktree, ledger: Ledger, patterns: str, read: Reader) -> None:
-    candidates, agent = run.state.candidates, run.spec.reviewers[-1]
+    candidates, agent, shown = run.state.candidates, run.spec.reviewers[-1], ledger.ids
 
     def require_all(verification: Verification) -> None:
         relative_citations(verification.key_findings, worktree.path)
@@ -121,6 +122,7 @@ def _rule(run: Run, worktree: Worktree, ledger: Ledger, patterns: str, read: Rea
         worktree=worktree.path,
         files=masked_copies(run, worktree, sorted({each.file for each in candidates})),
         check=require_all,
+        doubt=lambda reply: doubt_validations(reply.key_findings),
     )
     verification = run.step(question.step, Verification, lambda: ask(run, question))
     rulings = {each.id: each for each in verification.candidates}
@@ -129,9 +131,11 @@ def _rule(run: Run, worktree: Worktree, ledger: Ledger, patterns: str, read: Rea
         if candidate.status in ("confirmed", "partial") and (origin := ledger.find(candidate.origin)):
             ledger.add(cite(_sibling(origin, candidate), read), agent, run.spec.round)
     rebutted = {entry.id for entry in ledger.open if entry.last("rebutted") and agent in entry.raised_by}
-    ledger.record_rulings([r for r in verification.rulings if r.finding_id in rebutted], agent, run.spec.round)
-    for finding in verification.key_findings:
-        ledger.raise_finding(cite(finding, read), agent, run.spec.round)
+    rulings_on_rebutted = [ruling for ruling in verification.rulings if ruling.finding_id in rebutted]
+    said = Review.model_construct(
+        verdict="approve", key_findings=verification.key_findings, rulings=rulings_on_rebutted
+    )
+    take_in(run, ledger, [Heard(agent, said, shown)], run.spec.reviewers, run.spec.round, read)
 
 
 def _sibling(origin: Entry, candidate: Candidate) -> Finding:
