@@ -44,7 +44,8 @@ GOOD = replace(GOOD, required_checks=["test"], checks=check())
     [
         ({}, "accepted"),
         ({"findings": ledger_of(finding(severity="low")).entries}, "accepted"),
-        ({"findings": ledger_of(finding(type="validation", severity="critical")).entries}, "accepted"),
+        ({"findings": ledger_of(finding(type="validation", severity="low")).entries}, "accepted"),
+        ({"findings": ledger_of(finding(type="validation", severity="critical")).entries}, None),
         ({"findings": ledger_of(finding(severity="medium")).entries}, None),
         ({"review": None}, None),
         ({"review": verdict("revise")}, None),

@@ -46,7 +46,6 @@ class Question(Generic[ReplyT]):
     writes: bool = False
     protected: Sequence[str] = ()
     only: str | None = None
-    must_see_all: bool = False
     access: Access = field(default_factory=Access)
     memory: Memory | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)  # copies of what the request relies on
