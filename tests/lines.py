@@ -2,7 +2,7 @@
 
 from project import CALC
 
-from ccbridge.demo.script import Call, Reply, Write
+from ccbridge.demo.script import Call, Read, Reply, Say, Write
 
 WITH_SUB = CALC + "\n\ndef sub(a, b):\n    return a - b\n"
 BROKEN = {"calc.py": "def add(a, b):\n    return 0\n"}
@@ -70,6 +70,20 @@ def review_fields(verdict="approve", findings=(), closed=(), kept=(), met=("C1",
 
 def review(*arguments, **options):
     return Reply(review_fields(*arguments, **options))
+
+
+def overflowing(request):
+    """A model whose first read fills its window, and which approves once its CLI has compacted the conversation."""
+    if request.prompt.startswith(("You are performing a CONTEXT CHECKPOINT", "CRITICAL: Respond with TEXT ONLY")):
+        return Say("<summary>I was reviewing something.</summary>")
+    if request.prompt.startswith(("Another language model started", "This session is being continued")):
+        return review()
+    return Read("calc.py", input_tokens=2_000_000)
+
+
+def overflows(agent):
+    """The steps of one such turn that must see all. Codex compacts and goes on; Claude is made to stop instead."""
+    return [overflowing] * (3 if agent == "codex" else 1)
 
 
 def draft(detail="Use a queue."):

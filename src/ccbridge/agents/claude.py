@@ -14,7 +14,7 @@ from ccbridge.agents.claude_settings import carry_over, hiding, protecting
 from ccbridge.agents.contract import Session, ToolServer, Trace, Turn
 from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
 from ccbridge.agents.installed import describe, locate, private_folder, require_support
-from ccbridge.agents.stream import follow
+from ccbridge.agents.stream import end_of_stderr, follow
 from ccbridge.config import AgentSettings
 
 _HEADLESS = ("--print", "--output-format", "stream-json", "--verbose")
@@ -53,6 +53,7 @@ class Claude:
         events = ClaudeEvents(turn, trace)
         transcript = open_transcript(turn) if turn.keeps_session else None
         env = self._env | (_WITHOUT_GIT if turn.access.unreadable else {})
+        env |= {"DISABLE_COMPACT": "1"} if turn.must_see_all else {}  # a summary would be paid for and thrown away
         # A helper command can hold a secret, so it goes neither in the arguments nor among the logs.
         # Nor in the system's temp folder, where a check could add a hook to it.
         with tempfile.TemporaryDirectory(dir=private_folder()) as private:
@@ -60,10 +61,10 @@ class Claude:
             carried.write_text(json.dumps(self._carried.settings), encoding="utf-8")
             argv = self._command(turn, str(carried))
             argv += ["--resume", str(transcript)] if transcript else ["--no-session-persistence"]
-            stderr = follow("claude", argv, env, turn, trace, events.add)
+            follow("claude", argv, env, turn, trace, events.add)
         if transcript:
             trace.session = Session(id=transcript.stem, transcript=str(transcript), spent=events.session_usage)
-        return events.answer(stderr)
+        return events.answer(end_of_stderr(turn, env))
 
     def _command(self, turn: Turn, settings_file: str) -> list[str]:
         mode = ["dontAsk", "--allowedTools", f"Edit(/{turn.only})"] if turn.only else ["acceptEdits"]

@@ -1,8 +1,11 @@
 """Claude's event stream, read as progress, usage and an answer. `subtype: success` proves nothing."""
 
 import json
+import re
 
+from ccbridge.agents.claude_reads import Reads
 from ccbridge.agents.contract import Trace, Turn
+from ccbridge.agents.sight import overflow
 from ccbridge.agents.stream import BAD_GATEWAY_REMEDY, Event, cut_short, one_line, report
 from ccbridge.core.errors import FailureKind, TurnFailure
 from ccbridge.core.records import Usage
@@ -40,11 +43,13 @@ _FAILURES: dict[str, tuple[FailureKind, bool, str]] = {
         "Give it a smaller task, or raise CLAUDE_CODE_MAX_OUTPUT_TOKENS.",
     ),
     "prompt_too_long": ("invalid", False, _SMALLER),
+    "blocking_limit": ("invalid", False, _SMALLER),
     "max_turns": ("invalid", False, "Give it a smaller task, or raise CLAUDE_CODE_MAX_TURNS."),
     "budget_exhausted": ("quota", False, "Raise Claude Code's spending limit."),
     "structured_output_retry_exhausted": ("invalid", True, "If this repeats, choose a stronger model."),
     "aborted_streaming": ("transient", True, "Something interrupted it; try again."),
 }
+_OUT_OF_CONTEXT = re.compile(r"prompt_too_long|blocking_limit|context window limit|Request too large")
 _REJECTIONS_BEFORE_GIVING_UP = 3  # enough to refresh a token; the CLI would go on for three minutes
 
 
@@ -56,6 +61,7 @@ class ClaudeEvents:
         self._error = ""
         self._resets_at: float | None = None
         self._rejections = 0
+        self._reads = Reads(turn)
         self._spent: dict[str, Usage] = {}
         self._earlier = turn.session.spent if turn.session else Usage()
 
@@ -72,6 +78,11 @@ class ClaudeEvents:
                 self._retrying(event.get("error_status"))
             case {"type": "system", "subtype": "permission_denied"}:
                 report(self._turn, f"was refused a call to {event.get('tool_name', 'a tool')}")
+            case {"type": "system", "subtype": "compact_boundary"} if self._turn.must_see_all:
+                raise overflow("claude")
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                for block in blocks:
+                    self._reads.add(block)
             case {"type": "assistant", "message": dict(message)}:
                 self._error = str(event.get("error") or "")
                 if not self._error:
@@ -94,6 +105,8 @@ class ClaudeEvents:
             raise self._failure(result)
         if self._trace.exit_code != 0:
             raise cut_short("claude", self._trace.exit_code, stderr)
+        if self._turn.must_see_all:
+            self._reads.attempts(result.get("permission_denials") or []).require_access("claude")
         if self._turn.schema is not None and result.get("structured_output") is not None:
             return json.dumps(result["structured_output"])
         text = str(result.get("result") or "")
@@ -114,6 +127,7 @@ class ClaudeEvents:
         self._spent[str(message.get("id"))] = _usage(message.get("usage") or {}, None)
         self._trace.usage = sum(self._spent.values(), Usage())
         for block in message.get("content") or ():
+            self._reads.add(block)
             match block:
                 case {"type": "tool_use", "name": str(tool), "input": dict(given)} if tool in _ACTIVITIES:
                     subject = next((str(given[name]) for name in _SUBJECTS if given.get(name)), "")
@@ -134,6 +148,8 @@ class ClaudeEvents:
     def _failure(self, result: Event) -> TurnFailure:
         reason, status = str(result.get("terminal_reason")), result.get("api_error_status")
         said = one_line(str(result.get("result") or "; ".join(map(str, result.get("errors") or [reason]))))
+        if self._turn.must_see_all and _OUT_OF_CONTEXT.search(f"{reason} {said}"):
+            return overflow("claude")
         kind, retry, remedy = _FAILURES.get(reason) or _FAILURES.get(self._error) or _by_status(status)
         if self._error == "rate_limit" and self._resets_at is None:
             kind, retry, remedy = "transient", True, "Wait a minute, then try again."

@@ -9,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ccbridge.agents.codex_events import CodexEvents
+from ccbridge.agents.codex_log import LOG_FILTER, Log, has_compacted, in_denied_folder, take_log
 from ccbridge.agents.codex_session import Thread, delete_abandoned_threads
 from ccbridge.agents.codex_settings import (
     choose_account,
     codex_home,
     denied_paths,
+    denies_whole,
     load_config,
     provider_variables,
     rule_decisions,
@@ -22,9 +24,10 @@ from ccbridge.agents.contract import Session, ToolServer, Trace, Turn
 from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
 from ccbridge.agents.installed import complaint, describe, locate, probe, require_support
 from ccbridge.agents.sandbox import filesystem_profile, override, require_sandbox
-from ccbridge.agents.stream import follow
+from ccbridge.agents.sight import overflow
+from ccbridge.agents.stream import end_of_stderr, follow
 from ccbridge.config import AgentSettings
-from ccbridge.core.errors import UsageError
+from ccbridge.core.errors import TurnFailure, UsageError
 
 _HEADLESS = ("--json", "--skip-git-repo-check")
 _SERVER = "ccb_turn"  # `ccb` is turned off, as one of the user's servers
@@ -77,23 +80,47 @@ class Codex:
             if sandbox:
                 sandbox.result()
         self.warnings: Sequence[str] = _rule_warnings()
+        self._has_clear_log = True
         delete_abandoned_threads(self._delete_thread)
 
     def take(self, turn: Turn, trace: Trace) -> str:
         trace.model = self._model  # the events do not name it
+        # A kept thread shows a compaction too, but deleting it takes a tenth of a second.
+        keeps_thread = turn.keeps_session or (turn.must_see_all and not self._has_clear_log)
         with (
             tempfile.TemporaryDirectory(prefix="ccb-", ignore_cleanup_errors=True) as temp,
             Thread(turn, self._delete_thread) as thread,
         ):
             thread.restore()
-            events = CodexEvents(turn, trace, thread.started if turn.keeps_session else lambda thread_id: None)
+            events = CodexEvents(turn, trace, thread.started if keeps_thread else lambda thread_id: None)
             env = self._env | {"TMPDIR": temp} | (NO_REPOSITORY if turn.access.unreadable else {})
-            stderr = follow("codex", self._command(turn), env, turn, trace, events.add)
-        if thread.id and thread.transcript:
+            env |= {"RUST_LOG": LOG_FILTER} if turn.must_see_all else {}
+            try:
+                follow("codex", self._command(turn, keeps_thread=keeps_thread), env, turn, trace, events.add)
+            finally:
+                log = take_log(turn) if turn.must_see_all else None
+        if turn.keeps_session and thread.id and thread.transcript:
             trace.session = Session(id=thread.id, transcript=str(thread.transcript), spent=events.session_usage)
-        return events.answer(stderr)
+        if log and log.compacted:
+            raise overflow("codex")
+        answer = events.answer(end_of_stderr(turn, env))
+        if log:
+            self._require_sight(turn, log, thread.transcript)
+        return answer
 
-    def _command(self, turn: Turn) -> list[str]:
+    def _require_sight(self, turn: Turn, log: Log, rollout: Path | None) -> None:
+        attempts = in_denied_folder(log.attempts) if denies_whole(self._denied, turn.worktree) else log.attempts
+        attempts.require_access("codex")
+        if log.is_understood:
+            return
+        self._has_clear_log = False
+        if rollout is None:
+            unknown = f"Codex {self.version} did not say whether it kept the whole request in sight."
+            raise TurnFailure("transient", f"{unknown} If this repeats, update ccb.", retry=True)
+        if has_compacted(rollout):
+            raise overflow("codex")
+
+    def _command(self, turn: Turn, *, keeps_thread: bool) -> list[str]:
         # The user may trust a folder above the worktree, which would load the copy's own settings.
         untrusted = override("projects", {str(turn.worktree.resolve()): {"trust_level": "untrusted"}})
         settings = [*self._features_off, *_SETTINGS, *untrusted]
@@ -101,7 +128,8 @@ class Codex:
         # Read again for each turn, since the user may add or remove a server during a run.
         argv += _servers(sorted({*self._managed_servers, *load_config().get("mcp_servers", {})}), turn.access.server)
         argv += _skills_off(turn.worktree)
-        argv += self._shell_variables(turn.access.variables)
+        own_filter = {"RUST_LOG": self._env.get("RUST_LOG")} if turn.must_see_all else {}
+        argv += self._shell_variables({**own_filter, **turn.access.variables})
         # An `allow` rule runs its command outside the sandbox, and Codex can only drop all rules or none.
         if not (decisions := rule_decisions()) or "allow" in decisions:
             argv.append("--ignore-rules")
@@ -113,7 +141,7 @@ class Codex:
             schema = turn.folder.absolute() / "schema.json"
             schema.write_text(json.dumps(turn.schema), encoding="utf-8")
             argv += ["--output-schema", str(schema)]
-        argv += [] if turn.keeps_session else ["--ephemeral"]
+        argv += [] if keeps_thread else ["--ephemeral"]
         return [*argv, *(["resume", turn.session.id] if turn.session else []), "-"]
 
     def _shell_variables(self, variables: Mapping[str, str | None]) -> list[str]:

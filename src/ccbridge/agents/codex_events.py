@@ -7,11 +7,13 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from ccbridge.agents.contract import Trace, Turn
+from ccbridge.agents.sight import overflow
 from ccbridge.agents.stream import BAD_GATEWAY_REMEDY, Event, cut_short, one_line, report
 from ccbridge.core.errors import FailureKind, TurnFailure
 from ccbridge.core.records import Usage
 
 _SMALLER = "Give it a smaller task or fewer references."
+_OUT_OF_CONTEXT = r"context window|input_too_large|context_length_exceeded|maximum context length|status:? 413"
 
 # The first pattern found in the message gives the kind, whether to retry, and the remedy.
 _FAILURES: tuple[tuple[str, FailureKind, bool, str], ...] = (
@@ -26,7 +28,7 @@ _FAILURES: tuple[tuple[str, FailureKind, bool, str], ...] = (
         False,
         "Run `codex login`, or correct the API key.",
     ),
-    (r"context window|input_too_large", "invalid", False, _SMALLER),
+    (_OUT_OF_CONTEXT, "invalid", False, _SMALLER),
     (r"Incomplete response", "invalid", False, _SMALLER),
     (
         r"^\s*\{|status:? 4(?!08)\d\d",
@@ -76,13 +78,16 @@ class CodexEvents:
                 self._trace.usage = self.session_usage.tokens_since(earlier)
 
     def answer(self, stderr: str) -> str:
+        has_failed = not self._completed or self._trace.exit_code != 0
+        if self._turn.must_see_all and has_failed and re.search(_OUT_OF_CONTEXT, self._error or stderr):
+            raise overflow("codex")
         if self._error:
             raise _recognised(self._error) or TurnFailure(
                 "transient",
                 _explained(self._error, "Check the network, any proxy and the service's status."),
                 retry=True,
             )
-        if not self._completed or self._trace.exit_code != 0:
+        if has_failed:
             raise _recognised(stderr) or cut_short("codex", self._trace.exit_code, stderr)
         if not self._text.strip():
             raise TurnFailure("invalid", "Codex ended its turn without an answer. Try again.", retry=True)

@@ -107,6 +107,17 @@ def denied_paths(config: Config) -> Config:
     return denied
 
 
+def denies_whole(denied: Config, folder: Path) -> bool:
+    """Whether `denied_paths` hide all of the folder that Codex works in."""
+    for path, access in denied.items():
+        start = str(folder) if path.endswith("_roots") else os.path.expanduser(path)
+        for part in access if isinstance(access, dict) else [""]:
+            hidden = Path(start, part.removesuffix("**"))
+            if hidden.is_absolute() and folder.resolve().is_relative_to(hidden.resolve()):
+                return True
+    return False
+
+
 def rule_decisions() -> set[str]:
     """What the user's command rules decide. Whatever cannot be read with certainty counts as `allow`."""
     decisions = set()

@@ -58,6 +58,7 @@ class Turn:
     protected: Sequence[str] = ()  # gitignore-style patterns that a writer may not edit
     only: str | None = None  # the one file that a writer may edit
     access: Access = field(default_factory=Access)
+    must_see_all: bool = False  # fails as `overflow` if it outgrows its context, `refused` if it may read nothing
     keeps_session: bool = False
     session: Session | None = None  # the one to go on with
     group: Group | None = None

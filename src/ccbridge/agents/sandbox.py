@@ -14,6 +14,10 @@ from ccbridge.core.errors import UsageError
 # In each writable folder, Codex 0.173 blocks these names with empty folders unless they are named too. A command that
 # ends removes them, which fails another that is just starting, and one that is stopped leaves them behind.
 _RESERVED = (".git", ".codex", ".agents", ".aws")
+SANDBOX_REMEDY = (
+    "On Linux the sandbox needs bubblewrap and user namespaces, which containers often forbid; "
+    "try it with `codex sandbox -- true`."
+)
 
 
 class SandboxUnavailable(UsageError):
@@ -29,10 +33,7 @@ def require_sandbox(env: Mapping[str, str] | None = None) -> None:
     env = env or turn_environment("codex", os.environ) | {"CODEX_HOME": str(_empty_codex_home())}
     done = probe([program, "sandbox", "-P", ":read-only", "--", "true"], env)
     if done.returncode != 0:
-        raise SandboxUnavailable(
-            f"Codex's sandbox cannot start: {complaint(done)}. On Linux it needs bubblewrap and user "
-            "namespaces, which containers often forbid; try it with `codex sandbox -- true`."
-        )
+        raise SandboxUnavailable(f"Codex's sandbox cannot start: {complaint(done)}. {SANDBOX_REMEDY}")
 
 
 def filesystem_profile(

@@ -12,6 +12,7 @@ from ccbridge.process import supervise
 
 Event = dict[str, Any]
 
+STDERR = "stderr.log"
 BAD_GATEWAY_REMEDY = (
     "Some proxies answer 502 to a native output schema: if this repeats, set `native_schema = false` in ccb.toml."
 )
@@ -24,8 +25,8 @@ def follow(
     turn: Turn,
     trace: Trace,
     on_event: Callable[[Event], None],
-) -> str:
-    """Runs the CLI to its end and returns the end of its stderr."""
+) -> None:
+    """Runs the CLI to its end."""
 
     def on_line(line: bytes) -> None:
         try:
@@ -36,7 +37,6 @@ def follow(
             on_event(event)
 
     trace.command = list(argv)
-    stderr = turn.folder / "stderr.log"
     finished = supervise(
         argv,
         cwd=turn.worktree,
@@ -44,7 +44,7 @@ def follow(
         seconds=turn.seconds,
         stdin=turn.prompt,
         stdout=turn.folder / "events.jsonl",
-        stderr=stderr,
+        stderr=turn.folder / STDERR,
         on_line=on_line,
         group=turn.group,
     )
@@ -55,7 +55,10 @@ def follow(
             f"{agent.title()} did not finish within {turn.seconds / 60:.3g} minutes. "
             "Raise `turn_minutes` in ccb.toml, or give it a smaller task.",
         )
-    return without_secrets(stderr.read_text(encoding="utf-8", errors="replace"), env)[-500:]
+
+
+def end_of_stderr(turn: Turn, env: Mapping[str, str]) -> str:
+    return without_secrets((turn.folder / STDERR).read_text(encoding="utf-8", errors="replace"), env)[-500:]
 
 
 def one_line(text: str, limit: int = 400) -> str:

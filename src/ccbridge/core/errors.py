@@ -4,7 +4,7 @@ from typing import Literal
 
 from ccbridge.core.outcomes import USAGE_EXIT_CODE, Outcome
 
-FailureKind = Literal["transient", "quota", "auth", "timeout", "invalid"]
+FailureKind = Literal["transient", "quota", "auth", "timeout", "invalid", "overflow", "refused"]
 
 
 class CcbError(Exception):

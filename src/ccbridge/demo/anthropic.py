@@ -10,7 +10,6 @@ from ccbridge.demo.script import Json, Request, Step
 
 PATH = "/v1/messages"
 _REPLY_TOOL = "StructuredOutput"
-_USAGE = {"input_tokens": 100, "output_tokens": 20}
 _ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -59,7 +58,7 @@ def whole(step: Step, request: Request) -> Json:
         "model": request.body["model"],
         "content": blocks,
         "stop_reason": step.reason if isinstance(step, script.Stop) else stop_reason,
-        "usage": _USAGE,
+        "usage": _usage(step),
     }
 
 
@@ -80,7 +79,7 @@ def events(step: Step, request: Request) -> Iterator[Json]:
         if isinstance(step, script.Cut):
             return
         yield {"type": "content_block_stop", "index": index}
-    yield {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": _USAGE}
+    yield {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": _usage(step)}
     yield {"type": "message_stop"}
 
 
@@ -103,6 +102,10 @@ def _blocks(step: Step, request: Request) -> list[Json]:
         case script.Empty():
             return []
     raise ValueError(f"Claude cannot play {step}")
+
+
+def _usage(step: Step) -> Json:
+    return {"input_tokens": step.input_tokens, "output_tokens": 20}
 
 
 def _prose(text: str) -> Json:

@@ -10,12 +10,6 @@ from ccbridge.demo import script
 from ccbridge.demo.script import Json, Request, Step
 
 PATH = "/v1/responses"
-_USAGE = {
-    "input_tokens": 100,
-    "input_tokens_details": {"cached_tokens": 40},
-    "output_tokens": 20,
-    "total_tokens": 120,
-}
 
 
 def is_side_request(body: Json) -> bool:
@@ -54,7 +48,7 @@ def events(step: Step, request: Request) -> Iterator[Json]:
         details = {"reason": step.reason}
         yield {"type": "response.incomplete", "response": {**response, "incomplete_details": details}}
     elif not isinstance(step, script.Cut):
-        yield {"type": "response.completed", "response": {**response, "usage": _USAGE}}
+        yield {"type": "response.completed", "response": {**response, "usage": _usage(step)}}
 
 
 def _item(step: Step) -> Json:
@@ -76,6 +70,15 @@ def _item(step: Step) -> Json:
         case script.Tool(name, arguments):
             return _call(name, arguments)
     raise ValueError(f"Codex cannot play {step}")
+
+
+def _usage(step: Step) -> Json:
+    return {
+        "input_tokens": step.input_tokens,
+        "input_tokens_details": {"cached_tokens": 40},
+        "output_tokens": 20,
+        "total_tokens": step.input_tokens + 20,
+    }
 
 
 def _message(text: str, phase: str = "final_answer") -> Json:

@@ -26,6 +26,7 @@ class Request:
 class Step:
     delay: float = 0
     headers: Mapping[str, str] = field(default_factory=dict)
+    input_tokens: int = 100  # as the provider counts the request. Near the model's window, the CLI compacts.
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ class Question(Generic[ReplyT]):
     protected: Sequence[str] = ()
     only: str | None = None
     access: Access = field(default_factory=Access)
+    must_see_all: bool = False
     memory: Memory | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)  # copies of what the request relies on
     check: Callable[[ReplyT], None] = lambda reply: None  # raises InvalidReply
@@ -139,6 +140,7 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
         protected=question.protected,
         only=question.only,
         access=question.access,
+        must_see_all=question.must_see_all,
         keeps_session=question.memory is not None,
         session=memory.session,
         group=run.group,
