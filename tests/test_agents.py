@@ -260,18 +260,22 @@ def test_codex_keeps_the_users_model_and_effort(desk, stage):
 
 
 @pytest.mark.needs_sandbox
-@pytest.mark.parametrize("also_allows", [False, True])
-def test_codex_rules_forbid_but_never_open_the_sandbox(also_allows, desk, stage):
-    rules = 'prefix_rule(pattern=["cat"], decision="forbidden")\n'
-    put(stage.home / ".codex/rules/default.rules", rules + 'prefix_rule(pattern=["touch"])' * also_allows)
+@pytest.mark.parametrize("writes", [False, True])
+def test_codex_rules_forbid_but_never_open_the_sandbox(writes, desk, stage):
+    """Codex confines an allowed command only as a side effect of a denied path, which this turn does not ask for."""
+    rules = 'prefix_rule(pattern=["cat"], decision="forbidden")\nprefix_rule(pattern=["touch"], decision="allow")'
+    put(stage.home / ".codex/rules/default.rules", rules)
+    put(desk.worktree / ".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="forbidden")')
     put(desk.worktree / "a.txt", "file-marker")
-    stage.codex.play(Shell("cat a.txt"), Shell("touch b.txt"), APPROVE)
-    agent = desk.connect("codex")
+    stage.configure_codex(top='sandbox_mode = "danger-full-access"')
+    stage.codex.play(Shell("cat a.txt"), Shell(f"touch new {desk.checkout}/new"), APPROVE)
 
-    desk.take(agent)
+    desk.take("codex", writes=writes)
 
-    assert not (desk.worktree / "b.txt").exists()
-    assert ("file-marker" in stage.codex.requests[-1].text) == also_allows == bool(agent.warnings)
+    forbidden, allowed = stage.codex.requests[-1].tool_results
+    assert "policy forbids" in forbidden
+    assert "touch:" in allowed
+    assert ((desk.worktree / "new").exists(), (desk.checkout / "new").exists()) == (writes, False)
 
 
 @pytest.mark.needs_sandbox

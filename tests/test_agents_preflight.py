@@ -10,6 +10,7 @@ import shlex
 import pytest
 from test_agents import APPROVE, both, desk, put  # noqa: F401
 
+from ccbridge.agents.codex_settings import require_confined_rules
 from ccbridge.agents.sandbox import SandboxUnavailable, require_sandbox
 from ccbridge.core.errors import UsageError
 from ccbridge.demo.stage import real_cli
@@ -40,8 +41,16 @@ def test_each_build_is_probed_once_and_an_old_one_is_refused(name, desk, stage):
     assert not any(word in calls.read_text() for word in ("--version", "--help", "features list"))
 
     wrap(stage, name, 'case "$*" in *--help) echo --json --print; exit;; esac')
-    with pytest.raises(UsageError, match=r"too old: it lacks .*(--restricted|--ignore-rules).*update"):
+    with pytest.raises(UsageError, match=r"too old: it lacks .*(--restricted|--ephemeral).*update"):
         desk.connect(name)
+
+
+def test_a_codex_that_may_let_a_rule_leave_the_sandbox_is_refused(stage):
+    require_confined_rules("0.99.0")
+    put(stage.home / ".codex/rules/default.rules", 'prefix_rule(pattern=["touch"])')
+    require_confined_rules("1.0.0-alpha.1")
+    with pytest.raises(UsageError, match=r"too old.*outside the sandbox"):
+        require_confined_rules("0.99.0")
 
 
 @pytest.mark.parametrize(("name", "file"), [("claude", "settings.json"), ("codex", "config.toml")])

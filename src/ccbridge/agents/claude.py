@@ -3,7 +3,6 @@
 import json
 import os
 import tempfile
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -34,8 +33,6 @@ _NEEDED = [word for word in _HEADLESS + _CONFINED + _WRITER + _PER_TURN + _SESSI
 
 
 class Claude:
-    warnings: Sequence[str] = ()
-
     def __init__(self, settings: AgentSettings, checkout: Path, *, own_local_settings: bool) -> None:
         self._program = locate("claude")
         self._settings = settings

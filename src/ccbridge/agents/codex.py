@@ -4,7 +4,7 @@ import glob
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,11 +18,11 @@ from ccbridge.agents.codex_settings import (
     denies_whole,
     load_config,
     provider_variables,
-    rule_decisions,
+    require_confined_rules,
 )
 from ccbridge.agents.contract import Session, ToolServer, Trace, Turn
 from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
-from ccbridge.agents.installed import complaint, describe, locate, probe, require_support
+from ccbridge.agents.installed import complaint, describe, locate, private_folder, probe, require_support
 from ccbridge.agents.sandbox import filesystem_profile, override, require_sandbox
 from ccbridge.agents.sight import overflow
 from ccbridge.agents.stream import end_of_stderr, follow
@@ -31,7 +31,7 @@ from ccbridge.core.errors import TurnFailure, UsageError
 
 _HEADLESS = ("--json", "--skip-git-repo-check")
 _SERVER = "ccb_turn"  # `ccb` is turned off, as one of the user's servers
-_NEEDED_FLAGS = (*_HEADLESS, "--ephemeral", "--sandbox", "--ignore-rules", "--output-schema", "--disable")
+_NEEDED_FLAGS = (*_HEADLESS, "--ephemeral", "--output-schema", "--disable")
 # With the last one on, a refused connection is retried for ever.
 _FEATURES_OFF = ("hooks", "plugins", "apps", "unbounded_connection_retries")
 _FEATURES_OFF_IF_KNOWN = (
@@ -73,13 +73,13 @@ class Codex:
             )
             self.version = version.strip().rpartition(" ")[2]
             require_support("codex", self.version, _NEEDED_FLAGS + _FEATURES_OFF, f"{usage} {features}")
+            require_confined_rules(self.version)
             unwanted = [name for name in _FEATURES_OFF + _FEATURES_OFF_IF_KNOWN if name in features.split()]
             self._features_off = [f"--disable={name}" for name in unwanted]
             self._managed_servers = self._list_servers(env) - set(config.get("mcp_servers", {}))
             self.account, self._env = account.result()
             if sandbox:
                 sandbox.result()
-        self.warnings: Sequence[str] = _rule_warnings()
         self._has_clear_log = True
         delete_abandoned_threads(self._delete_thread)
 
@@ -130,9 +130,6 @@ class Codex:
         argv += _skills_off(turn.worktree)
         own_filter = {"RUST_LOG": self._env.get("RUST_LOG")} if turn.must_see_all else {}
         argv += self._shell_variables({**own_filter, **turn.access.variables})
-        # An `allow` rule runs its command outside the sandbox, and Codex can only drop all rules or none.
-        if not (decisions := rule_decisions()) or "allow" in decisions:
-            argv.append("--ignore-rules")
         if self._settings.model:
             argv.append(f"--model={self._settings.model}")
         if self._settings.effort:
@@ -157,12 +154,12 @@ class Codex:
         return probe(argv, self._env).returncode == 0
 
     def _confinement(self, turn: Turn) -> list[str]:
-        if not (turn.writes or turn.access.unreadable or self._denied):
-            return ["--sandbox", "read-only"]
-        # `--sandbox` would discard the denied paths, so the limits are spelt as a profile.
+        """A profile, since `--sandbox` would discard the denied paths."""
+        # A command that the user's rules allow leaves the sandbox, unless some path is denied. So one always is.
+        unreadable = [private_folder(), *turn.access.unreadable]
         writable: list[Path | str] = [turn.worktree.resolve(), ":tmpdir", *turn.access.writable] if turn.writes else []
         profile = {
-            "filesystem": filesystem_profile(writable, turn.access.unreadable, turn.access.read_only) | self._denied,
+            "filesystem": filesystem_profile(writable, unreadable, turn.access.read_only) | self._denied,
             "network": {"enabled": turn.writes and self._has_network},
         }
         return override("permissions.ccbridge-turn", profile) + override("default_permissions", "ccbridge-turn")
@@ -203,13 +200,3 @@ def _skills_off(worktree: Path) -> list[str]:
         for name in glob.glob("skills/*/**/SKILL.md", root_dir=home, recursive=True, include_hidden=True)
     }
     return override("skills.config", [{"path": str(path), "enabled": False} for path in sorted(skills)])
-
-
-def _rule_warnings() -> list[str]:
-    decisions = rule_decisions()
-    if "allow" not in decisions or decisions == {"allow"}:
-        return []
-    return [
-        f"Codex's turns ignore the rules in {codex_home() / 'rules'}, the forbidding ones too, "
-        "because an `allow` rule would run its command outside the sandbox."
-    ]

@@ -3,6 +3,7 @@
 import ast
 import glob
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,6 +19,7 @@ from ccbridge.core.errors import UsageError
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
 _DENIALS = ("deny", "none")
 _SYSTEM_FOLDER = Path("/etc/codex")
+_CONFINES_RULES = (0, 173)  # the oldest that was seen to
 
 Config = dict[str, Any]
 
@@ -118,17 +120,14 @@ def denies_whole(denied: Config, folder: Path) -> bool:
     return False
 
 
-def rule_decisions() -> set[str]:
-    """What the user's command rules decide. Whatever cannot be read with certainty counts as `allow`."""
-    decisions = set()
-    for path in _rule_files():
-        try:
-            source = read_text(path)
-            decisions |= {str(rule.get("decision", "allow")) for rule in _rules(source)}
-            decisions |= {word for word in ("forbidden", "prompt") if f'"{word}"' in source}
-        except (SyntaxError, UsageError):
-            decisions |= {"allow", "forbidden"}
-    return decisions
+def require_confined_rules(version: str) -> None:
+    """No flag shows whether a Codex keeps an `allow` rule's command in the sandbox, so its version has to."""
+    number = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    if number < _CONFINES_RULES and (files := _rule_files()):
+        raise UsageError(
+            f"`codex` {version} is too old: an `allow` rule in {files[0].parent} could run a command outside "
+            "the sandbox. Run `codex update`."
+        )
 
 
 def _forbidden_commands() -> Iterator[str]:

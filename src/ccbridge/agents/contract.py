@@ -82,7 +82,6 @@ class Agent(Protocol):
 
     account: str  # who pays, in a few words; never a secret
     version: str
-    warnings: Sequence[str]
 
     def take(self, turn: Turn, trace: Trace) -> str:
         """The final answer's text, not yet validated. Raises `TurnFailure` or `Cancelled`."""

@@ -82,8 +82,6 @@ def _cli(name: AgentName, root: Path) -> Findings:
     is_own = repo.has_git and not repo.tracks(LOCAL_SETTINGS)
     agent = connect(name, settings.agent(name), root, own_local_settings=is_own, check_sandbox=False)
     yield "ok", f"{agent.version}, with every flag that ccb needs; uses {agent.account}"
-    for warning in agent.warnings:
-        yield "warning", warning
 
 
 def _sandbox() -> Findings:

@@ -64,8 +64,6 @@ class Run:
                 for name, agent in self._agents.items():
                     self.state.accounts[name] = agent.account
                     self.emit("note", f"{name} {agent.version} is paid by {agent.account}")
-                    for warning in agent.warnings:
-                        self.warn(warning)
             return self._agents
 
     def step(self, name: str, shape: type[RecordT], work: Callable[[], RecordT]) -> RecordT:
