@@ -9,6 +9,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import is_within
 from ccbridge.core.records import Record
 from ccbridge.core.secrets import Credentials
+from ccbridge.repo.bases import UNSHALLOW, commit_named, current_branch, merge_base, nearest_base
 from ccbridge.repo.git import SYMLINK, Repo, join_paths, split_paths
 from ccbridge.repo.snapshots import (
     CREDENTIAL,
@@ -19,10 +20,7 @@ from ccbridge.repo.snapshots import (
     graft,
     take_snapshot,
 )
-
-_BASES = ["origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk", "develop", "dev"]
-_BASES += [f"origin/{name}" for name in ("trunk", "develop", "dev")]
-_UNSHALLOW = "This is a shallow clone. Run `git fetch --unshallow`, or set `fetch-depth: 0` in actions/checkout."
+from ccbridge.repo.staged import staged_only
 
 
 class Target(Record):
@@ -41,22 +39,24 @@ def working_target(repo: Repo, base: str | None, credentials: Credentials) -> tu
     if snapshot.head is None:
         if base:
             raise UsageError(f"{repo.root} has no commits, so there is no `{base}` to compare with. Drop --base.")
+        snapshot.left_out += staged_only(repo, snapshot, _empty_tree(repo), credentials) if repo.has_git else []
         reason = "there are no commits yet" if repo.has_git else "it is not a git repository"
         return Target(old=_empty_tree(repo), description=f"every file in {repo.root} ({reason})", key="all"), snapshot
-    branch = repo.line("symbolic-ref", "-q", "--short", "HEAD", ok=(0, 1)) or "HEAD"
-    name, start = (base, _merge_base(repo, base)) if base else _nearest_base(repo, branch, snapshot.head)
+    branch = current_branch(repo)
+    name, start = (base, merge_base(repo, base)) if base else nearest_base(repo, branch, snapshot.head)
     description = f"{branch} against {name} ({start[:8]}), plus staged, unstaged and untracked work"
     if start == snapshot.head:
         description = f"staged, unstaged and untracked work against {branch} ({start[:8]})"
     old = _with_submodules(repo, start, snapshot.submodules)
+    snapshot.left_out += staged_only(repo, snapshot, old, credentials)
     return Target(old=old, description=description, key=f"branch {branch if branch != 'HEAD' else start}"), snapshot
 
 
 def commit_target(repo: Repo, revision: str, credentials: Credentials) -> tuple[Target, Snapshot]:
-    commit = _commit(repo, revision)
+    commit = commit_named(repo, revision)
     parent = repo.resolve(f"{commit}^1")
     if parent is None and b"\nparent " in repo.git("cat-file", "commit", commit).partition(b"\n\n")[0]:
-        raise UsageError(f"The parent of {revision} is missing. {_UNSHALLOW}")
+        raise UsageError(f"The parent of {revision} is missing. {UNSHALLOW}")
     snapshot = Snapshot(tree=repo.line("rev-parse", f"{commit}^{{tree}}"), head=commit)
     for row in split_paths(repo.git("ls-tree", "-rz", commit)):
         path = row.partition("\t")[2]
@@ -111,49 +111,6 @@ def _slashes(folder: str) -> list[int]:
 
 def _empty_tree(repo: Repo) -> str:
     return repo.line("mktree")
-
-
-def _is_shallow(repo: Repo) -> bool:
-    return (repo.common_dir / "shallow").exists()
-
-
-def _commit(repo: Repo, revision: str) -> str:
-    commit = repo.resolve(f"{revision}^{{commit}}")
-    if commit is None:
-        remedy = _UNSHALLOW if _is_shallow(repo) else "Check the name, or fetch it."
-        raise UsageError(f"`{revision}` names no commit in {repo.root}. {remedy}")
-    return commit
-
-
-def _merge_base(repo: Repo, base: str) -> str:
-    start = repo.line("merge-base", "HEAD", _commit(repo, base), ok=(0, 1))
-    if not start:
-        remedy = _UNSHALLOW if _is_shallow(repo) else "Name another with --base."
-        raise UsageError(f"HEAD shares no history with {base}. {remedy}")
-    return start
-
-
-def _nearest_base(repo: Repo, branch: str, head: str) -> tuple[str, str]:
-    refs = {f"refs/{'remotes' if '/' in name else 'heads'}/{name}": name for name in _BASES}
-    rows = map(str.split, repo.line("for-each-ref", "--format=%(refname) %(symref:short)", *refs).splitlines())
-    existing = {row[0]: row[1] if row[1:] else refs.get(row[0]) for row in rows}
-    names = [name for name in dict.fromkeys(existing.get(ref) for ref in refs) if name and name != branch]
-    if branch in ("main", "master", "trunk"):  # other local branches grew from this one, not the reverse
-        names = [name for name in names if "/" in name]
-    starts = {repo.line("merge-base", "HEAD", name, ok=(0, 1)): name for name in reversed(names)}
-    starts.pop("", None)
-    if not starts:
-        if _is_shallow(repo) and (names or branch not in _BASES):
-            raise UsageError(f"The base of {branch} cannot be found. {_UNSHALLOW} For uncommitted work: --base HEAD.")
-        others = set(repo.line("for-each-ref", "--format=%(refname:short)", "refs/heads").split()) - {branch}
-        if others and branch not in _BASES:
-            raise UsageError(
-                f"ccb cannot tell what {branch} branched from. Name it, as in --base {min(others)}; "
-                "--base HEAD reviews only uncommitted work."
-            )
-        return branch, head
-    nearest = next(iter(starts)) if len(starts) == 1 else repo.line("merge-base", "--independent", *starts).split()[0]
-    return starts[nearest], nearest
 
 
 def _with_submodules(repo: Repo, commit: str, submodules: Sequence[str]) -> str:
