@@ -7,7 +7,7 @@ import zlib
 from contextlib import suppress
 
 import pytest
-from lines import WITH_SUB, brief, finding, review, review_fields, writes
+from lines import WITH_SUB, brief, finding, overflowing, review, review_fields, writes
 from project import Project
 
 from ccbridge.core.coverage import is_text
@@ -89,10 +89,19 @@ def test_a_relays_large_change_is_reviewed_in_parts_and_unseen_text_blocks_it(pr
     assert max(map(len, prompts)) <= review_parts.REQUEST_BYTES
 
 
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_reviewer_that_ran_out_of_room_is_asked_again_in_parts(project, stage, agent):
+    script = getattr(stage, agent)
+    script.default = lambda request: overflowing(request) if request.text.count("+mark") != 1 else review()
+    done = project.write({"a.py": "mark\n", "b.py": "mark\n"}).ccb("review", "--reviewer", agent, "--json")
+    assert done.outcome == ("accepted", 0)
+    assert [each["agent"] for each in done.json["answers"]] == [f"{agent} part-1-of-2", f"{agent} part-2-of-2"]
+
+
 class Reviewer:
     """Answers at random, and remembers which marks it has judged and which findings it has raised and closed."""
 
-    account, version, warnings = "nobody", "0", ()
+    account, version = "nobody", "0"
 
     def __init__(self, dice):
         self.dice, self.judged, self.closed = dice, set(), set()
