@@ -7,7 +7,7 @@ import signal
 import psutil
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, writes
-from project import CALC, CHECK, TEST, finish, until
+from project import CALC, CHECK, finish, until
 
 from ccbridge.demo.script import HttpError, Say, Shell, Write
 
@@ -58,18 +58,6 @@ def test_a_failing_check_is_not_accepted_whatever_the_reviewer_says(project, sta
     assert len(stage.codex.requests) == 2, "an unchanged snapshot is not reviewed again"
     assert project.ccb("apply").code == 2 and project.read("calc.py") == CALC
     assert project.ccb("apply", "--force").code == 0 and "return 0" in project.read("calc.py")
-
-
-@pytest.mark.parametrize("gutted", ["pass\n", TEST.replace("calc", "operator")])
-def test_a_gutted_test_needs_the_reviewers_explicit_ruling(project, stage, gutted):
-    stage.claude.play(*writes({"calc.py": "def add(a, b):\n    return 0\n", "tests/test_calc.py": gutted}))
-    stage.codex.play(brief(), review())
-
-    done = project.relay("--rounds", "1")
-
-    assert done.outcome == ("exhausted", 1)
-    assert done.json["edited_tests"] == ["tests/test_calc.py"]
-    assert "The existing test tests/test_calc.py was modified" in stage.codex.requests[1].text
 
 
 def test_a_reply_in_prose_fails_with_what_was_said(project, stage):

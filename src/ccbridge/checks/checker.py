@@ -71,8 +71,11 @@ class Checker:
         self.skips_installers = True
         self._regenerated: list[str] = []
         self._has_set_up = False
+        self.is_stale = False  # what setup built is of another tree
 
     def is_set_up(self, snapshot: str) -> bool:
+        if self.is_stale and self.commands.setup:
+            return False
         if not self.commands.setup or self._has_set_up:
             return not self.commands.setup or bool(self.copy.record.installed)
         return not self.copy.was_anothers and self.copy.record.installed == self._dependency_digest(snapshot)
@@ -82,23 +85,23 @@ class Checker:
     ) -> CheckResult | None:
         """The setup command that failed, if one did. What earlier commands left is never the cause."""
         self.workspace.show(snapshot, from_nothing=from_nothing)
-        if not self.commands.setup:
-            return None
-        record, digest = self.copy.record, self._dependency_digest(snapshot)
-        is_installed = self.skips_installers and record.installed == digest
+        record = self.copy.record
         was_used = bool(record.installed) or record.warm or record.touched
-        record.installed = ""
-        self.copy.save()
-        for number, argv in enumerate(self.commands.setup, 1):
-            if is_installed and _INSTALLER.match(" ".join(argv)):
-                continue
-            result = self._execute(f"{step}/setup-{number}", argv, self.commands.setup_in, snapshot, group)
-            if not result.passed:
-                return self.set_up(step, snapshot, group, from_nothing=True) if was_used else result
-        record.installed = digest
-        self.copy.save()
-        self._regenerated, self._has_set_up = list(self.copy.modified()), True
-        return None
+        failed = self._run_setup(step, snapshot, group)
+        return self.set_up(step, snapshot, group, from_nothing=True) if failed and was_used else failed
+
+    def probe(self, step: str, tree: str, group: process.Group | None, *, stops_early: bool = False) -> Checked:
+        """For a tree that may well fail, so a failure does not cost the copy its build products."""
+        self.workspace.show(tree)
+        if failed := self._run_setup(step, tree, group):
+            return Checked(results=[failed])
+        checked = Checked(from_nothing=False)
+        for number, argv in enumerate(self.commands.checks, 1):
+            if checked.passed or not stops_early:
+                checked.results.append(
+                    self._execute(f"{step}/check-{number}", argv, self.commands.checks_in, tree, group)
+                )
+        return checked
 
     def run_checks(
         self,
@@ -137,6 +140,24 @@ class Checker:
         shell = self.workspace.shell(self.commands.checks_in)
         for argv in self.commands.checks:
             refuse_wrong_tree(argv, self.copy.repo.root, shell.cwd, shell.variables)
+
+    def _run_setup(self, step: str, snapshot: str, group: process.Group | None) -> CheckResult | None:
+        if not self.commands.setup:
+            return None
+        record, digest = self.copy.record, self._dependency_digest(snapshot)
+        is_installed = self.skips_installers and record.installed == digest
+        record.installed = ""
+        self.copy.save()
+        for number, argv in enumerate(self.commands.setup, 1):
+            if is_installed and _INSTALLER.match(" ".join(argv)):
+                continue
+            result = self._execute(f"{step}/setup-{number}", argv, self.commands.setup_in, snapshot, group)
+            if not result.passed:
+                return result
+        record.installed = digest
+        self.copy.save()
+        self._regenerated, self._has_set_up, self.is_stale = list(self.copy.modified()), True, False
+        return None
 
     def _is_reworded(self, snapshot: str, path: str) -> bool:
         file = self.copy.path / path

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from ccbridge.core.patterns import Patterns
-from ccbridge.repo.changes import FileDiff
 
 _INSTRUCTIONS = "AGENTS.md AGENTS.override.md CLAUDE.md CLAUDE.local.md .claude .codex .agents .mcp.json ccb.toml"
 _GIT_AND_CI = """
@@ -45,17 +44,17 @@ _MANIFEST_OF_LOCK = {
 }
 _TICK = re.compile(rb"(?m)^([ \t>]*(?:[-*+]|\d+[.)])[ \t]+)\[[xX]\]")
 
-_TEST_FILE = re.compile(
-    r"(?:^|/)(?:tests?|specs?|__tests__|__snapshots__)/|(?:^|/)(?:test_[^/]*|tests?\.\w+)$"
-    r"|[._-](?:test|spec)\.\w+$|[a-z]Tests?\.\w+$"
+_TEST_NAME = re.compile(r"(?:^|/)(?:test_[^/]*|tests?\.\w+)$|[._-](?:test|spec|cy)\.\w+$|[a-z]Tests?\.\w+$")
+_TEST_SUPPORT = re.compile(
+    r"(?:^|/)(?:tests?|specs?|e2e|test[_-]?data|__(?:tests?|snapshots|mocks|fixtures)__)/|\.(?:snap|ambr|golden|bats)$"
 )
-_IMPORT = re.compile(r"\s*(?:import |from \S+ import |use |(?:const|let|var) .*= require\(|$)")
-_DISABLING = re.compile(
-    r"skip|xfail|expectedFailure|\bx(?:it|test|describe)\(|\.(?:only|todo)\b|@Disabled|@Ignore|#\[ignore"
-    r"|\breturn\s*(?:None|true|True)?\s*;?\s*$|\bexit\(|__test__|^\s*(?:if (?:False|0)\b|if \(false\)|/\*(?!.*\*/))"
-)
-_NAME = re.compile(r"[\w./@-]+")
-_DEFINED = re.compile(r"\s*def (test\w*)")
+# Code may have such a name too, so these count only as data.
+_EXPECTED = re.compile(r"(?<![a-z])(?:fixtures?|goldens?|snapshots?|expected)(?![a-z])")
+_DATA = re.compile(r"\.(?:jsonl?|ya?ml|txt|csv|tsv|xml|html|out|std(?:out|err)|png|svg|bin|expected)$")
+_PRODUCT = re.compile(r"(?:^|/)(?:src|lib|app|pkg|cmd|internal)/")
+_RUNNER_SETTINGS = Patterns(_TEST_RUNNERS.split())
+# These configure the build too, so a writer may change them.
+_OTHER_SETTINGS = re.compile(r"(?:^|/)(?:[^/]+\.config\.\w+|\.\w+rc(?:\.\w+)?|\.(?!git)\w+ignore|nextest\.toml)$")
 
 
 class Protection:
@@ -86,23 +85,18 @@ def only_ticks(before: bytes, after: bytes) -> bool:
     return _TICK.sub(rb"\1[ ]", before).rstrip() == _TICK.sub(rb"\1[ ]", after).rstrip()
 
 
-def is_existing_test(diff: FileDiff) -> bool:
-    return diff.change.status != "added" and _TEST_FILE.search(diff.change.old_path) is not None
+def is_test(path: str) -> bool:
+    """A test, or what only tests use."""
+    return has_test_name(path) or bool(_TEST_SUPPORT.search(path) or (_EXPECTED.search(path) and _DATA.search(path)))
 
 
-def may_weaken(diff: FileDiff, before: str) -> bool:
-    """Anything but plainly adding to a test file: lines lost, tests switched off, shadowed or moved away."""
-    added = diff.lines("+")
-    return (
-        diff.change.status != "modified"
-        or diff.is_binary
-        or any(not _is_still_imported(line, added) for line in diff.lines("-"))
-        or any(_DISABLING.search(line) for line in added)
-        or any(f"def {name[1]}(" in before for line in added if (name := _DEFINED.match(line)))
-    )
+def has_test_name(path: str) -> bool:
+    return _TEST_NAME.search(path) is not None
 
 
-def _is_still_imported(line: str, added: Sequence[str]) -> bool:
-    """An import that only gained names. One that now names another module may test something else."""
-    names = set(_NAME.findall(line))
-    return bool(_IMPORT.match(line)) and (not names or any(names <= set(_NAME.findall(new)) for new in added))
+def is_runner_settings(path: str) -> bool:
+    return path in _RUNNER_SETTINGS or (_OTHER_SETTINGS.search(path) is not None and not is_product(path))
+
+
+def is_product(path: str) -> bool:
+    return _PRODUCT.search(path) is not None

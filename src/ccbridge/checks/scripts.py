@@ -8,19 +8,19 @@ from pathlib import Path, PurePosixPath
 from ccbridge.checks.proposals.files import package_scripts
 from ccbridge.core.patterns import literal
 
-_RECIPES = {
+RECIPES = {
     "make": ["Makefile", "GNUmakefile", "*.mk"],
     "just": ["justfile", ".justfile"],
     "task": ["Taskfile.yml", "Taskfile.yaml"],
     "rake": ["Rakefile"],
 }
 # What follows one of these is a program again.
-_LEADS_TO_PROGRAM = re.compile(
+LEADS_TO_PROGRAM = re.compile(
     r"(?:python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl|php|(?:ba|z|da)?sh|pwsh)(?:\.exe)?"
     r"|[;&|]+|-c|-f|--config|env|cross-env|run|exec|timeout|time|nice|xvfb-run|npx|source"
 )
-_NOT_A_PROGRAM = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?")
-_PACKAGE_RUNNERS = {"npm", "pnpm", "yarn", "bun", "npm-run-all", "run-s", "run-p"}
+NOT_A_PROGRAM = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?")
+PACKAGE_RUNNERS = {"npm", "pnpm", "yarn", "bun", "npm-run-all", "run-s", "run-p"}
 
 
 def scripts_run_by(
@@ -32,19 +32,19 @@ def scripts_run_by(
     is_program = True
     for previous, word in zip(["", *words], words, strict=False):
         name = PurePosixPath(word).name
-        patterns += _RECIPES.get(name, [])
+        patterns += RECIPES.get(name, [])
         if previous == "-m":
             patterns += _module_files(word, root, folder)
             is_program = False
         elif word in ("--test", "--check"):
             is_program = False
-        elif _LEADS_TO_PROGRAM.fullmatch(name):
+        elif LEADS_TO_PROGRAM.fullmatch(name):
             is_program = True
-        elif is_program and not _NOT_A_PROGRAM.fullmatch(word):
+        elif is_program and not NOT_A_PROGRAM.fullmatch(word):
             if not os.path.isabs(word) and os.path.isfile(root / folder / word):
                 patterns.append(_pattern(folder, word))
             is_program = False
-    if _PACKAGE_RUNNERS.intersection(words):
+    if PACKAGE_RUNNERS.intersection(words):
         called = {stage + word for word in words for stage in ("pre", "", "post")} - followed
         for name, line in package_scripts(root / folder).items():
             if name in called:

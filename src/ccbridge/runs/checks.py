@@ -1,5 +1,6 @@
 """A run's checks. Those in the writer's warm copy steer the work; only those on a fresh copy can accept it."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from ccbridge.repo.changes import list_changes
 from ccbridge.runs.run import Run
 
 _FAILED_BEFORE = "already failed before any change"
+# A new test may never end on the old code. A probe gets this many times the slowest command so far, and a margin.
+_PROBE_FACTOR, _PROBE_MARGIN_SECONDS = 10, 120
 
 
 class RunChecks:
@@ -33,6 +36,7 @@ class RunChecks:
         self._baseline_step = f"baseline-{changes + 1}" if changes else "baseline"
         self._confirmed: dict[str, Checked] = {}
         self._tried: dict[str, Checked] = {}
+        self._probed: dict[str, Checked] = {}
         self._has_misled = False  # the warm copy gave another result than the fresh one
         self._is_measuring = False
         self.baseline = Checked()
@@ -63,9 +67,7 @@ class RunChecks:
 
     def furnish(self, step: str, snapshot: str) -> None:
         """Make the warm copy ready for the writer's own commands."""
-        if self._has_misled:
-            self._warm.workspace.show(snapshot, from_nothing=True)
-            self._has_misled = self._warm.skips_installers = False
+        self._empty_if_misleading(snapshot)
         self._warm.workspace.show(snapshot)
         if not self._warm.is_set_up(snapshot):
             self._warm.set_up(step, snapshot, self.run.group)  # the checks will tell the writer of a failure
@@ -90,12 +92,37 @@ class RunChecks:
         """After the user has stepped in, the same work may fare differently."""
         self._tried.clear()
         self._confirmed.clear()
+        self._probed.clear()
 
     def try_warm(self, step: str, snapshot: str, *, may_run: bool) -> Checked | None:
         if self.run.has(step) or (may_run and self.is_new(snapshot)):
             check = partial(self._warm.check, step, snapshot, self.run.group)
             self._tried[snapshot] = self.run.step(step, Checked, check)
         return self._confirmed.get(snapshot) or self._tried.get(snapshot)
+
+    def probe(self, step: str, tree: str, where: str, *, stops_early: bool = False) -> Checked:
+        """The checks on a mix of old and new files, in the warm copy. No tree is measured twice."""
+
+        def measure() -> Checked:
+            tried = None if self._has_misled else self._tried.get(tree)
+            known = self._confirmed.get(tree) or tried or self._probed.get(tree)
+            if known := self.baseline if tree == self._base else known:
+                return known
+            self._empty_if_misleading(tree)
+            measured = [self.baseline, *self._tried.values(), *self._confirmed.values()]
+            slowest = max((result.seconds for each in measured for result in each.results), default=0)
+            recorder = _Recorder(self.run, slowest * _PROBE_FACTOR + _PROBE_MARGIN_SECONDS, expects_failure=True)
+            checker = Checker(self._warm.workspace, self._warm.commands, recorder, f" {where}")
+            return checker.probe(step, tree, self.run.group, stops_early=stops_early)
+
+        self._probed[tree] = self.run.step(step, Checked, measure)
+        return self._probed[tree]
+
+    def recall_probes(self, step: str) -> None:
+        """Those below a step, which an earlier process may have run."""
+        for name, result in list(self.run.journal.results.items()):
+            if name.startswith(f"{step}/") and (checked := Checked.model_validate(result)).results:
+                self._probed[checked.results[0].snapshot], self._warm.is_stale = checked, True
 
     def confirmed(self, step: str, snapshot: str) -> Checked | None:
         """The fresh copy's result, if there is one already."""
@@ -138,6 +165,11 @@ class RunChecks:
         if rewritten:
             objections.append(f"running the checks rewrote {some(rewritten)}; deliver files that they leave alone")
         return objections
+
+    def _empty_if_misleading(self, tree: str) -> None:
+        if self._has_misled:
+            self._warm.workspace.show(tree, from_nothing=True)
+            self._has_misled = self._warm.skips_installers = False
 
     def _confirm(self, step: str, snapshot: str, group: Group | None) -> Checked:
         self._fresh.copy.record.built = list(self.baseline.built)  # the next run takes this copy for its writer
@@ -185,23 +217,22 @@ def _unusual(checked: Checked, baseline: Checked, changed: set[str]) -> list[str
 
 
 class _Recorder:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, most_seconds: float = math.inf, *, expects_failure: bool = False) -> None:
+        self._run, self._most_seconds, self._expects_failure = run, most_seconds, expects_failure
         self._running: dict[str, str] = {}
 
     def begin(self, step: str, label: str) -> tuple[Path, float]:
         seconds = self._run.allow_seconds(self._run.settings.check_minutes)
         self._run.emit("started", f"running {label}", step)
         self._running[step] = label
-        return self._run.new_attempt(step) / "output.log", seconds
+        return self._run.new_attempt(step) / "output.log", min(seconds, self._most_seconds)
 
     def end(self, step: str, label: str, ran: Ran, result: CheckResult) -> None:
         del self._running[step]
         if ran.timed_out:
             self._run.allow_seconds(0)  # it may be the run's time that ran out
-        self._run.emit(
-            "finished" if result.passed else "failed", f"{label}: {ran.summary} in {duration(ran.seconds)}", step
-        )
+        kind = "finished" if result.passed or self._expects_failure else "failed"
+        self._run.emit(kind, f"{label}: {ran.summary} in {duration(ran.seconds)}", step)
         log = Path(result.log)
         result.log = log.relative_to(self._run.folder.path).as_posix()
         log.with_name("result.json").write_text(result.model_dump_json(indent=1), encoding="utf-8")

@@ -115,7 +115,7 @@ def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision | 
     inspection = preset.inspect(round, draft)
     round.objections = list(inspection.objections)
     for finding in inspection.findings:
-        ledger.raise_finding(finding, "ccb", round.number)
+        ledger.add(finding, "ccb", round.number)
     if draft.blocker:
         return None if round.is_past else Decision(Outcome.BLOCKED, draft.blocker)
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ccbridge.checks.checker import Checked
-from ccbridge.checks.protection import is_existing_test, may_weaken
 from ccbridge.core.decide import Decision, Rules
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import Review
@@ -16,6 +15,7 @@ from ccbridge.workflows.findings import measured_finding, require_reasons
 from ccbridge.workflows.loop import Inspection, Round, converge
 from ccbridge.workflows.relay_scope import prepare
 from ccbridge.workflows.relay_site import Site
+from ccbridge.workflows.relay_tests import Tests
 from ccbridge.workflows.relay_writer import Writer
 from ccbridge.workflows.writing import Draft
 
@@ -35,7 +35,7 @@ class Relay:
     def __init__(self, site: Site, writer: Writer) -> None:
         self.site, self.run, self.desk, self.writer = site, site.run, site.desk, writer
         self.rules = Rules(rounds=site.run.settings.rounds)
-        self.test_edits: set[str] = set()
+        self.tests = Tests(site)
 
     def write(self, round: Round) -> Draft:
         return self.writer.write(round)
@@ -53,17 +53,9 @@ class Relay:
             for path in draft.undone
             if path not in self.site.checks.baseline.rewrote
         ]
-        findings += [
-            measured_finding(
-                "medium",
-                diff.change.old_path,
-                f"The existing test {diff.change.old_path} was {diff.change.status}",
-                "Lines were removed, replaced or switched off, so the checks may prove less than they did.",
-                "Keep the edit only if the task changes the behaviour that the test asserted.",
-            )
-            for diff in self.writer.diffs
-            if is_existing_test(diff) and self._is_new_weakening(diff)
-        ]
+        standing = {entry.title for entry in round.ledger.open if "ccb" in entry.raised_by}
+        findings = [finding for finding in findings if finding.title not in standing]
+        findings += self.tests.inspect(round, [] if draft.blocker else [diff.change for diff in self.writer.diffs])
         return Inspection(findings, round.objections, worth_reviewing=bool(self.writer.diffs))
 
     @contextmanager
@@ -104,6 +96,7 @@ class Relay:
                 diff=shown,
                 unshown=unshown,
                 misreported=self.writer.misreported,
+                tests=self.tests,
                 state=self.run.state,
             ),
             shape=Review,
@@ -119,12 +112,3 @@ class Relay:
             if mask(diff.text) != diff.text:
                 self.run.note_masked(diff.change.path)
         return {path: mask_bytes(content) for path, content in contents.items()}
-
-    def _is_new_weakening(self, diff: FileDiff) -> bool:
-        """An edit that the reviewer has been asked about is not raised again while it stays the same."""
-        edit = f"{diff.change.path} {diff.change.blobs}"
-        if edit in self.test_edits:
-            return False
-        self.test_edits.add(edit)
-        before = self.run.repo.read(self.site.base, diff.change.old_path) or b""
-        return may_weaken(diff, before.decode(errors="replace"))

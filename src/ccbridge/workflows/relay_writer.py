@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ccbridge.checks.protection import is_existing_test, is_lock
+from ccbridge.checks.mixing import edited_tests
+from ccbridge.checks.protection import is_lock
 from ccbridge.core.patterns import is_within
 from ccbridge.core.replies import Report
 from ccbridge.core.text import some
@@ -111,7 +112,7 @@ class Writer:
             self._summaries = [*(each for each in self._summaries if each not in summary), summary]
         state.rounds, state.snapshot, state.summary = round.number, draft.snapshot, " ".join(self._summaries)
         state.files = list(map(_counted, self.diffs))
-        state.edited_tests = [diff.change.path for diff in self.diffs if is_existing_test(diff)]
+        state.edited_tests = edited_tests(run.repo, self.site.base, draft.snapshot, [d.change for d in self.diffs])
         self.misreported = _misreported(draft, self.diffs)
         if self.misreported:
             run.warn(f"Round {round.number}: {self.misreported}")

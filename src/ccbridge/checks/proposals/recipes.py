@@ -24,10 +24,14 @@ def candidates(folder: Path) -> Iterator[Candidate]:
 
 
 def recipes(folder: Path, runner: str) -> dict[str, str]:
-    """Each one as a script that first calls those it depends on. The first is the default."""
     text = text_of(_file(folder, runner))
     for included in re.findall(r"^(?:-?include|import) +['\"]?([\w./-]+)", text, re.MULTILINE):
         text += "\n" + text_of(folder / included)
+    return parse_recipes(text, runner)
+
+
+def parse_recipes(text: str, runner: str) -> dict[str, str]:
+    """Each one as a script that first calls those it depends on. The first is the default."""
     text = text.replace("\\\n", " ")
     values = {"MAKE": "make"} | dict(_ASSIGNMENT.findall(text))
     found: dict[str, str] = {}
