@@ -6,6 +6,7 @@ import tomllib
 import pytest
 from lines import BROKEN, WITH_SUB, brief, finding, report, review, runs, writes
 from project import CALC, CHECK, TEST, Project
+from test_stored import RELEASES, Upgraded
 
 from ccbridge.checks.checker import Checked
 from ccbridge.checks.harness import harness
@@ -210,3 +211,19 @@ def test_tests_are_tested_when_only_the_fresh_copy_passes(project, stage):
     done = project.relay("--rounds", "1", "--check", "test ! -e junk.local")
     assert done.outcome == ("exhausted", 1)
     assert "AssertionError" in done.json["findings"][0]["content"] and "junk" not in done.json["findings"][0]["content"]
+
+
+def test_a_finding_that_the_first_release_made_by_pattern_keeps_its_id(tmp_path, stage, needs_sandbox):
+    app = Upgraded(tmp_path.resolve() / "app", stage, RELEASES[0])
+    file = app.restore_run("relay-exhausted") / "state.json"
+    state = json.loads(file.read_bytes())
+    [entry] = state["findings"]
+    own = entry | {"title": "The existing test t.py was modified", "file": "t.py", "raised_by": ["ccb"]}
+    file.write_text(json.dumps(state | {"findings": [own, entry | {"id": "F2"}]}))
+    stage.claude.play(*writes(fixed=["F1", "F2"]))
+    stage.codex.play(review(closed=["F1", "F2"]))
+
+    done = app.ccb("resume", "--rounds", "2", "--json")
+
+    assert done.outcome == ("accepted", 0)
+    assert {each["id"]: each["title"] for each in done.json["findings"]} == {"F1": own["title"], "F2": entry["title"]}
