@@ -19,7 +19,7 @@ from ccbridge.demo.script import Say, Write
 
 KILLS = int(os.environ.get("CCB_TEST_KILLS", "2"))
 KILLS_PER_RUN = 20
-STEPS = 8  # baseline and scope, then author, warm checks and review twice
+STEPS = 10  # baseline and scope, then author, warm checks, tests and review twice
 NEVER = Say("never", delay=600)
 DRAFTS = {1: {"calc.py": WITH_SUB}, 2: {"more.py": "LIMIT = 9\n"}}
 
