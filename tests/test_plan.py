@@ -44,7 +44,7 @@ def test_a_plan_is_hardened_copied_out_and_relayed(project, stage, writer):
 def test_answered_repeats_stall_until_the_user_rules(project, stage):
     project.write({"old.md": draft()})
     stage.codex.play(
-        review("revise", risks("Too costly")), review("revise", risks("Too costly")), review(closed=["F1"])
+        review("revise", risks("Too costly")), review("revise", [finding("Dear", same_as="F1")]), review(closed=["F1"])
     )
     stage.claude.play(report(rebutted=["F1"]), report(rebutted=["F1"]))
 

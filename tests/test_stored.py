@@ -234,7 +234,7 @@ def test_a_stored_answer_is_followed_up(app, stage):
 def test_a_second_review_builds_on_a_stored_one_and_its_dismissal(app, stage):
     app.restore_run("review-finished")
     app.restore("dismissed.json")
-    dismissed = finding("Bad name", "medium", line=5, quote="def sub(a, b):")
+    dismissed = finding("Bad name", "medium", line=5, quote="def sub(a, b):", same_as="D1")
     stage.codex.play(review("revise", [dismissed], closed=["F1", "F3"]))
 
     done = app.write(REVIEWED | {"calc.py": WITH_SUB + "# fixed\n"}).ccb("review", "--focus", "the sign", "--json")
