@@ -125,8 +125,8 @@ class Ledger:
         _keep_open(entry, f"{finding.title}{place}: {finding.content}{advice}", by, round)
 
     def add_measured(self, finding: Cited, round: int) -> None:
-        """A finding of ccb's own guards, which make one title for one fault. No dismissal covers it."""
-        own = (entry for entry in self.entries if entry.raised_by[0] == "ccb" and entry.status != "dismissed")
+        """A finding of ccb's own guards, which use the same words for the same fault. No dismissal covers it."""
+        own = (entry for entry in self.open if entry.raised_by[0] == "ccb")
         if known := next(
             (each for each in own if (each.title, each.content) == (finding.title, finding.content)), None
         ):
