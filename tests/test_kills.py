@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import shutil
 import signal
 import subprocess
 import sys
@@ -222,18 +221,3 @@ def test_a_full_checkout_disk_applies_nothing_and_then_everything(stage, disk, n
     assert full.code != 0 and "No space left" in full.err and "Nothing was applied" in full.err
     disk.free()
     assert disk.ccb(root, "apply").code == 0 and {name: project.read(name) for name in after} == after
-
-
-def test_an_apply_whose_ccb_is_killed_still_lands_whole(project, stage):
-    files = {f"many/{number}.txt": f"{number}\n" * 2000 for number in range(40)}
-    stage.codex.play(brief(), review())
-    stage.claude.play(*writes(files))
-    assert project.relay("--no-checks", check=None).outcome == ("accepted", 0)
-    # The worst moment: git has been started, and has read nothing yet.
-    killer = f'#!/bin/sh\n[ "$1 $2" = "apply --whitespace=nowarn" ] && kill -9 $PPID\nexec {shutil.which("git")} "$@"\n'
-    (stage.bin / "git").write_text(killer)
-    (stage.bin / "git").chmod(0o755)
-
-    assert project.ccb("apply").code == -9
-    until(lambda: all((project.root / name).exists() and project.read(name) == text for name, text in files.items()))
-    assert project.ccb("apply").code == 0

@@ -29,7 +29,7 @@ def worktree_of(app):
 def apply(worktree):
     patch = worktree.folder / "patch"
     patch.write_bytes(make_patch(worktree.repo, worktree.base.tree, worktree.snapshot()))
-    return apply_patch(Repo(worktree.repo.root), patch, worktree.base.tree, Credentials(), worktree.folder / "b")
+    return apply_patch(Repo(worktree.repo.root), patch, worktree.base.tree, Credentials())
 
 
 def test_a_worktree_holds_the_present_state_and_the_checkout_is_untouched(app):

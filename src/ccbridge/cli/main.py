@@ -3,12 +3,14 @@
 import json
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
 from ccbridge.core.errors import Cancelled, CcbError, UsageError
 from ccbridge.core.text import printable
+from ccbridge.places import project_home, unfinished_apply, workspace_root
 
 COMPLETE_VARIABLE = "_CCBRIDGE_COMPLETE"
 
@@ -64,5 +66,22 @@ def _fail(error: CcbError, wants_json: bool) -> NoReturn:
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="ccbridge", prog_name="ccb")
-def ccb() -> None:
+@click.pass_context
+def ccb(context: click.Context) -> None:
     """Make Claude Code and Codex work together. Models propose; ccb measures and decides."""
+    if context.invoked_subcommand != "apply":  # which does so itself, and counts that as its own success
+        _finish_interrupted_apply()
+
+
+def _finish_interrupted_apply() -> None:
+    try:
+        if not unfinished_apply(project_home(workspace_root(Path.cwd()))).exists():
+            return
+        from ccbridge.repo.git import Repo
+        from ccbridge.runs.delivery import finish_interrupted_apply
+
+        news = finish_interrupted_apply(Repo(Path.cwd()))
+    except (CcbError, OSError) as error:  # the command may be the one that shows what is wrong
+        news = f"An interrupted apply could not be put right: {error}"
+    if news:
+        click.echo(f"ccb: {printable(news)}", err=True)

@@ -70,6 +70,7 @@ def debate(topic: str, run: str | None, form: str, manner: Manner, **options: An
     elif run is not None:
         raise UsageError("Put the topic in quotes, as one argument.")
     else:
+        manner.wants_json |= form == "json"
         start(repo, debate_spec(repo, topic, **options), manner)
 
 

@@ -18,7 +18,7 @@ from ccbridge.runs.delivery import apply_run, discard_run, patch_of
 from ccbridge.runs.report import as_json
 from ccbridge.runs.state import CODE_WORKFLOWS, State
 from ccbridge.runs.stopping import cancel_run
-from ccbridge.runs.store import RunFolder, find_run, list_runs
+from ccbridge.runs.store import RunFolder, find_run, list_runs, runs_left_behind
 
 run_argument = click.argument("run", required=False)
 
@@ -31,7 +31,8 @@ def runs(wants_json: bool) -> None:
     \b
     ccb runs
     """
-    rows = [_row(folder) for folder in list_runs(Repo(Path.cwd()))]
+    repo = Repo(Path.cwd())
+    rows = [_row(folder) for folder in list_runs(repo)]
     if wants_json:
         print_json({"runs": rows})
         return
@@ -40,7 +41,7 @@ def runs(wants_json: bool) -> None:
         f"{row['outcome']:<11}  {printable(row['title'])}{' (applied)' if row['applied'] else ''}"
         for row in rows
     ]
-    click.echo("\n".join(lines) or "No runs yet.")
+    click.echo("\n".join(lines) or f"No runs yet.{runs_left_behind(repo)}")
 
 
 def _writes_code(state: State) -> bool:

@@ -12,6 +12,7 @@ import click
 from ccbridge.cli.options import json_option, or_stdin, rounds_option
 from ccbridge.cli.output import finish, print_run
 from ccbridge.cli.progress import watching
+from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
 from ccbridge.core.replies import Severity
 from ccbridge.repo.git import Repo
@@ -70,6 +71,9 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 def start(repo: Repo, spec: Spec, manner: Manner, form: str = "text", fail_on: Severity | None = None) -> NoReturn:
     spec.settings = spec.settings.overridden(**manner.limits)
     if manner.background:
+        if fail_on or form != "text":
+            flag = "--fail-on" if fail_on else "--format"
+            raise UsageError(f"--background returns before there is a result, so {flag} would do nothing. Drop one.")
         refuse_nesting()
         preflight(repo, spec)
         _detach(repo, freeze(repo, spec), manner)

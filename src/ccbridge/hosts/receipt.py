@@ -8,7 +8,7 @@ from typing import Any
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.records import Record
 from ccbridge.hosts.documents import Document
-from ccbridge.places import make_project_home, project_home
+from ccbridge.places import after_moves, make_project_home, project_home
 from ccbridge.runs.store import to_json
 from ccbridge.system import write_durably
 
@@ -60,7 +60,12 @@ class Receipt(Record):
 
 
 def load_receipt(root: Path) -> Receipt:
-    return _load(project_home(root) / _NAME)
+    receipt = _load((home := project_home(root)) / _NAME)
+    for entry in receipt.entries:
+        entry.item.file = after_moves(home, entry.item.file)
+    receipt.made_paths = [after_moves(home, path) for path in receipt.made_paths]
+    receipt.made_tables = [(after_moves(home, file), keys) for file, keys in receipt.made_tables]
+    return receipt
 
 
 def places_of_others(root: Path) -> list[object]:

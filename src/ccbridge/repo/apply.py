@@ -1,115 +1,160 @@
 """Bring a run's work into the user's checkout: all of it or none, and never through their index."""
 
-import os
-import shutil
+import stat
 import tempfile
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
 
 from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.secrets import Credentials
 from ccbridge.core.text import some
-from ccbridge.repo.changes import list_changes, make_patch
-from ccbridge.repo.git import GitError, Repo, join_paths
+from ccbridge.places import make_project_home, unfinished_apply
+from ccbridge.repo.git import GITLINK, Repo, join_paths
+from ccbridge.repo.landing import Landing, digest
+from ccbridge.repo.line_ends import CRLF, MAX_TEXT_BYTES, as_lf, with_ends_of
+from ccbridge.repo.merging import Edit, Version, merge, read_patch, set_versions, versions
+from ccbridge.repo.obstacles import explain, obstacles, unwritable
 from ccbridge.repo.snapshots import take_snapshot
-from ccbridge.system import remove_tree
 
 
 class DoesNotApply(CcbError):
     exit_code = Outcome.BLOCKED.exit_code
 
 
-def apply_patch(repo: Repo, patch: Path, base: str, credentials: Credentials, backup: Path) -> bool:
-    """Returns whether the checkout had moved on, so that the result is not the tree that was checked."""
-    now = take_snapshot(repo, credentials).tree
-    try:
-        # Merging in the store lets `--3way` work although the user has unstaged edits.
-        with repo.scratch_index() as index:
-            repo.git("read-tree", now, index=index)
-            repo.git("apply", "--cached", "--3way", "--whitespace=nowarn", str(patch), index=index)
-            merged = repo.line("write-tree", index=index)
-        if merged != now:
-            _write(repo, now, merged, backup)
-    except GitError as error:
-        if _is_there_already(repo, patch, now):
-            return True
-        raise DoesNotApply(
-            f"Nothing was applied, because the work does not fit the checkout as it is now ({error}). "
-            f"Set your own edits to those files aside and apply again, or merge {patch} by hand."
-        ) from error
+class Recovered(NamedTuple):
+    label: str
+    is_applied: bool
+    edited: list[str]  # by the user since, which is why it was undone
+
+
+def apply_patch(
+    repo: Repo,
+    patch: Path,
+    base: str,
+    credentials: Credentials,
+    label: str = "",
+    *,
+    renamed: Mapping[str, str] | None = None,
+    on_written: Callable[[bool], None] = lambda has_moved_on: None,
+) -> bool:
+    """Returns whether the checkout had moved on, so that the result is not the tree that was checked.
+
+    `renamed` maps new paths to old ones. `on_written` is told the same while the journal still exists.
+    """
+    with _lock(repo):
+        _recover(repo, lambda label: None)
+        work = read_patch(patch.read_bytes())
+        try:
+            # Taken first, so that an edit made at any moment from here on is noticed.
+            before = {edit.path: digest(repo.root, edit.path) for edit in work if edit.old}
+        except OSError as error:
+            raise DoesNotApply(f"Nothing was applied ({error}). Fix that, then apply again.") from error
+        now = take_snapshot(repo, credentials).tree
+        edits, conflicts = merge(repo, work, versions(repo, now, (edit.path for edit in work)))
+        if conflicts:
+            raise DoesNotApply(
+                f"Nothing was applied. {explain(conflicts)} "
+                f"Set your own edits to those files aside and apply again, or merge {patch} by hand."
+            )
+        if problems := unwritable(repo, [edit.path for edit in edits]) | obstacles(repo, edits):
+            raise DoesNotApply(f"Nothing was applied. {explain(problems)} Then apply again, or use {patch} by hand.")
+        landing = Landing(repo.root, unfinished_apply(repo.home))
+        with tempfile.TemporaryDirectory(dir=repo.store) as folder:
+            _land(landing, label, _new_files(repo, now, edits, renamed or {}, Path(folder)), before)
+        on_written(now != base)
+        landing.close()
     return now != base
 
 
-def _is_there_already(repo: Repo, patch: Path, now: str) -> bool:
-    """As after an apply whose ccb was killed before it could record that."""
-    with suppress(GitError), repo.scratch_index() as index:
-        repo.git("read-tree", now, index=index)
-        repo.git("apply", "--cached", "--reverse", "--whitespace=nowarn", str(patch), index=index)
-        # Reversing must give the very files that the patch started from, not merely find similar lines.
-        undone = repo.line("write-tree", index=index)
-        return make_patch(repo, undone, now) == patch.read_bytes()
-    return False
+def recover(repo: Repo, on_written: Callable[[str], None]) -> Recovered | None:
+    """Finish an apply that was cut off or, if the user has since edited a file that it had yet to write, undo it."""
+    if not unfinished_apply(repo.home).exists():
+        return None
+    with _lock(repo):
+        return _recover(repo, on_written)
 
 
-def _write(repo: Repo, now: str, merged: str, backup: Path) -> None:
-    changes = list_changes(repo, now, merged, renames=False)
-    absent = [change for change in changes if change.status != "added" and not repo.exists(change.path)]
-    if deleted := [change.path for change in absent if change.status == "deleted"]:
-        raise DoesNotApply(
-            f"Nothing was applied: it deletes {some(deleted)}, which your sparse checkout leaves out. "
-            "Widen it with `git sparse-checkout add`, then apply again."
-        )
-    # What a sparse checkout leaves out is written whole, and git then shows it as edited.
-    with repo.scratch_index() as index:
-        repo.git("read-tree", now, index=index)
-        removed = join_paths(change.path for change in absent)
-        repo.git("update-index", "--force-remove", "-z", "--stdin", index=index, stdin=removed)
-        on_disk = repo.line("write-tree", index=index)
-    with tempfile.TemporaryDirectory(dir=repo.store) as folder:
-        # As a file, so that git, which outlives a killed ccb, has all of it and finishes.
-        patch = Path(folder, "patch")
-        patch.write_bytes(make_patch(repo, on_disk, merged))
-        repo.git("apply", "--check", "--whitespace=nowarn", str(patch))
-        _apply_or_undo(repo, patch, [change.path for change in changes], backup)
-
-
-def _apply_or_undo(repo: Repo, patch: Path, paths: list[str], backup: Path) -> None:
-    existing = [path for path in paths if (repo.root / path).is_symlink() or (repo.root / path).is_file()]
-    # A folder of its own: after a crash, an earlier attempt's may hold the only copy of the user's edits.
-    backup.mkdir(parents=True, exist_ok=True)
-    backup = Path(tempfile.mkdtemp(dir=backup))
-    for path in existing:
-        _copy(repo.root / path, backup / path)
-    try:
-        repo.git("apply", "--whitespace=nowarn", str(patch))
-    except GitError as error:
-        # git removes old files before it writes new ones, and does not go back when a write fails.
+def _recover(repo: Repo, on_written: Callable[[str], None]) -> Recovered | None:
+    landing = Landing(repo.root, unfinished_apply(repo.home))
+    journal = landing.journal
+    edited = landing.edited() if journal.phase == "writing" else []
+    is_applied = journal.phase == "writing" and not edited
+    if is_applied:
         try:
-            _restore(repo.root, paths, existing, backup)
+            landing.finish()
+        except OSError:
+            is_applied = False
+    if is_applied:
+        on_written(journal.label)
+    else:
+        landing.undo()
+    landing.close()
+    return Recovered(journal.label, is_applied, edited) if journal.steps else None
+
+
+def _land(landing: Landing, label: str, files: Mapping[str, Path | None], before: Mapping[str, str]) -> None:
+    try:
+        landing.prepare(label, files, before)
+        if edited := landing.edited():
+            raise DoesNotApply(f"Nothing was applied, because {some(edited)} changed just now. Apply again.")
+        landing.finish()
+    except (OSError, DoesNotApply, KeyboardInterrupt) as error:
+        try:
+            landing.undo()
+            landing.close()
         except OSError as problem:
             raise CcbError(
                 f"Applying failed part-way ({error}), and so did undoing it ({problem}). "
-                f"Copy your files back from {backup}."
+                "Fix that; the next ccb command then puts your files right."
             ) from problem
-        remove_tree(backup)
+        if not isinstance(error, OSError):
+            raise
         raise DoesNotApply(
             f"Nothing was applied, because the checkout cannot be written ({error}). Fix that, then apply again."
         ) from error
-    remove_tree(backup)
 
 
-def _restore(root: Path, paths: list[str], existing: list[str], backup: Path) -> None:
-    """Everything is removed before anything is copied back, because on a full disk that makes the room."""
-    for path in paths:
-        target = root / path
-        if os.path.lexists(target) and os.access(target.parent, os.W_OK) and (path in existing or not target.is_dir()):
-            remove_tree(target)
-    for path in existing:
-        if not os.path.lexists(root / path):
-            _copy(backup / path, root / path)
+def _new_files(
+    repo: Repo, now: str, edits: Sequence[Edit], renamed: Mapping[str, str], folder: Path
+) -> dict[str, Path | None]:
+    """Each file as it is to lie in the checkout. What a sparse checkout leaves out is written whole."""
+    new = {edit.path: edit.new for edit in edits if edit.new and edit.new.mode != GITLINK}
+    old = {edit.path: edit.old for edit in edits if edit.old and edit.old.is_file and repo.exists(edit.path)}
+    with repo.scratch_index() as index:
+        repo.git("read-tree", now, index=index)  # for its attributes
+        set_versions(repo, index, new)
+        repo.git(
+            "checkout-index", f"--prefix={folder.as_posix()}/", "-z", "--stdin", index=index, stdin=join_paths(new)
+        )
+    earlier = {path: name for path in new if new[path].is_file and (name := renamed.get(path, path)) in old}
+    stored = repo.blobs({each.blob for path, name in earlier.items() for each in (new[path], old[name])})
+    for path, name in earlier.items():
+        _keep_line_ends(repo.root / name, folder / path, stored[old[name].blob], stored[new[path].blob])
+        (folder / path).chmod(_kept_permissions(repo.root / name, old[name], new[path]))
+    return {edit.path: folder / edit.path if edit.path in new else None for edit in edits}
 
 
-def _copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy2(source, target, follow_symlinks=False)
+def _keep_line_ends(present: Path, checked_out: Path, old: bytes, new: bytes) -> None:
+    """git gives a file the line ends that its settings ask for, which need not be those that it has."""
+    if b"\0" in old or b"\0" in new or max(present.stat().st_size, checked_out.stat().st_size) > MAX_TEXT_BYTES:
+        return
+    on_disk, converted = present.read_bytes(), checked_out.read_bytes()
+    if b"\n" not in on_disk or as_lf(on_disk) != as_lf(old) or as_lf(converted) != as_lf(new):
+        return  # it has none yet, or git converts more than line ends
+    is_verbatim = on_disk == old and (CRLF in new or converted == new)
+    checked_out.write_bytes(new if is_verbatim else with_ends_of(on_disk, new))
+
+
+def _kept_permissions(present: Path, old: Version, new: Version) -> int:
+    mode = stat.S_IMODE(present.stat().st_mode)
+    if old.mode == new.mode:
+        return mode
+    return mode | (mode & 0o444) >> 2 if new.mode.endswith("755") else mode & ~0o111
+
+
+def _lock(repo: Repo) -> FileLock:
+    return FileLock(make_project_home(repo.root) / "apply.lock")

@@ -10,15 +10,18 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+
+from filelock import FileLock
 
 from ccbridge import process
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.text import one_line
 from ccbridge.places import make_project_home, project_home, state_home
+from ccbridge.system import write_durably
 
 GITLINK, SYMLINK = "160000", "120000"
 
@@ -146,16 +149,41 @@ class Repo:
 
     def read_all(self, tree: str, paths: Iterable[str], *, follow_links: bool = False) -> dict[str, bytes]:
         """The content of those paths that are files in the tree."""
-        asked = [path for path in paths if not re.search(r"[\n\0]|^\.{0,2}/", path)]
-        names = os.fsencode("".join(f"{tree}:{path}\n" for path in asked))
-        flags = ["--follow-symlinks"] if follow_links else []
-        answers, contents = io.BytesIO(self.git("cat-file", "--batch", *flags, stdin=names) if asked else b""), {}
-        for path in asked:
+        asked = {f"{tree}:{path}": path for path in paths if not re.search(r"[\n\0]|^\.{0,2}/", path)}
+        contents = self.blobs(asked, *(["--follow-symlinks"] if follow_links else []))
+        return {asked[name]: content for name, content in contents.items()}
+
+    def blobs(self, names: Collection[str], *flags: str, index: Path | None = None) -> dict[str, bytes]:
+        """The content of those that exist."""
+        asked = os.fsencode("".join(f"{name}\n" for name in names))
+        answers = io.BytesIO(self.git("cat-file", "--batch", *flags, index=index, stdin=asked) if asked else b"")
+        contents = {}
+        for name in names:
             if found := re.fullmatch(rb"(?:[0-9a-f]+ )?(\w+) (\d+)\n", answers.readline()):
                 content = answers.read(int(found[2]) + 1)[:-1]
                 if found[1] == b"blob":
-                    contents[path] = content
+                    contents[name] = content
         return contents
+
+    def present(self, ids: Iterable[str]) -> set[str]:
+        asked = "".join(f"{each}\n" for each in ids).encode()
+        rows = self.git("cat-file", "--batch-check=%(objectname)", stdin=asked).decode().splitlines() if asked else []
+        return {row for row in rows if " " not in row}
+
+    def store_blob(self, content: bytes) -> str:
+        return self.git("hash-object", "-w", "--stdin", "--no-filters", stdin=content).decode().strip()
+
+    def attribute(
+        self, name: str, paths: Collection[str], work_tree: Path | None = None, index: Path | None = None
+    ) -> dict[str, str]:
+        """Its value, `set` or `unset`, for the paths that have one."""
+        if not paths:
+            return {}
+        listing = self.git(
+            "check-attr", "-z", "--stdin", name, work_tree=work_tree, index=index, stdin=join_paths(paths)
+        )
+        fields = split_paths(listing)
+        return {path: value for path, value in zip(fields[::3], fields[2::3], strict=True) if value != "unspecified"}
 
     def holds_text(self, tree: str, text: str, apart_from: Iterable[str]) -> bool:
         places = [f":(exclude,literal){path}" for path in apart_from]
@@ -166,13 +194,6 @@ class Repo:
         self._prepare_store()
         listed = (self.store / "objects/info/alternates").read_bytes().splitlines()
         return [Path(os.fsdecode(line)).resolve() for line in listed]
-
-    def prune(self, trees: Iterable[str], older_than: str) -> None:
-        """Only the store is named to git here, so the user's repository cannot be touched."""
-        env = clean_environment() | {"GIT_DIR": str(self.store)}
-        done = process.capture(["git", "prune", f"--expire={older_than}", *trees], env=env, seconds=_SECONDS)
-        if done.returncode:
-            raise GitError(f"git prune failed: {one_line(done.stderr.decode(errors='replace'))}")
 
     def relative(self, path: Path) -> str | None:
         """The path from the root, or None when it lies outside."""
@@ -204,10 +225,12 @@ class Repo:
             except OSError:  # another run made it first
                 shutil.rmtree(fresh)
         alternates = self.store / "objects/info/alternates"
-        borrowed = bytes(self.common_dir / "objects") + b"\n"
-        if self.has_git and borrowed not in alternates.read_bytes():
-            with alternates.open("ab") as file:
-                file.write(borrowed)
+        listed, own = alternates.read_bytes().splitlines(), bytes(self.common_dir / "objects")
+        if self.has_git and own not in listed:
+            with FileLock(self.store / "alternates.lock"):
+                # After a move, git would complain of the old folder in every command.
+                present = filter(os.path.isdir, dict.fromkeys([*alternates.read_bytes().splitlines(), own]))
+                write_durably(alternates, b"".join(line + b"\n" for line in present))
 
     @cached_property
     def _environment(self) -> dict[str, str]:

@@ -8,9 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ccbridge.core.errors import UsageError
+from ccbridge.core.patterns import is_within
 from ccbridge.core.records import Record
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.git import GITLINK, SYMLINK, Repo, join_paths, split_paths
+from ccbridge.repo.line_ends import committed_with_crlf, stage_unconverted, without_phantoms
 
 # Never anybody's work, even in a project that forgot to ignore them.
 GENERATED = [
@@ -26,6 +28,7 @@ INSTALLED = ["node_modules/", ".venv/", ".tox/"]
 EXCLUDE_FLAGS = [f"--exclude={pattern}" for pattern in [*GENERATED, *INSTALLED]]
 MAX_NEW_BYTES = 500_000_000
 MAX_NEW_FILES = 100_000
+MAX_TURN_BYTES = 100_000_000
 
 CREDENTIAL = "withheld: a credential file"
 DENIED = "withheld: your Claude Code settings deny reading it"
@@ -90,7 +93,7 @@ def changed_paths(repo: Repo, folder: Path, index: Path, *flags: str) -> list[st
         work_tree=folder,
         index=index,
     )
-    return list(dict.fromkeys(split_paths(listing)))
+    return without_phantoms(repo, folder, index, list(dict.fromkeys(split_paths(listing))))
 
 
 def ignored_paths(repo: Repo) -> list[str]:
@@ -103,9 +106,11 @@ def stage(repo: Repo, folder: Path, index: Path, paths: list[str]) -> None:
     # Removals first and by force: a file may have become a folder, or a folder a link.
     gone = [path for path in paths if not _is_stored_kind(folder, path)]
     present = sorted(set(paths).difference(gone))
+    raw = committed_with_crlf(repo, folder, index, present)
     for flags, some in ((["--force-remove"], gone), (["--add", "--replace"], present)):
         if some:
             repo.git("update-index", *flags, "-z", "--stdin", work_tree=folder, index=index, stdin=join_paths(some))
+    stage_unconverted(repo, folder, index, list(raw))
 
 
 def cannot_store(folder: Path, path: str) -> Skipped | None:
@@ -151,6 +156,20 @@ def largest_folder(sizes: Iterable[tuple[str, int]]) -> str:
     return max(heavy, key=len) if heavy else totals.most_common(1)[0][0]
 
 
+def too_much_for_a_turn(folder: Path, paths: Iterable[str]) -> list[str]:
+    """The files to leave out so that the rest fits. None is read: a diff takes several times its size in memory."""
+    sizes = {path: (folder / path).lstat().st_size for path in paths if _is_stored_kind(folder, path)}
+    left_out = [path for path, size in sizes.items() if size > MAX_TURN_BYTES]
+    while True:
+        for path in left_out:
+            sizes.pop(path, None)
+        too_many = len(sizes) > MAX_NEW_FILES
+        if not too_many and sum(sizes.values()) <= MAX_TURN_BYTES:
+            return left_out
+        blamed = largest_folder((path, 1 if too_many else size) for path, size in sizes.items()).rstrip("/")
+        left_out += [path for path in sizes if is_within(path, blamed)]
+
+
 def _read_index(repo: Repo, index: Path) -> tuple[dict[str, str], list[str]]:
     """Each tracked path's mode, and the paths in conflict. Marks that hide an edit from git are cleared."""
     modes, unmerged, marked = {}, [], []
@@ -168,9 +187,8 @@ def _read_index(repo: Repo, index: Path) -> tuple[dict[str, str], list[str]]:
 
 def _encrypted(repo: Repo, index: Path, paths: list[str]) -> list[str]:
     """ccb runs no filter, so an edited file of git-crypt and its kin would be stored, and sent, in the clear."""
-    listing = repo.git("check-attr", "-z", "--stdin", "filter", index=index, stdin=join_paths(paths)) if paths else b""
-    fields = split_paths(listing)
-    return [path for path, name in zip(fields[::3], fields[2::3], strict=True) if re.search("crypt|secret|sops", name)]
+    filters = repo.attribute("filter", paths, index=index)
+    return [path for path, name in filters.items() if re.search("crypt|secret|sops", name)]
 
 
 def _is_stored_kind(folder: Path, path: str) -> bool:

@@ -13,7 +13,9 @@ from ccbridge.core.patterns import is_within, literal
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import GitError, Repo, join_paths, split_paths, write_git_folder
 from ccbridge.repo.history import present_head
-from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage
+from ccbridge.repo.keeping import keep
+from ccbridge.repo.line_ends import without_phantoms
+from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage, too_much_for_a_turn
 from ccbridge.system import remove_tree
 
 
@@ -21,10 +23,13 @@ class Worktree:
     def __init__(self, repo: Repo, folder: Path, base: Snapshot) -> None:
         self.repo, self.folder, self.base = repo, folder, base
         self.path = folder / (repo.root.name or "root")
+        if not self.path.exists():  # after the checkout was renamed, work and build products lie under its old name
+            self.path = next((found.parent for found in folder.glob("*/.git")), self.path)
         self.index = folder / "ccb.index"
         self._last_reset = folder / "ccb.tree"
         self.hidden = [each.path for each in base.withheld]
         self.masked: set[str] = set()  # files whose keys ccb has blanked here
+        self.oversized: list[str] = []  # left out of the last snapshot
 
     @property
     def not_work(self) -> list[str]:
@@ -69,12 +74,14 @@ class Worktree:
             touched = self.touched()
         among_products = [path for path in named if any(is_within(path, place) for place in self.not_work)]
         touched += self.untracked(among_products, "--exclude-standard", folders=True)
-        stage(self.repo, self.path, self.index, [p for p in touched if not cannot_store(self.path, p)])
+        storable = [path for path in touched if not cannot_store(self.path, path)]
+        self.oversized = too_much_for_a_turn(self.path, storable)
+        stage(self.repo, self.path, self.index, sorted(set(storable).difference(self.oversized)))
         if not self.hidden:
-            return self.repo.line("write-tree", index=self.index)
+            return self._kept_tree(self.index)
         with self.repo.scratch_index(self.index) as index:
             self._take_from(self.base.tree, self.hidden, index)
-            return self.repo.line("write-tree", index=index)
+            return self._kept_tree(index)
 
     def touched(self) -> list[str]:
         """Paths that differ from the last reset or snapshot."""
@@ -82,7 +89,9 @@ class Worktree:
 
     def modified(self) -> dict[str, int]:
         """The snapshot's own files that have been edited or deleted, each with its number of changed lines."""
-        paths = split_paths(self.git("ls-files", "-z", "--modified"))
+        paths = without_phantoms(
+            self.repo, self.path, self.index, split_paths(self.git("ls-files", "-z", "--modified"))
+        )
         rows = split_paths(self.git("diff-files", "-z", "--numstat", "--no-ext-diff", "--no-textconv")) if paths else []
         fields = (row.split("\t", 2) for row in rows)
         lines = {path: int(added) + int(removed) for added, removed, path in fields if added != "-"}
@@ -98,7 +107,7 @@ class Worktree:
         return split_paths(self.git("ls-files", "-z", "--others", *flags, *EXCLUDE_FLAGS, "--", *literals))
 
     def strays(self, named: Sequence[str] = ()) -> list[str]:
-        """Files that no snapshot can hold: `named` ones that git ignores, and all in an absent submodule."""
+        """Files that no snapshot can hold: ignored `named` ones, oversized ones, and all in an absent submodule."""
         in_submodules = [
             file.relative_to(self.path).as_posix()
             for submodule in self.base.absent_submodules
@@ -106,7 +115,7 @@ class Worktree:
             if not file.is_dir()
         ]
         replaced = [path for path in self.hidden if os.path.lexists(self.path / path)]
-        return list(dict.fromkeys([*self.untracked(named), *in_submodules, *replaced]))
+        return list(dict.fromkeys([*self.untracked(named), *in_submodules, *replaced, *self.oversized]))
 
     def undo(self, tree: str, paths: Sequence[str], earlier: str) -> str:
         """The snapshot `tree` with these paths as they were in the snapshot `earlier`."""
@@ -115,17 +124,22 @@ class Worktree:
         with self.repo.scratch_index() as index:
             self.repo.git("read-tree", tree, index=index)
             self._take_from(earlier, paths, index)
-            return self.repo.line("write-tree", index=index)
+            return self._kept_tree(index)
 
     def with_file(self, tree: str, path: str, content: bytes) -> str:
-        blob = self.repo.git("hash-object", "-w", "--stdin", "--no-filters", stdin=content).decode().strip()
+        blob = self.repo.store_blob(content)
         with self.repo.scratch_index() as index:
             self.repo.git("read-tree", tree, index=index)
             self.repo.git("update-index", "--add", "--replace", "--cacheinfo", f"100644,{blob},{path}", index=index)
-            return self.repo.line("write-tree", index=index)
+            return self._kept_tree(index)
 
     def git(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         return self.repo.git(*arguments, work_tree=self.path, index=self.index, stdin=stdin, ok=ok)
+
+    def _kept_tree(self, index: Path) -> str:
+        tree = self.repo.line("write-tree", index=index)
+        keep(self.repo, [tree])
+        return tree
 
     def _excluded(self) -> list[str]:
         return [f"--exclude={literal(path)}" for path in self.not_work]

@@ -36,6 +36,7 @@ class RunChecks:
         self._has_misled = False  # the warm copy gave another result than the fresh one
         self._is_measuring = False
         self.baseline = Checked()
+        self.failed_setup: CheckResult | None = None  # before the writer's present turn
 
     def prove_runnable(self) -> None:
         """Raises UsageError unless the checks can run and would test the right tree. Calls no model."""
@@ -67,8 +68,11 @@ class RunChecks:
             self._warm.workspace.show(snapshot, from_nothing=True)
             self._has_misled = self._warm.skips_installers = False
         self._warm.workspace.show(snapshot)
+        self.failed_setup = None
         if not self._warm.is_set_up(snapshot):
-            self._warm.set_up(step, snapshot, self.run.group)  # the checks will tell the writer of a failure
+            if failed := self._warm.set_up(step, snapshot, self.run.group):
+                self.failed_setup = failed
+                self.run.warn(f"`{failed.command}` failed in the writer's copy ({failed.summary}). See {failed.log}.")
             self._warm.copy.keep_built()
             self._warm.workspace.show(snapshot)
         record = self._warm.copy.record

@@ -10,9 +10,10 @@ from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.copies import remove_copies
 from ccbridge.repo.git import GitError, Repo
+from ccbridge.repo.keeping import keep_only
 from ccbridge.runs.delivery import holds_only_copy
 from ccbridge.runs.journal import Journal
-from ccbridge.runs.store import DRAFT, RunFolder, list_runs
+from ccbridge.runs.store import DRAFT, RunFolder, list_runs, trees_of
 from ccbridge.system import remove_tree
 
 _DAY = 86_400
@@ -41,7 +42,7 @@ def clean(repo: Repo, days: float, *, force: bool = False) -> Cleaned:
         remove_tree(spare)
     remove_copies(repo)
     if repo.store.exists():
-        _prune(repo)
+        _prune(repo, min(days, 1) * _DAY)
     return cleaned
 
 
@@ -61,18 +62,18 @@ def _reason_to_keep(folder: RunFolder, force: bool) -> str | None:
     return "it can be resumed" if is_open else None
 
 
-def _prune(repo: Repo) -> None:
-    """Objects newer than a day stay, since a run that is starting has not recorded its snapshot yet."""
+def _prune(repo: Repo, spared_seconds: float) -> None:
+    folders = list_runs(repo)
+    if any(folder.is_running() for folder in folders):
+        return  # it may hold a snapshot that it has not recorded yet
     try:
-        trees = {tree for folder in list_runs(repo) for tree in _trees(folder)}
+        trees = {tree for folder in folders for tree in _trees(folder)}
     except CcbError:
         return  # what a damaged run needs is unknown
-    with suppress(GitError):  # the user's own `git gc` has taken a base, which only leaves more behind here
-        repo.prune(trees, "1.day.ago")
+    with suppress(GitError):  # part of a base from release 0.1 is gone, which only leaves more behind here
+        keep_only(repo, trees, spared_seconds)
 
 
 def _trees(folder: RunFolder) -> list[str]:
-    spec, state = folder.spec(), folder.state()
-    steps = Journal(folder.path / "journal.jsonl", state.steps).results.values()
-    named = [spec.base.tree, spec.target and spec.target.old, spec.reviewed_before, state.snapshot]
-    return [tree for tree in [*named, *(step.get("snapshot") for step in steps)] if tree]
+    state = folder.state()
+    return trees_of(folder.spec(), state, Journal(folder.path / "journal.jsonl", state.steps).results.values())

@@ -1,16 +1,23 @@
 """Hand a run's work to the user, or throw it away when they say so."""
 
 import os
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from ccbridge.checks.protection import DEPENDENCIES
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import Patterns
-from ccbridge.repo.apply import apply_patch
+from ccbridge.core.text import some
+from ccbridge.repo.apply import apply_patch, recover
 from ccbridge.repo.git import Repo
+from ccbridge.repo.merging import read_patch
+from ccbridge.repo.obstacles import explain, foresee
+from ccbridge.repo.snapshots import MAX_NEW_FILES, MAX_TURN_BYTES
+from ccbridge.runs.report import save_result
 from ccbridge.runs.state import Spec, State
-from ccbridge.runs.store import DEBATE, DRAFT, PATCH, RunFolder, damaged
+from ccbridge.runs.store import DEBATE, DRAFT, PATCH, RunFolder, damaged, list_runs
 from ccbridge.system import join_command
 
 
@@ -23,8 +30,12 @@ def patch_of(folder: RunFolder) -> Path:
 
 
 def apply_run(repo: Repo, folder: RunFolder, *, force: bool = False) -> State:
+    was_applied = folder.state().applied
+    finish_interrupted_apply(repo)
     with folder.locked():
         spec, state = folder.spec(), folder.state()
+        if state.applied and not was_applied:
+            return state
         patch_of(folder)
         if state.outcome is not Outcome.ACCEPTED and not force:
             raise UsageError(
@@ -32,20 +43,67 @@ def apply_run(repo: Repo, folder: RunFolder, *, force: bool = False) -> State:
                 f"to take it anyway, use `ccb apply {folder.id} --force`."
             )
         if state.applied and not force:
-            raise UsageError(f"Run {folder.id} was applied already. To apply it again, add --force.")
+            raise UsageError(f"Run {folder.id} was applied already. To do it again: `ccb apply {folder.id} --force`.")
         _apply(repo, folder, spec, state)
-        folder.save(state)
         return state
 
 
+def finish_interrupted_apply(repo: Repo) -> str | None:
+    """What to tell the user, if an apply had been cut off."""
+
+    def record(run: str) -> None:
+        for folder in (each for each in list_runs(repo) if each.id == run):
+            with folder.locked():
+                # With no outcome, the worker died as it delivered. `resume` ends the run, and finds the work there.
+                if (state := folder.state()).outcome:
+                    _record_applied(folder, folder.spec(), state, has_moved_on=True)
+
+    if (recovered := recover(repo, record)) is None:
+        return None
+    news = f"Applying run {recovered.label} had been cut off"
+    if recovered.is_applied:
+        return f"{news}, and is now finished."
+    kept = f", except in {some(recovered.edited)}, which you have changed since" if recovered.edited else ""
+    return f"{news}, and is now undone{kept}. Start again with `ccb apply {recovered.label}`."
+
+
+def require_writable_checkout(repo: Repo) -> None:
+    if not os.access(repo.root, os.W_OK):
+        raise UsageError(f"--apply cannot write to {repo.root}. Make it writable, or start a run without --apply.")
+
+
+def reasons_not_to_go_on(repo: Repo, spec: Spec, snapshot: str, oversized: Sequence[str]) -> str | None:
+    """Work that cannot be delivered stops the run before it is checked and reviewed."""
+    if oversized:
+        return (
+            f"The writer left more than {MAX_TURN_BYTES // 10**6} MB or {MAX_NEW_FILES:,} files in one turn, so ccb "
+            f"took {some(list(oversized))} out of the work and kept the rest. Say whether the task can do without."
+        )
+    problems = foresee(repo, spec.base.tree, snapshot, spec.settings.credentials(), must_write=spec.apply)
+    if not problems:
+        return None
+    return f"This work could not be applied. {explain(problems)} Then resume, or tell the writer what to do instead."
+
+
 def _apply(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
-    credentials = spec.settings.credentials()
-    if apply_patch(repo, patch_of(folder), spec.base.tree, credentials, folder.path / "before-apply"):
-        state.warnings.append("The checkout had changed since the run began. Run your checks on the merged result.")
+    patch = patch_of(folder)
+    if lacking := {file.path for file in state.files} - {edit.path for edit in read_patch(patch.read_bytes())}:
+        raise damaged(patch, f"it lacks {some(sorted(lacking))}")
+    renamed = {file.path: file.renamed_from for file in state.files if file.renamed_from}
+    record = partial(_record_applied, folder, spec, state)
+    apply_patch(repo, patch, spec.base.tree, spec.settings.credentials(), folder.id, renamed=renamed, on_written=record)
+
+
+def _record_applied(folder: RunFolder, spec: Spec, state: State, has_moved_on: bool) -> None:
+    warnings = []
+    if has_moved_on:
+        warnings.append("The checkout had changed since the run began. Run your checks on the merged result.")
     dependencies = Patterns(DEPENDENCIES)
     if spec.setup and any(file.path in dependencies for file in state.files):
-        state.warnings.append(f"Dependency files changed. Run `{'` and `'.join(map(join_command, spec.setup))}`.")
+        warnings.append(f"Dependency files changed. Run `{'` and `'.join(map(join_command, spec.setup))}`.")
+    state.warnings += warnings
     state.applied, state.undelivered = True, ""
+    save_result(state, folder)
 
 
 def discard_run(folder: RunFolder, *, force: bool = False) -> None:
@@ -72,6 +130,9 @@ def require_free(out: Path) -> None:
     taken = [out] if out.is_file() else [path for path in (out / DRAFT, out / DEBATE) if os.path.lexists(path)]
     if taken:
         raise UsageError(f"{taken[0]} exists, and ccb does not overwrite it. Give --out a new folder.")
+    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise UsageError(f"{nearest} is not a folder that ccb can write to. Give --out another.")
 
 
 def deliver(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:

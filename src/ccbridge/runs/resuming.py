@@ -15,7 +15,7 @@ from ccbridge.runs.state import CODE_WORKFLOWS, Course, Spec
 from ccbridge.runs.store import ANSWER, RunFolder
 from ccbridge.system import write_durably
 
-_ROUND_SETTINGS = {"relay": "rounds", "plan": "plan_rounds", "debate": "debate_rounds"}
+_ROUND_SETTINGS = {"relay": "rounds", "codify": "rounds", "plan": "plan_rounds", "debate": "debate_rounds"}
 _FOR_COMMANDS = ("copied", "writable", "pass_env", "sandbox", "shell")
 _FINAL = (Outcome.ACCEPTED, Outcome.AGREED, Outcome.ANSWERED, Outcome.REVISE, Outcome.EMPTY)
 

@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
@@ -17,6 +18,7 @@ from ccbridge.config import explain
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
+from ccbridge.places import after_moves, record_owner
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import FORMAT, Spec, State
 from ccbridge.system import remove_tree, write_durably
@@ -25,6 +27,7 @@ RecordT = TypeVar("RecordT", bound=Record)
 
 PATCH, DRAFT, DEBATE = "changes.patch", "draft.md", "debate.md"
 ANSWER = "answer.json"
+_RUN_NAME = re.compile(r"\d{8}-\d+-[0-9a-f]+")
 _STARTING = "starting.lock"
 _LOCK_PATIENCE = 1  # seconds; a listing holds the lock for an instant
 
@@ -35,7 +38,9 @@ def to_json(record: Record) -> str:
 
 
 def damaged(path: Path, problem: object) -> CcbError:
-    return CcbError(f"{path} is damaged ({problem}). Restore it, or remove the run with `ccb discard --force`.")
+    run = next((RunFolder(folder) for folder in path.parents if _RUN_NAME.fullmatch(folder.name)), None)
+    remedy = f"remove the run with `ccb discard {run.id} --force`" if run else "delete it"
+    return CcbError(f"{path} is damaged ({problem}). Restore it, or {remedy}.")
 
 
 def load(path: Path, shape: type[RecordT]) -> RecordT:
@@ -64,7 +69,9 @@ class RunFolder:
         return self.path.parents[1] / "worktrees" / self.id
 
     def spec(self) -> Spec:
-        return load(self.path / "spec.json", Spec)
+        spec, home = load(self.path / "spec.json", Spec), self.path.parents[1]
+        spec.checkout, spec.out = after_moves(home, spec.checkout), spec.out and after_moves(home, spec.out)
+        return spec
 
     def state(self) -> State:
         return load(self.path / "state.json", State)
@@ -147,9 +154,29 @@ def create_run(repo: Repo, spec: Spec, title: str, files: dict[str, str]) -> Run
     for relative, text in files.items():
         (draft.path / relative).parent.mkdir(parents=True, exist_ok=True)
         (draft.path / relative).write_bytes(text.encode(errors="replace"))
+    record_owner(repo.home, repo.root)
     draft.save(spec)
     draft.save(State(run=run_id, workflow=spec.workflow, title=title, created=time.time()))
     return RunFolder(draft.path.rename(draft.path.with_name(name)))
+
+
+def trees_of(spec: Spec, state: State, steps: Iterable[Mapping[str, Any]]) -> list[str]:
+    """All that a resume, an apply or the next review may read."""
+    named = [spec.target and spec.target.old, spec.reviewed_before, spec.base.tree, state.snapshot]
+    return [tree for tree in [*named, *(step.get("snapshot") for step in steps)] if tree]
+
+
+def runs_left_behind(repo: Repo) -> str:
+    """A hint, when this project has runs under a path that is gone and ccb cannot tell that the folder moved here."""
+    for runs in repo.home.parent.glob("*/runs"):
+        with suppress(CcbError, ValueError):
+            spec = RunFolder(max(runs.glob("[0-9]*"))).spec()
+            if not os.path.exists(spec.checkout) and spec.base.head and repo.present([spec.base.head]):
+                return (
+                    f" This project has runs from {spec.checkout}, which is gone. "
+                    "If you moved that folder here, move it back to use them."
+                )
+    return ""
 
 
 def list_runs(repo: Repo) -> list[RunFolder]:
@@ -169,7 +196,9 @@ def find_run(repo: Repo, prefix: str | None, fits: Callable[[State], bool] | Non
     """The run with this id or, without one, the latest that fits."""
     runs = list_runs(repo)
     if not runs:
-        raise UsageError(f"{repo.root} has no runs yet. Start one, for example with `ccb review`.")
+        raise UsageError(
+            f"{repo.root} has no runs yet. Start one, for example with `ccb review`.{runs_left_behind(repo)}"
+        )
     if prefix is None:
         return next((run for run in runs if fits is None or fits(run.state())), runs[0])
     matches = [run for run in runs if run.id.startswith(prefix)]

@@ -15,17 +15,20 @@ from ccbridge.core.errors import Cancelled, CcbError, TurnFailure, UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.secrets import mask
 from ccbridge.repo.git import Repo
-from ccbridge.runs.delivery import deliver
+from ccbridge.repo.keeping import keep
+from ccbridge.runs.delivery import deliver, require_writable_checkout
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.notifying import notify
 from ccbridge.runs.report import save_result
 from ccbridge.runs.run import Connected, Run, Stop
 from ccbridge.runs.state import CODE_WORKFLOWS, Spec
-from ccbridge.runs.store import RunFolder
+from ccbridge.runs.store import RunFolder, trees_of
 
 
 def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str, Agent]:
     """Connect to the run's agents. Whatever is wrong is a UsageError, before anything is spent."""
+    if spec.apply:
+        require_writable_checkout(repo)
     names = [] if spec.slot else spec.agents
     is_own = repo.has_git and (repo.root / LOCAL_SETTINGS).exists() and not repo.tracks(LOCAL_SETTINGS)
     runs_commands = spec.checks or (spec.workflow in CODE_WORKFLOWS and spec.settings.shell)
@@ -66,9 +69,11 @@ def work(
         state = run.state
         _begin(run)
         try:
-            if run.spec.author:  # setup and checks run long before the first turn
-                run.agents()
-            decision = workflow(run)
+            trees = trees_of(run.spec, state, run.journal.results.values())
+            with run.aside(lambda group: _keep(run, trees)):
+                if run.spec.author:  # setup and checks run long before the first turn
+                    run.agents()
+                decision = workflow(run)
         except Exception as error:
             if isinstance(error, UsageError) and not state.usage and state.starts == 1 and not on_ended:
                 folder.remove()
@@ -101,6 +106,13 @@ def _begin(run: Run) -> None:
     for document in run.spec.documents:
         if mask(document.text) != document.text:
             run.note_masked(document.path)
+
+
+def _keep(run: Run, trees: list[str]) -> None:
+    try:
+        keep(run.repo, trees)
+    except (CcbError, OSError) as error:
+        run.warn(f"ccb could not keep the files that this run starts from, so `git gc` may take them ({error}).")
 
 
 def _ending(run: Run, error: Exception) -> Decision:

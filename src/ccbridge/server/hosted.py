@@ -16,6 +16,7 @@ from ccbridge.hosts.conversation import bring_along
 from ccbridge.hosts.transcripts import find_transcript
 from ccbridge.live.mailbox import MODERATOR, RESULT_BYTES, encoded_size
 from ccbridge.repo.git import Repo
+from ccbridge.runs.delivery import finish_interrupted_apply
 from ccbridge.runs.events import EventReader
 from ccbridge.runs.next_commands import next_commands
 from ccbridge.runs.report import as_json
@@ -51,7 +52,9 @@ async def start(call: Call, build: Callable[[Repo], Spec], seconds: float | None
     def launch() -> RunFolder:
         refuse_nesting()
         repo = Repo(call.side.box.root)
+        recovered = finish_interrupted_apply(repo)
         spec = build(repo)
+        spec.warnings += [recovered] if recovered else []
         spec.host = Host(side=call.side.name, slot=call.side.box.slot)
         _bring_conversation(call, spec)
         folder = freeze(repo, spec)

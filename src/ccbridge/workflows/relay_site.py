@@ -58,6 +58,7 @@ class Site(ExitStack):
             commands=[join_command(argv) for argv in spec.checks],
             setup=[join_command(argv) for argv in spec.setup],
             baseline=self.checks.baseline,
+            failed_setup=self.checks.failed_setup,
             has_shell=self.desk.workspace.has_shell(self.restrictions),
             copied=self.desk.workspace.copied,
             allowed=", ".join(pattern.removeprefix("/") for pattern in spec.settings.allow),

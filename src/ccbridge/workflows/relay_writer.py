@@ -116,7 +116,7 @@ class Writer:
         if self.misreported:
             run.warn(f"Round {round.number}: {self.misreported}")
         if draft.strays:
-            run.warn(f"Ignored by git, so not in the patch but kept in the evidence: {some(draft.strays)}")
+            run.warn(f"Ignored by git or too large, so not in the patch but kept in the evidence: {some(draft.strays)}")
         run.save()
 
 

@@ -17,6 +17,7 @@ from ccbridge.repo.git import SYMLINK
 from ccbridge.repo.history import History
 from ccbridge.repo.snapshots import leads_out
 from ccbridge.repo.worktrees import Worktree
+from ccbridge.runs.delivery import reasons_not_to_go_on
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Memory, Question, ask
 from ccbridge.system import remove_tree, write_durably
@@ -158,6 +159,7 @@ class Desk:
             run.warn(f"The writer left work in a stash. See it with: {show}")
         if snapshot == written and not any(path.endswith(".gitattributes") for path in touched):
             self.workspace.adopt(snapshot)
+        undeliverable = reasons_not_to_go_on(run.repo, run.spec, snapshot, worktree.oversized) if self._builds else None
         return Draft(
             report=report,
             snapshot=snapshot,
@@ -165,7 +167,7 @@ class Desk:
             undone=undone,
             leaked=leaked,
             strays=strays,
-            blocker=(report.blocker or "").strip() or self._submodule_blocker(step, strays),
+            blocker=(report.blocker or "").strip() or self._submodule_blocker(step, strays) or undeliverable,
             session=self._keep(memory.session, question.agent) if memory.session else None,
         )
 
