@@ -79,3 +79,11 @@ def test_a_relay_resumes_and_applies_after_an_amend_a_prune_and_a_rename(project
     assert json.loads((done.dir / "spec.json").read_bytes())["courses"] == []
     assert moved.ccb("apply").code == 0
     assert (moved.read("calc.py"), moved.read("notes.md")) == (WITH_SUB, "amended\n")
+
+
+def test_what_init_installed_is_removed_after_a_move(stage, tmp_path):
+    app = Project(tmp_path / "app").with_sample()
+    assert app.ccb("init").code == 0
+    moved = Project(app.root.rename(tmp_path / "moved"))
+    assert moved.ccb("uninstall").code == 0
+    assert moved.git("status", "--short", "--ignored") == ""

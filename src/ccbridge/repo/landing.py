@@ -148,7 +148,7 @@ class Landing:
         found = digest(self._root, step.path)
         # Where letter case is ignored, the old and the new name of one file both lead to it.
         if found and self._names[step.path.casefold()] > 1:
-            named = [self._root / part for part in [step.path, *Path(step.path).parents[:-1]]]
+            named = [self._root / part for part in [Path(step.path), *Path(step.path).parents[:-1]]]
             return found if all(each.name in os.listdir(each.parent) for each in named) else ""
         return found
 

@@ -12,6 +12,7 @@ from ccbridge.repo.git import Repo, join_paths, split_paths
 
 CRLF = b"\r\n"
 MAX_TEXT_BYTES = 50_000_000
+_FEW_FILES = 20
 
 
 def as_lf(content: bytes) -> bytes:
@@ -33,6 +34,8 @@ def with_ends_of(model: bytes, content: bytes) -> bytes:
 
 def committed_with_crlf(repo: Repo, folder: Path, index: Path, paths: Sequence[str]) -> dict[str, bytes]:
     """Those files that have CRLF in the folder and in the index and that git would convert, with the index's bytes."""
+    if len(paths) > _FEW_FILES:  # an untracked folder of any size must not be read
+        paths = sorted(set(paths).intersection(split_paths(repo.git("ls-files", "-z", index=index))))
     suspects = [path for path in paths if "\n" not in path and _has_crlf(folder / path)]
     staged = repo.blobs([f":0:{path}" for path in suspects], index=index)
     found = {name[3:]: content for name, content in staged.items() if CRLF in content}

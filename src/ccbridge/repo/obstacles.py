@@ -2,8 +2,10 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from ccbridge.core.errors import CcbError
@@ -17,17 +19,19 @@ from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.system import join_command
 
 _MOST_TOLD = 5
+_SHOWS_EDITS_OUTSIDE_SPARSE = [2, 36]  # before that, `git status` overlooks a file that is written there
 
 
 def obstacles(repo: Repo, edits: Sequence[Edit]) -> dict[str, str]:
     """Each edit starts from the file as git sees it now. A reason follows the path in a sentence."""
     deleted = {edit.path for edit in edits if edit.new is None}
     stored = repo.blobs({edit.old.blob for edit in edits if edit.old and edit.old.is_file})
+    hides_edits = cache(lambda: _git_version(repo) < _SHOWS_EDITS_OUTSIDE_SPARSE)
     found = {}
     for path, old, new, _ in edits:
-        if old and old.mode != GITLINK and not repo.exists(path) and new is None:
+        if old and old.mode != GITLINK and not repo.exists(path) and (new is None or hides_edits()):
             widen = join_command(["git", "sparse-checkout", "add", posixpath.dirname(path) or f"/{path}"])
-            found[path] = f"is to be deleted, but your sparse checkout leaves it out: run `{widen}`"
+            found[path] = f"is left out of your sparse checkout: run `{widen}`"
         elif old and old.is_file and repo.exists(path):
             if problem := _differs_on_disk(repo, path, old.blob, stored.get(old.blob, b"")):
                 found[path] = problem
@@ -68,6 +72,10 @@ def foresee(repo: Repo, base: str, work: str, credentials: Credentials, *, must_
 def explain(problems: dict[str, str]) -> str:
     told = [f"{path} {reason}." for path, reason in list(problems.items())[:_MOST_TOLD]]
     return " ".join([*told, *([f"So it is with {rest:,} more."] if (rest := len(problems) - len(told)) else [])])
+
+
+def _git_version(repo: Repo) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", repo.line("version"))[:2]]
 
 
 def _differs_on_disk(repo: Repo, path: str, blob: str, stored: bytes) -> str | None:
