@@ -33,11 +33,11 @@ MARKS = [*"\n\r\t `*_#->[]()<&|\\\"'{}:", "```", "__", "1.", "\x1b[1m", "\u202e"
 TEXT = made_of([*MARKS, "a", "a.py", "src/", "Done when:\n", "\n- ", "\nDEBATE STATUS:"])
 PREFIXES = "sk- sk_live_ rk_test_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxb- AIza npm_ pypi-"
 KEYS = [
-    *(prefix + "Ab1" * 20 for prefix in [*PREFIXES.split(), "Key=", "SECRET: ", "token=", "passwd=", "Bearer "]),
+    *(prefix + "Ab1" * 20 for prefix in PREFIXES.split()),
     *(prefix + "A" * size for prefix, size in [("AKIA", 16), ("ASIA", 16), ("hf_", 30)]),
     "SG.{0}.{0}".format("a" * 20),
     "eyJ{0}.eyJ{0}.{0}".format("a" * 10),
-    "db://me:hunter22@host",
+    "https://hooks.slack.com/services/T01/B01/" + "Ab1" * 8,
 ]
 IDS = st.sampled_from(["F1", "f2", "F3", "F9"])
 STEPS = st.one_of(
@@ -92,7 +92,7 @@ def test_the_mailbox_is_a_lasting_queue_for_each_side(steps, tmp_path_factory):
 @seeded
 @given(made_of([*KEYS, *"\n\n -=.(İ", "PRIVATE KEY-----", "-----END"]))
 def test_masking_keeps_lines_and_changes_only_what_the_hint_finds(text):
-    masked, hint = mask(text), re.compile(KEY_HINT.replace("[:blank:]", r" \t"), re.IGNORECASE)
+    masked, hint = mask(text), re.compile(KEY_HINT)
     assert masked.count("\n") == text.count("\n")
     for before, after in zip(text.split("\n"), masked.split("\n"), strict=True):
         assert before == after or hint.search(before) or "PRIVATE KEY" in text

@@ -39,7 +39,6 @@ def test_a_worktree_holds_the_present_state_and_the_checkout_is_untouched(app):
     before = app.fingerprint()
     path = worktree_of(app).path
     assert {file.name for file in path.iterdir()} == {
-        ".git",
         ".gitignore",
         "calc.py",
         "kept.local",

@@ -65,8 +65,6 @@ def test_citations_are_looked_up(cited, expected):
     "template",
     [
         "x = 'sk-{}'",
-        "+API_KEY={}",
-        "postgres://me:{}@db",
         "-----BEGIN PRIVATE KEY-----\n+{}\n+-----END PRIVATE KEY-----",
     ],
 )

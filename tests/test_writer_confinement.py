@@ -43,10 +43,11 @@ def test_the_shell_is_no_way_around_the_users_deny_rules(project, stage):
     stage.claude.play(
         runs("true && curl --version"), runs("cat private/notes.txt; git log -p; echo water > frozen.txt"), *writes()
     )
-    stage.codex.play(brief(), review())
+    stage.codex.play(Shell("cat calc.py private/notes.txt"), brief(), review())
 
     done = project.relay("--rounds", "1")
 
+    assert "def add" in stage.codex.requests[1].tool_results[0] and "PRIVATE" not in everything_sent(stage)
     forbidden, denied = stage.claude.requests[2].tool_results
     assert "settings forbid `curl --version`" in forbidden and "PRIVATE" not in denied
     assert [file["path"] for file in done.json["files"]] == ["calc.py"]

@@ -7,10 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from ccbridge.agents import private_paths
+from ccbridge.agents.contract import Access
+from ccbridge.checks.environment import secret_variables
+from ccbridge.checks.private_values import REGISTRY_SETTINGS
 from ccbridge.config import Settings
 from ccbridge.core.errors import UsageError
 from ccbridge.places import copies_home, state_home
 from ccbridge.repo.git import Repo
+from ccbridge.repo.settings_files import is_credential
 from ccbridge.system import TEMP_FOLDERS, tool_caches
 
 _HOME_CREDENTIALS = """
@@ -66,27 +70,38 @@ def home_credentials(settings: Settings) -> list[Path]:
 def unreadable_paths(
     repo: Repo, settings: Settings, program_folders: Sequence[str], copied: Sequence[str]
 ) -> list[Path]:
+    """For a copy, whose `.git` borrows the checkout's objects and whose commands may borrow its tools."""
+    lent = [Path(entry).resolve().parent for entry in program_folders if os.path.isabs(entry)]
+    lent = [folder for folder in [*lent, *repo.root.iterdir()] if os.path.exists(folder / "pyvenv.cfg")]
+    return outermost(_private(repo, settings, [*repo.borrowed_objects(), repo.store, copies_home(), *lent], copied))
+
+
+def reader_access(repo: Repo, settings: Settings, needed: Sequence[Path], hidden: Sequence[Path]) -> Access:
+    """For an agent that runs none of the project's commands. It gets no secret variable and no registry's token."""
+    registries = [Path.home() / name for name in REGISTRY_SETTINGS]
+    paths = outermost([*_private(repo, settings, needed, ()), *registries, *hidden])
+    return Access(paths, variables=dict.fromkeys(secret_variables()))
+
+
+def _private(repo: Repo, settings: Settings, needed: Sequence[Path], copied: Sequence[str]) -> Iterator[Path]:
     """Credentials, and the checkout's folders: any of them may hold one, and the copy has all that is needed."""
     credentials = settings.credentials()
     main = repo.common_dir.resolve().parent if repo.common_dir.name == ".git" else repo.root
-    programs = [Path(found).resolve().parents[1] for found in [shutil.which("codex")] if found]
-    lent = [Path(entry).resolve().parent for entry in program_folders if os.path.isabs(entry)]
-    lent = [folder for folder in [*lent, *repo.root.iterdir()] if os.path.exists(folder / "pyvenv.cfg")]
-    needed = [*repo.borrowed_objects(), repo.store, copies_home(), *programs, *lent]
+    needed = [*needed, *(Path(found).resolve().parents[1] for found in [shutil.which("codex")] if found)]
 
     def is_private(file: Path) -> bool:
-        name = file.relative_to(repo.root if file.is_relative_to(repo.root) else main).as_posix()
-        return name in credentials or name in copied or name == ".git/config"
+        root = repo.root if file.is_relative_to(repo.root) else main
+        name = file.relative_to(root).as_posix()
+        return is_credential(root, name, credentials) or name in copied or name == ".git/config"
 
-    return outermost(
-        [
-            *home_credentials(settings),
-            *private_paths(),
-            *_all_but(repo.home, needed, lambda file: False),
-            *_all_but(repo.root, needed, is_private),
-            *(_all_but(main, [*needed, repo.root], is_private) if main != repo.root else ()),
-        ]
-    )
+    yield from home_credentials(settings)
+    for path in private_paths():
+        is_needed = any(each.is_relative_to(path) for each in needed if each.suffix == ".jsonl")  # a shared transcript
+        yield from _all_but(path, needed, lambda file: file.suffix != ".jsonl") if is_needed else [path]
+    yield from _all_but(repo.home, needed, lambda file: False)
+    yield from _all_but(repo.root, needed, is_private)
+    if main != repo.root:
+        yield from _all_but(main, [*needed, repo.root], is_private)
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:

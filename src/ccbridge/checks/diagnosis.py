@@ -47,7 +47,7 @@ def _files(workspace: Workspace, output: str) -> str:
     copy, rebuilt, credentials = workspace.copy, Patterns([*GENERATED, *INSTALLED]), workspace.settings.credentials()
     withheld = [each.path for each in [*copy.base.withheld, *copy.base.left_out] if each.reason == CREDENTIAL]
     candidates = dict.fromkeys([*withheld, *ignored_paths(copy.repo)])
-    absent = [path for path in candidates if path not in rebuilt and not (copy.path / path).exists()]
+    absent = [path for path in candidates if f"{path}/" not in rebuilt and not (copy.path / path).exists()]
     absent.sort(key=lambda path: (Path(path).name not in output, path not in credentials))
     if not absent:
         return ""

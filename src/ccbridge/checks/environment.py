@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ccbridge.agents import key_variables
 from ccbridge.agents.environment import points_elsewhere
 from ccbridge.checks.commands import install_record
-from ccbridge.core.secret_values import is_secret, secret_part
+from ccbridge.core.errors import UsageError
+from ccbridge.core.secret_values import is_secret
 from ccbridge.system import TEMP_VARIABLES, VENV_BIN
 
 _CHOOSES_ENVIRONMENT = {"VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PYTHONHOME"}
@@ -28,9 +30,15 @@ class Environment:
     secrets: dict[str, str]  # what must not be printed, whether or not commands get the variable
 
 
+def secret_variables() -> dict[str, str]:
+    keys = []
+    with suppress(UsageError):  # Codex's settings are damaged, which is said where Codex is needed
+        keys = key_variables()
+    return {name: value for name, value in os.environ.items() if name in keys or is_secret(name, value)}
+
+
 def command_environment(checkout: Path, copy: Path, temp: Path, passed: Collection[str]) -> Environment:
-    keys = key_variables()
-    secret = {name: value for name, value in os.environ.items() if name in keys or is_secret(name, value)}
+    secret = secret_variables()
     dropped = [name for name, value in secret.items() if not _NEEDED_ADDRESS.fullmatch(f"{name}={value}")]
     dropped = sorted({*dropped, *filter(_GRANTS_ACCESS.fullmatch, os.environ)}.difference(passed))
     variables = {
@@ -41,7 +49,7 @@ def command_environment(checkout: Path, copy: Path, temp: Path, passed: Collecti
     variables |= {name: os.environ[name] for name in passed if name in os.environ}
     variables |= {name: str(temp) for name in ("TMPDIR", "TEMP", "TMP") if name in (*TEMP_VARIABLES, *variables)}
     # CI keeps test runners out of watch mode, and from rewriting their stored snapshots.
-    return Environment(variables | {"CI": "true"}, dropped, {name: secret_part(each) for name, each in secret.items()})
+    return Environment(variables | {"CI": "true"}, dropped, secret)
 
 
 def in_folder(variables: dict[str, str], copy: Path, folder: str) -> dict[str, str]:

@@ -54,6 +54,6 @@ class Shell:
         return Ran(done.exit_code, done.timed_out, done.seconds, output.replace(f"{self.copy}/", ""))
 
     def _filter(self, log: Path) -> str:
-        output = mask(mask_values(printable(log.read_text(encoding="utf-8", errors="replace")), self.private_values))
+        output = mask_values(mask(printable(log.read_text(encoding="utf-8", errors="replace"))), self.private_values)
         log.write_text(output, encoding="utf-8")
         return output

@@ -13,8 +13,9 @@ from ccbridge.agents.contract import Access, Restrictions, ToolServer
 from ccbridge.agents.installed import private_folder
 from ccbridge.agents.sandbox import filesystem_profile, sandbox_launcher
 from ccbridge.checks.confinement import outermost, records, scratch_folders, unreadable_paths, writable_folders
-from ccbridge.checks.copied import bring, private_values
+from ccbridge.checks.copied import bring
 from ccbridge.checks.environment import Environment, command_environment, in_folder
+from ccbridge.checks.private_values import private_values
 from ccbridge.checks.shell import Shell
 from ccbridge.checks.tool_server import server_command
 from ccbridge.checks.writer_tools import WriterTools
@@ -68,7 +69,7 @@ class Workspace:
     @cached_property
     def private_values(self) -> dict[str, bool]:
         credentials = self.settings.credentials()
-        return private_values(self.copy.repo, self.copy.base, credentials, self.copied, self.environment.secrets)
+        return private_values(self.copy.repo, self.copy.base, credentials, self.copied)
 
     @property
     def secrets(self) -> list[str]:
@@ -83,7 +84,7 @@ class Workspace:
             sandbox = sandbox_launcher(filesystem_profile(self._writable, hidden, self._read_only))
         return Shell(str(self.copy.path), folder, variables, sandbox, list(self.private_values))
 
-    def access(self) -> Access:
+    def access(self, restrictions: Restrictions | None = None) -> Access:
         """For an agent's own tools. ccb cannot filter what they return, so they get no copied file and no secret."""
         environment = self.environment
         given = in_folder(environment.variables, self.copy.path, ".")
@@ -91,6 +92,7 @@ class Workspace:
         variables |= {name: None for name in os.environ if name not in given or name in environment.secrets}
         copied = [self.copy.path / path for path in [*self.copied, *self._built_from_copied()]]
         others = self.copy.neighbours() if copied else []
+        others += self._denied_by(restrictions) if restrictions else []
         return Access(outermost([*self._unreadable, *copied, *others]), self._writable, self._read_only, variables)
 
     def has_shell(self, restrictions: Restrictions) -> bool:
@@ -144,5 +146,5 @@ class Workspace:
             patterns, files = Patterns(restrictions.unreadable), self.copy.repo.files(self.copy.base.tree)
             for path in (Path(file) for file in files if file in patterns and not self.is_copied(file)):
                 folders = [folder for folder in path.parents[:-1] if f"{folder.as_posix()}/\0" in patterns]
-                denied.append(self.copy.path / (folders[-1] if folders else path))
-        return denied
+                denied += [root / (folders[-1] if folders else path) for root in (self.copy.path, self.copy.repo.root)]
+        return list(dict.fromkeys(denied))

@@ -1,33 +1,45 @@
-"""Path patterns as in .gitignore: a bare name matches at any depth, and a folder covers what is in it."""
+"""Path patterns as in .gitignore. Case is ignored, because macOS and Windows would read `agents.md` as `AGENTS.md`."""
 
-import fnmatch
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+
+class _Rule(NamedTuple):
+    includes: bool
+    is_name: bool  # it holds at any depth
+    regex: str
 
 
 class Patterns:
+    """A path that ends in a slash is a folder."""
+
     def __init__(self, patterns: Iterable[str]) -> None:
-        names: list[str] = []
-        anchored: list[str] = []
-        for pattern in patterns:
-            bare = pattern.removesuffix("/**").rstrip("/")
-            if "/" not in bare.removeprefix("**/") and (bare == pattern.rstrip("/") or bare[:3] == "**/"):
-                names.append(bare.removeprefix("**/"))
-            else:
-                anchored += [form.lstrip("/") for form in {bare, bare.replace("**/", "")}]
-        name = _any_of(names)
+        runs = [list(run) for _, run in groupby(filter(None, map(_parse, patterns)), lambda rule: rule.includes)]
+        # The last rule that matches decides, so neighbours of one sign can be tried as one.
+        self._runs = [(run[0].includes, _any_of(run, True), _any_of(run, False)) for run in reversed(runs)]
         # Large repositories repeat their folders, so each is judged once.
-        self._name_matches = cache(lambda part: name.match(part) is not None)
-        self._anchored = _any_of([*anchored, *(f"{each}/*" for each in anchored)])
+        self._covers = cache(self.__contains__)
 
     def __contains__(self, path: str) -> bool:
-        return self._anchored.match(path) is not None or any(map(self._name_matches, path.split("/")))
+        """Whether a pattern names the path or a folder above it."""
+        folder = path[: path.rfind("/", 0, -1) + 1]
+        return self.names(path) or (bool(folder) and self._covers(folder))
+
+    def names(self, path: str) -> bool:
+        """Whether a pattern names the path itself, whatever the folders above it are called."""
+        name = path[path.rfind("/", 0, -1) + 1 :]
+        for includes, names, paths in self._runs:
+            if names.fullmatch(name) or paths.fullmatch(path):
+                return includes
+        return False
 
 
 def literal(path: str) -> str:
     """The pattern for exactly this path from the root."""
-    return "/" + re.sub(r"([*?[])", r"[\1]", path)
+    return "/" + re.sub(r"([*?[]|\s\Z)", r"[\1]", path.replace("\\", "\\\\"))
 
 
 def is_within(path: str, place: str) -> bool:
@@ -35,6 +47,28 @@ def is_within(path: str, place: str) -> bool:
     return f"{path}/".startswith(f"{place}/")
 
 
-def _any_of(globs: list[str]) -> re.Pattern[str]:
-    # Case is ignored because macOS and Windows would read `agents.md` as `AGENTS.md`.
-    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", re.IGNORECASE)
+@lru_cache(maxsize=4096)
+def _parse(pattern: str) -> _Rule | None:
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern  # hooks load this module, and match nothing
+
+    body = pattern.removeprefix("!")
+    body = body if body.endswith("\\ ") else body.rstrip()
+    if not body.strip("/") or pattern.startswith("#"):
+        return None
+    # Spelt so that pathspec's expression, matched in full, names an entry and not what lies below it.
+    body = re.sub(r"(?<![^/])\*\*(/?)$", r"**/*\1", body)
+    name = re.sub(r"^/?(?:\*\*/)+", "", body)
+    is_name = "/" not in name.removesuffix("/")
+    body = f"/{name}" if is_name else body
+    try:
+        regex, _ = GitIgnoreSpecPattern.pattern_to_regex(body.replace("[[]", r"\["))  # `re` warns of `[[`
+        if regex and "[" in body:
+            re.compile(regex)
+    except (ValueError, re.error):  # in git, too, a malformed pattern matches nothing
+        return None
+    return _Rule(not pattern.startswith("!"), is_name, re.sub(r"\(\?P<\w+>", "(?:", regex)) if regex else None
+
+
+def _any_of(rules: list[_Rule], is_name: bool) -> re.Pattern[str]:
+    joined = "|".join(rule.regex for rule in rules if rule.is_name == is_name)
+    return re.compile(joined or "(?!)", re.IGNORECASE | re.DOTALL)

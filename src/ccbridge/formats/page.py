@@ -9,11 +9,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ccbridge.core.ledger import worst_first
 from ccbridge.core.replies import SEVERITIES
-from ccbridge.core.secrets import mask
 from ccbridge.core.text import count, cut, duration, printable
 from ccbridge.runs.blocks import tone_of
 from ccbridge.runs.events import Event, EventReader
 from ccbridge.runs.next_commands import next_commands
+from ccbridge.runs.shown import shown_text
 from ccbridge.runs.state import State
 from ccbridge.runs.store import DRAFT, PATCH, RunFolder
 
@@ -57,16 +57,11 @@ def as_page(folder: RunFolder) -> str:
         length=max((span.offset + span.seconds for span in spans), default=0) or 1,
         chart=_open_per_round(state),
         findings=worst_first(state.findings),
-        diff=list(_diff_lines(_text_of(folder.path / PATCH))),
-        draft=_text_of(folder.path / DRAFT),
+        diff=list(_diff_lines(cut(shown_text(folder, PATCH), _SHOWN_CHARACTERS))),
+        draft=cut(shown_text(folder, DRAFT), _SHOWN_CHARACTERS),
         commands=next_commands(state, status),
     )
     return printable(page)
-
-
-def _text_of(path: Path) -> str:
-    """Masked, since a page gets passed around."""
-    return mask(cut(path.read_text(encoding="utf-8", errors="replace"), _SHOWN_CHARACTERS)) if path.exists() else ""
 
 
 def _spans(events: list[Event]) -> list[Span]:

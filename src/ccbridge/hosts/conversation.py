@@ -103,4 +103,5 @@ def bring_along(spec: Spec, side: str, transcript: Path) -> None:
     if transcript.exists():
         spec.conversation = conversation(side, transcript, requirements_only=spec.judges_code)
         if spec.settings.share_transcript and not spec.judges_code:
+            spec.transcript = str(transcript.resolve())
             spec.conversation += f"\nThe whole transcript: {transcript}\n"

@@ -7,15 +7,11 @@ from ccbridge.hosts.transcript_rows import NOTICE, Kind, Said, at, text_blocks
 
 _HEAD = 400  # a row names its type before its text, so the rest of most rows is never searched
 _ECHO = re.compile(r"<(?:local-command-|bash-|system-reminder>|ide_|task-notification>)|\[Request interrupted by user")
-_COMMAND = re.compile(r"<command-name>([^<]*)</command-name>.*?<command-args>(.*)</command-args>", re.DOTALL)
 # Their arguments are addressed to the CLI.
 _HOUSEKEEPING = frozenset({"/clear", "/compact", "/config", "/effort", "/export", "/model", "/rename", "/resume"})
 _PASTE_TAG = re.compile(r"</?pasted_content[^>]{0,200}>")
-_SUMMARY_FRAME = re.compile(
-    r"\AThis session is being continued[^\n]*|<system-reminder>.*?</system-reminder>"
-    r"|If you need specific details from before compaction.*",  # names the transcript's path
-    re.DOTALL,
-)
+_SUMMARY_OPENING = re.compile(r"\AThis session is being continued[^\n]*")
+_SUMMARY_CLOSING = "If you need specific details from before compaction"  # goes on to name the transcript's path
 
 
 def may_hold(line: bytes) -> Kind | None:
@@ -38,7 +34,7 @@ def read(row: Any) -> Said | None:
         case "attachment" if at(row, "attachment", "origin", "kind") == "human":
             return _typed(text_blocks(at(row, "attachment", "prompt")))
         case "user" if at(row, "isCompactSummary"):
-            return Said("summary", _SUMMARY_FRAME.sub("", "\n".join(blocks)))
+            return Said("summary", _summary("\n".join(blocks)))
         case "user" if at(row, "origin", "kind") not in (None, "human"):
             return Said("machine")
         case "user" if not at(row, "isMeta") and at(row, "rowSource") != "harness" and "toolUseResult" not in row:
@@ -46,13 +42,21 @@ def read(row: Any) -> Said | None:
     return None
 
 
+def _summary(text: str) -> str:
+    # Split, not searched: a search would start again at each tag that is never closed.
+    *closed, last = _SUMMARY_OPENING.sub("", text).split("</system-reminder>")
+    kept = "".join(piece.partition("<system-reminder>")[0] for piece in closed) + last
+    return kept.partition(_SUMMARY_CLOSING)[0]
+
+
 def _typed(blocks: list[str]) -> Said | None:
     text = "\n".join(block for block in blocks if not _ECHO.match(block)).strip()
     if text.startswith(NOTICE):  # typed into the terminal by ccb
         return Said("machine")
     if text.startswith("<command-"):
-        command = _COMMAND.search(text)
-        if not command or not command[2].strip() or command[1] in _HOUSEKEEPING:
+        name, _, rest = text.partition("<command-name>")[2].partition("</command-name>")
+        arguments = rest.partition("<command-args>")[2].rpartition("</command-args>")[0]
+        if not arguments.strip() or name in _HOUSEKEEPING:
             return None
-        text = f"{command[1]} {command[2]}"
+        text = f"{name} {arguments}"
     return Said("user", _PASTE_TAG.sub("", text))

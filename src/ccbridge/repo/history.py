@@ -14,26 +14,22 @@ START, WORK = "ccb-start", "ccb-work"
 
 _REFS = ("refs/heads", "refs/tags", "refs/remotes", "refs/notes")
 _SETTINGS = r"^(remote\..*\.(url|fetch)|branch\..*\.(remote|merge)|user\.(name|email))$"
-_WITHHELD = b"ccb withholds this file.\n"
+WITHHELD = b"ccb withholds this file.\n"
 _NO_HISTORY_TIME = 946_684_800  # 2000-01-01
 
 
-def present_head(repo: Repo, base: Snapshot) -> str | None:
-    """The user may have rewritten their history since the run began."""
-    return base.head and repo.resolve(f"{base.head}^{{commit}}")
-
-
 class History:
-    def __init__(self, repo: Repo, base: Snapshot, private: Sequence[str] = ()) -> None:
-        """No version of a `private` or withheld file can be read through git."""
+    def __init__(self, repo: Repo, base: Snapshot, private: Sequence[str] = (), absent: Sequence[str] = ()) -> None:
+        """No version of a `private` or withheld file can be read through git. The copy lacks `absent` files too."""
         self._repo, self._base = repo, base
+        self._absent = {*absent, *(each.path for each in base.withheld)}
         self._private = [*private, *(each.path for each in base.withheld if each.reason == CREDENTIAL)]
         self._commits: dict[str, str] = {}
 
     def write(self, folder: Path, tree: str, index: Path) -> None:
         """`index` lists the files of `tree` as they lie in the copy."""
         repo = self._repo
-        write_git_folder(folder, repo.object_format, [repo.store / "objects"], f"ref: refs/heads/{WORK}")
+        write_git_folder(folder, repo.object_format, [self._borrowed()], f"ref: refs/heads/{WORK}")
         with (folder / "config").open("ab") as config:
             config.write(self._config.encode(errors="surrogateescape"))
         refs = self._refs | {f"refs/heads/{START}": self._start, f"refs/heads/{WORK}": self._work(tree)}
@@ -54,6 +50,9 @@ class History:
             repo.git("update-index", "-z", "--index-info", index=folder / "index", stdin=join_paths(self._hidden_rows))
             repo.git("update-index", "--skip-worktree", "-z", "--stdin", index=folder / "index", stdin=paths)
         self._restore_submodules(folder / "index")
+
+    def _borrowed(self) -> Path:
+        return self._repo.store / "objects"
 
     @cached_property
     def _head(self) -> tuple[str, str, int]:
@@ -113,7 +112,7 @@ class History:
     def _refs(self) -> dict[str, str]:
         refs = {name: f"ref: {symbolic}" if symbolic else target for name, target, symbolic, _ in self._listing}
         if versions := self._credential_versions():
-            notice = self._store("blob", _WITHHELD)
+            notice = self._store("blob", WITHHELD)
             refs |= {f"refs/replace/{blob}": notice for blob in versions}
         return refs
 
@@ -130,7 +129,7 @@ class History:
 
     @cached_property
     def _hidden_rows(self) -> list[str]:
-        hidden = {each.path for each in self._base.withheld}
+        hidden = self._absent
         rows = split_paths(self._repo.git("ls-tree", "-rz", self._base.tree)) if hidden else []
         return [row for row in rows if row.partition("\t")[2] in hidden]
 

@@ -1,6 +1,7 @@
 """Searches that a model proposed. They are data to `git grep`, and never reach a shell."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from ccbridge.core.records import Record
@@ -26,12 +27,14 @@ def search(worktree: Worktree, pattern: str, globs: Sequence[str]) -> list[Match
     ]
 
 
-def files_matching(worktree: Worktree, pattern: str) -> list[str]:
-    """`pattern` must mean the same as a Perl and as an extended expression. Case is ignored.
+def files_matching(worktree: Worktree, pattern: str, values: Sequence[str] = ()) -> list[str]:
+    """Those that match `pattern`, which must mean the same as a Perl and as an extended expression, or hold a value.
 
     Every file is read as text, since an attribute can call any of them binary.
     """
+    escaped = (re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", value) for value in values)
+    asked = "|".join([pattern, *escaped]).encode(errors="replace")  # on stdin, which no other user can read
     try:
-        return split_paths(worktree.git("grep", "-lzaiP", "--no-color", "-e", pattern, ok=(0, 1)))
+        return split_paths(worktree.git("grep", "-lzaP", "--no-color", "-f", "-", stdin=asked, ok=(0, 1)))
     except GitError:  # Apple builds git without PCRE, which is many times faster
-        return split_paths(worktree.git("grep", "-lzaiE", "--no-color", "-e", pattern, ok=(0, 1)))
+        return split_paths(worktree.git("grep", "-lzaE", "--no-color", "-f", "-", stdin=asked, ok=(0, 1)))

@@ -11,6 +11,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.records import Record
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.git import GITLINK, SYMLINK, Repo, join_paths, split_paths
+from ccbridge.repo.settings_files import is_credential
 
 # Never anybody's work, even in a project that forgot to ignore them.
 GENERATED = [
@@ -54,7 +55,7 @@ def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Sna
         snapshot = Snapshot(tree="", head=repo.resolve("HEAD^{commit}"))
         kept = []
         for path in dict.fromkeys([*changed_paths(repo, repo.root, index), *unmerged]):
-            if path not in modes and prefix + path in credentials:
+            if path not in modes and is_credential(repo.root, path, credentials, prefix):
                 snapshot.left_out.append(Skipped(path=path, reason=CREDENTIAL))
             elif problem := cannot_store(repo.root, path):
                 snapshot.left_out.append(problem)
@@ -66,7 +67,12 @@ def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Sna
         _refuse_oversized(repo.root, kept)
         stage(repo, repo.root, index, kept)
         links = [path for path, mode in modes.items() if mode == SYMLINK]
-        snapshot.withheld = [Skipped(path=path, reason=CREDENTIAL) for path in modes if prefix + path in credentials]
+        snapshot.withheld = [
+            Skipped(path=path, reason=CREDENTIAL)
+            for path in modes
+            if is_credential(repo.root, path, credentials, prefix)
+            and (prefix + path in credentials or not repo.resolve(f"HEAD:{path}"))  # committed settings are source
+        ]
         snapshot.withheld += [
             Skipped(path=path, reason=OUTWARD_LINK)
             for path in dict.fromkeys([*links, *kept])

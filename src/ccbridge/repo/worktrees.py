@@ -5,14 +5,12 @@ and never reads that `.git`, so nothing done inside a worktree reaches the user'
 """
 
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from ccbridge.core.patterns import is_within, literal
 from ccbridge.repo.changes import list_changes
-from ccbridge.repo.git import GitError, Repo, join_paths, split_paths, write_git_folder
-from ccbridge.repo.history import present_head
+from ccbridge.repo.git import GitError, Repo, join_paths, split_paths
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage
 from ccbridge.system import remove_tree
 
@@ -160,12 +158,4 @@ class Worktree:
             return self.repo.line("write-tree", "--missing-ok", index=index)
 
     def _write_git_folder(self, tree: str) -> None:
-        """For a reader. With hidden files it gets no history, which would show them again."""
-        head = None if self.hidden else present_head(self.repo, self.base)
-        parent = ["-p", head] if head else []
-        shown = self._without_hidden(tree)
-        start = self.repo.line("commit-tree", "--no-gpg-sign", *parent, "-m", "Starting point", shown)
-        write_git_folder(self.path / ".git", self.repo.object_format, [self.repo.store / "objects"], start)
-        shutil.copy2(self.index, self.path / ".git/index")
-        if head and (self.repo.common_dir / "shallow").exists():
-            shutil.copy(self.repo.common_dir / "shallow", self.path / ".git")
+        """What git shows an agent depends on the agent's job, so a plain worktree has no `.git`."""

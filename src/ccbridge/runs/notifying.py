@@ -14,7 +14,7 @@ _SECONDS = 30
 
 def notify(run: Run) -> None:
     """The result goes on stdin and in variables, never into the command line. A failure is only a warning."""
-    state, command = run.state, run.settings.notify
+    state, command = run.shown_state(), run.settings.notify
     if not command or state.pending:
         return
     told = {"CCBRIDGE_RUN": state.run, "CCBRIDGE_OUTCOME": str(state.outcome), "CCBRIDGE_TITLE": state.title}
@@ -27,4 +27,4 @@ def notify(run: Run) -> None:
             run.warn(f"The `notify` command failed with exit code {done.returncode}.")
     except CcbError as error:
         run.warn(f"The `notify` command failed: {error}")
-    save_result(state, run.folder)
+    save_result(run.shown_state(), run.folder)

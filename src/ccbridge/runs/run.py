@@ -11,14 +11,16 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from ccbridge import process
-from ccbridge.agents.contract import Agent
+from ccbridge.agents.contract import Access, Agent
+from ccbridge.checks.private_values import project_mask
 from ccbridge.core.errors import Cancelled
 from ccbridge.core.outcomes import Outcome
-from ccbridge.core.secrets import mask
+from ccbridge.core.secret_values import Mask, mask_record
 from ccbridge.core.text import duration, one_line
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import EVENTS, Event, Watcher
 from ccbridge.runs.journal import Journal
+from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import RecordT, RunFolder, damaged
 
 T = TypeVar("T")
@@ -41,6 +43,12 @@ def answer_step(step: str) -> str:
     return f"user/{step}"
 
 
+def mask_of(repo: Repo, spec: Spec) -> Mask:
+    # A change under review may be what puts a secret into the project.
+    public_tree = spec.target.old if spec.target else spec.base.tree
+    return project_mask(repo, spec.base, spec.settings.credentials(), public_tree)
+
+
 class Run:
     def __init__(self, folder: RunFolder, repo: Repo, connected: Connected, watcher: Watcher) -> None:
         self.folder, self.repo = folder, repo
@@ -49,6 +57,8 @@ class Run:
         self.spec, self.state = folder.spec(), folder.state()
         self.settings = self.spec.settings
         self.credentials = self.settings.credentials()
+        self.mask = mask_of(repo, self.spec)
+        self.access = Access()  # for a question that names none
         self.journal = Journal(folder.path / "journal.jsonl", self.state.steps)
         self.group = process.Group()
         self.lock = threading.RLock()
@@ -153,13 +163,14 @@ class Run:
         return folder
 
     def emit(self, kind: Any, text: str, step: str = "", actor: str = "ccb") -> None:
-        event = Event(time=time.time(), kind=kind, step=step, actor=actor, text=one_line(mask(text), 400))
+        event = Event(time=time.time(), kind=kind, step=step, actor=actor, text=one_line(self.mask(text), 400))
         with self.lock:
             with (self.folder.path / EVENTS).open("a", encoding="utf-8") as log:
                 log.write(event.model_dump_json() + "\n")
-            self._watcher(event, self.state)
+            self._watcher(event, self.shown_state())
 
     def warn(self, text: str) -> None:
+        text = self.mask(text)
         with self.lock:
             if text not in self.state.warnings:
                 self.state.warnings.append(text)
@@ -169,8 +180,16 @@ class Run:
         if path not in self.state.masked:
             self.state.masked.append(path)
 
+    def for_agent(self, text: str) -> str:
+        """Masked, except for what the user wrote, wherever that is repeated."""
+        return self.mask(text, self.spec.own_words)
+
+    def shown_state(self) -> State:
+        """The only form in which the state leaves the run, so that no way of showing it needs a mask of its own."""
+        return mask_record(self.state, self.mask)
+
     def save(self) -> None:
         with self.lock:
             self.state.seconds = time.monotonic() - self._started
             self.state.steps = len(self.journal.results)
-            self.folder.save(self.state)
+            self.folder.save(self.shown_state())

@@ -107,6 +107,8 @@ class Spec(Record):
     courses: list[Course] = []
     slot: str | None = None  # of a debate held in open conversations
     host: Host | None = None
+    transcript: str = ""  # of that conversation, if the agents may open it
+    read_from: list[str] = []  # the files that held the task and the context
     session: str = ""  # of the conversation that came along
     apply: bool = False
     out: str | None = None
@@ -133,6 +135,12 @@ class Spec(Record):
     @property
     def documents(self) -> list[Document]:
         return [*self.instructions, *self.references, *filter(None, [self.plan])]
+
+    @property
+    def own_words(self) -> str:
+        """What the user wrote for the agents. A secret in it is meant for them."""
+        asked = [each.question for each in self.earlier]
+        return "\n".join([self.task, self.context, self.focus, *self.notes, *self.criteria, *self.out_of_scope, *asked])
 
     def seats(self, round: int) -> tuple[str, str]:
         """The author and the reviewer of that round."""

@@ -14,7 +14,7 @@ from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import CALLER, Usage, agent_name
 from ccbridge.core.replies import InvalidReply, ReplyT, parse_reply, schema_of
-from ccbridge.core.secrets import mask
+from ccbridge.core.secret_values import mask_record
 from ccbridge.core.text import cut, duration, fence, one_line
 from ccbridge.runs.readable import reply_as_markdown
 from ccbridge.runs.run import Run, Stop
@@ -46,7 +46,7 @@ class Question(Generic[ReplyT]):
     writes: bool = False
     protected: Sequence[str] = ()
     only: str | None = None
-    access: Access = field(default_factory=Access)
+    access: Access | None = None  # by default, the run's
     memory: Memory | None = None
     files: Mapping[str, bytes] = field(default_factory=dict)  # copies of what the request relies on
     check: Callable[[ReplyT], None] = lambda reply: None  # raises InvalidReply
@@ -97,7 +97,7 @@ def _ask_caller(run: Run, question: Question[ReplyT]) -> ReplyT:
     answer, refused = run.folder.path / question.step / ANSWER, ""
     if answer.exists():
         try:
-            reply = _validated(answer.read_text(encoding="utf-8"), question, folder)
+            reply = _validated(run, answer.read_text(encoding="utf-8"), question, folder)
             _write_manifest(run, question, folder, Trace(), "answered", 0)
             return reply
         except TurnFailure as failure:
@@ -138,7 +138,7 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
         writes=question.writes,
         protected=question.protected,
         only=question.only,
-        access=question.access,
+        access=question.access or run.access,
         keeps_session=question.memory is not None,
         session=memory.session,
         group=run.group,
@@ -150,7 +150,7 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
     try:
         text = agent.take(turn, trace)
         memory.session, memory.follow_up = trace.session, ""  # a second attempt needs only to be told what was wrong
-        reply = _validated(text, question, folder)
+        reply = _validated(run, text, question, folder)
         status = "answered"
     except TurnFailure as failure:
         status = f"failed: {failure.kind}"
@@ -174,27 +174,29 @@ def _write_request(run: Run, question: Question[ReplyT], prompt: str, schema: di
             f"{MAX_PROMPT_CHARACTERS:,}. Give fewer references, or split the task."
         )
     folder = run.new_attempt(question.step)
-    (folder / "request.md").write_bytes(mask(prompt).encode(errors="replace"))
+    (folder / "request.md").write_bytes(run.for_agent(prompt).encode(errors="replace"))
     (folder / "response.schema.json").write_text(json.dumps(schema, indent=1), encoding="utf-8")
     if run.spec.conversation:
-        (folder / "conversation.md").write_text(run.spec.conversation, encoding="utf-8", errors="replace")
-    documents = {each.stored_name: mask(each.text).encode(errors="replace") for each in run.spec.documents}
+        (folder / "conversation.md").write_text(run.mask(run.spec.conversation), encoding="utf-8", errors="replace")
+    documents = {each.stored_name: each.text.encode(errors="replace") for each in run.spec.documents}
     for path, content in {**documents, **question.files}.items():
         (folder / "files" / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / "files" / path).write_bytes(content)
+        (folder / "files" / path).write_bytes(run.mask.in_bytes(content))
     return folder
 
 
-def _validated(text: str, question: Question[ReplyT], folder: Path) -> ReplyT:
+def _validated(run: Run, text: str, question: Question[ReplyT], folder: Path) -> ReplyT:
     try:
         reply = parse_reply(text, question.shape)
         question.check(reply)
     except InvalidReply as problem:
+        text = run.mask(text)  # before a cut can halve a secret
         (folder / "response.md").write_bytes(f"Invalid: {problem}\n\n{fence(text)}\n".encode(errors="replace"))
         message = f"{question.agent}'s reply is invalid: {one_line(str(problem), 800)}. It said: {cut(text, 4000)}"
         raise TurnFailure("invalid", message, retry=True) from problem
-    (folder / "response.json").write_text(reply.model_dump_json(indent=1), encoding="utf-8")
-    (folder / "response.md").write_text(reply_as_markdown(reply.model_dump()), encoding="utf-8")
+    shown = mask_record(reply, run.mask)
+    (folder / "response.json").write_text(shown.model_dump_json(indent=1), encoding="utf-8")
+    (folder / "response.md").write_text(reply_as_markdown(shown.model_dump()), encoding="utf-8")
     return reply
 
 

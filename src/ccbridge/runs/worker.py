@@ -13,13 +13,13 @@ from ccbridge.agents.sandbox import SandboxUnavailable, require_sandbox
 from ccbridge.core.decide import Decision
 from ccbridge.core.errors import Cancelled, CcbError, TurnFailure, UsageError
 from ccbridge.core.outcomes import Outcome
-from ccbridge.core.secrets import mask
 from ccbridge.repo.git import Repo
 from ccbridge.runs.delivery import deliver
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.notifying import notify
 from ccbridge.runs.report import save_result
 from ccbridge.runs.run import Connected, Run, Stop
+from ccbridge.runs.shown import drop_shown, keep_shown
 from ccbridge.runs.state import CODE_WORKFLOWS, Spec
 from ccbridge.runs.store import RunFolder
 
@@ -82,7 +82,8 @@ def work(
         except (CcbError, OSError) as error:
             state.undelivered = str(error)
         finally:
-            save_result(state, folder)
+            keep_shown(folder, run.mask)
+            save_result(run.shown_state(), folder)
             notify(run)
             if on_ended:
                 on_ended()
@@ -94,12 +95,13 @@ def _begin(run: Run) -> None:
     state.outcome = state.resets_at = state.pending = None
     state.reason = state.limit_flag = state.undelivered = ""
     state.missing, state.answers, state.needs_allowing = run.spec.missing, [], []
+    drop_shown(run.folder)
     run.save()
     run.emit("began", f"{state.workflow} {state.run}: {state.title}")
     for warning in run.spec.warnings:
         run.warn(warning)
     for document in run.spec.documents:
-        if mask(document.text) != document.text:
+        if run.for_agent(document.text) != document.text:
             run.note_masked(document.path)
 
 

@@ -5,7 +5,6 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from ccbridge.core.errors import CcbError
@@ -19,8 +18,9 @@ from ccbridge.repo.git import Repo
 from ccbridge.runs.events import EventReader
 from ccbridge.runs.next_commands import next_commands
 from ccbridge.runs.report import as_json
+from ccbridge.runs.shown import shown_text
 from ccbridge.runs.state import Host, Spec, State
-from ccbridge.runs.store import RunFolder
+from ccbridge.runs.store import DRAFT, RunFolder
 from ccbridge.server.tools import Call, Json
 from ccbridge.workflows.background import awaited, detach_worker
 from ccbridge.workflows.launch import freeze, refuse_nesting
@@ -139,7 +139,7 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
         "next": f"{advice or 'This is not a pass. Tell the user why.'} {commands and f'They can run: {commands}'}",
     }
     if whole["draft"]:
-        result["draft_text"] = Path(whole["draft"]).read_text(encoding="utf-8")
+        result["draft_text"] = shown_text(folder, DRAFT)
     if encoded_size(result) > RESULT_BYTES:
         gaps: Json = {key: result[key][:_GAPS_SHOWN] for key in ("warnings", "skipped", "missing") if key in result}
         result = {key: result[key] for key in (*_ALWAYS, "finished", "next", "applied", "draft") if key in result} | {

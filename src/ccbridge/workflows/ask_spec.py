@@ -34,6 +34,7 @@ def ask_spec(
         spec.earlier_runs = [*earlier.earlier_runs, state.run]
         spec.reviewers = spec.reviewers if to else earlier.reviewers
         spec.context = "\n\n".join(dict.fromkeys(filter(None, [earlier.context, spec.context])))
+        spec.read_from += earlier.read_from
         spec.references = list({each.path: each for each in [*earlier.references, *spec.references]}.values())
     include_mentions(repo, spec, question)
     return spec

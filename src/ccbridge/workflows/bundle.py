@@ -1,25 +1,31 @@
 """What a read-only turn is sent: the request, and whole copies of the files that it relies on."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ccbridge.checks.confinement import reader_access
 from ccbridge.core.errors import CcbError
 from ccbridge.core.mentions import find_mentions
 from ccbridge.core.patterns import Patterns
 from ccbridge.core.records import Record
-from ccbridge.core.secrets import KEY_HINT, mask_bytes
+from ccbridge.core.secrets import KEY_HINT
+from ccbridge.places import project_copies
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
+from ccbridge.repo.reading_history import ReadingHistory
 from ccbridge.repo.search import files_matching
-from ccbridge.repo.snapshots import CREDENTIAL, DENIED, Skipped
+from ccbridge.repo.snapshots import CREDENTIAL, Skipped
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Document, Spec
 from ccbridge.runs.store import load, to_json
+from ccbridge.workflows.denials import denied_files
 
 MENTIONED_CHARACTERS = 250_000
 _FEW_CHANGES = 300
@@ -46,8 +52,6 @@ def include_mentions(repo: Repo, spec: Spec, text: str, folder: str = "") -> Non
     found, missing = find_mentions(text, [*{*repo.files(spec.base.tree), *kept_back}], folder)
     sent = {document.path for document in spec.documents}
     wanted = [path for path in found if path not in sent]
-    denied = Patterns(spec.denied)
-    kept_back |= {path: Skipped(path=path, reason=DENIED) for path in wanted if path in denied}
     contents = repo.read_all(spec.base.tree, [path for path in wanted if path not in kept_back])
     room = MENTIONED_CHARACTERS
     for path in wanted:
@@ -80,13 +84,36 @@ def reading_room(run: Run) -> Iterator[Worktree]:
         except Timeout:
             continue
         try:
-            worktree = Worktree(run.repo, folder, run.spec.base)
-            worktree.reset(run.spec.base.tree)
-            _mask_keys(run, worktree)
-            yield worktree
+            yield _furnish(run, Worktree(run.repo, folder, run.spec.base))
             return
         finally:
             lock.release()
+
+
+def _furnish(run: Run, room: Worktree) -> Worktree:
+    """Neither its files nor its git nor the way back to the checkout gives an agent what was withheld or masked."""
+    repo, spec = run.repo, run.spec
+    room.hidden = list(dict.fromkeys([*room.hidden, *denied_files(repo, spec)]))
+    room.reset(spec.base.tree)
+    decisive = [KEY_HINT, run.mask.values, room.hidden, spec.denied, run.settings.withhold, run.settings.share]
+    rules = hashlib.sha256(ascii(decisive).encode()).hexdigest()
+    _mask_keys(run, room, rules)
+    if "codex" in spec.agents:  # Claude has no shell here
+        hidden, denied = set(room.hidden), Patterns(spec.denied)
+
+        def is_private(path: str) -> bool:
+            return path in hidden or path in run.credentials or path in denied
+
+        ReadingHistory(room, is_private, run.mask.in_bytes).furnish(rules)
+    originals = [repo.root / path for path in [*room.masked, *room.hidden] if not (repo.root / path).is_symlink()]
+    confine(run, [room.folder], [*originals, project_copies(repo.root)])
+    return room
+
+
+def confine(run: Run, needed: Sequence[Path], hidden: Sequence[Path]) -> None:
+    """Sets what the run's agents can reach, in a run without commands."""
+    transcript = [Path(run.spec.transcript)] if run.spec.transcript else []
+    run.access = reader_access(run.repo, run.settings, [*needed, *transcript], hidden)
 
 
 class Scanned(Record):
@@ -97,25 +124,24 @@ class Scanned(Record):
     masked: list[str]
 
 
-def _mask_keys(run: Run, worktree: Worktree) -> None:
-    record, tree = worktree.folder / "scanned.json", run.spec.base.tree
-    rules, suspects = f"{KEY_HINT} {worktree.hidden}", None
+def _mask_keys(run: Run, worktree: Worktree, rules: str) -> None:
+    record, tree, suspects = worktree.folder / "scanned.json", run.spec.base.tree, None
     with suppress(CcbError):  # only a shortcut: without it, or its tree, everything is searched
         if (last := load(record, Scanned)).rules == rules:
             changed = [change.path for change in list_changes(run.repo, last.tree, tree, renames=False)]
             suspects = [*last.masked, *changed] if len(changed) <= _FEW_CHANGES else None
-    masked_copies(run, worktree, files_matching(worktree, KEY_HINT) if suspects is None else suspects)
+    masked_copies(run, worktree, files_matching(worktree, KEY_HINT, run.mask.values) if suspects is None else suspects)
     record.write_text(to_json(Scanned(rules=rules, tree=tree, masked=sorted(worktree.masked))), encoding="utf-8")
 
 
 def masked_copies(run: Run, worktree: Worktree, paths: Sequence[str]) -> dict[str, bytes]:
-    """These files without their key-shaped strings, which also go from the worktree that the agent reads."""
+    """These files without their secrets, which also go from the worktree that the agent reads."""
     copies = {}
     for path in paths:
         file = worktree.path / path
         if file.is_file() and not file.is_symlink():
             content = file.read_bytes()
-            copies[path] = mask_bytes(content)
+            copies[path] = run.mask.in_bytes(content)
             if copies[path] != content:
                 file.write_bytes(copies[path])
                 worktree.masked.add(path)

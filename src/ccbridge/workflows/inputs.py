@@ -89,6 +89,11 @@ def text_or_file(argument: str, what: str) -> tuple[str, Path | None]:
     return text, file
 
 
+def files_named(*arguments: str | None) -> list[str]:
+    """Those of `text_or_file`'s arguments that are files."""
+    return [os.path.abspath(os.path.expanduser(each)) for each in arguments if each and names_a_file(each)]
+
+
 def read_task(repo: Repo, argument: str) -> Task:
     text, file = text_or_file(argument, "task")
     if argument == STDIN and is_task_file(text):

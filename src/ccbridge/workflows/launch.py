@@ -13,10 +13,12 @@ from ccbridge.core.task_text import read_task_text
 from ccbridge.places import copies_home
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import Watcher
+from ccbridge.runs.run import mask_of
 from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder, create_run
 from ccbridge.runs.worker import preflight, work
 from ccbridge.workflows.background import tell_host
+from ccbridge.workflows.denials import honour_denials
 from ccbridge.workflows.prompting import Prompts, hashes, packaged_prompts
 
 _MODULES = {"codify": "relay", "reply": "ask"}
@@ -40,6 +42,7 @@ def carry_on(repo: Repo, folder: RunFolder, watcher: Watcher, *, detached: bool 
 
 
 def freeze(repo: Repo, spec: Spec) -> RunFolder:
+    honour_denials(repo, spec)
     prompts = packaged_prompts()
     spec.prompts = hashes(prompts)
     files = {"task.md": spec.task + "\n"} | {f"prompts/{name}": text for name, text in prompts.items()}
@@ -47,14 +50,16 @@ def freeze(repo: Repo, spec: Spec) -> RunFolder:
         files["conversation.md"] = spec.conversation
     for document in spec.documents:
         files[f"references/{document.stored_name}"] = document.text
-    return create_run(repo, spec, read_task_text(spec.task).title, files)
+    return create_run(repo, spec, read_task_text(mask(spec.task)).title, files)
 
 
 def preview(repo: Repo, spec: Spec) -> dict[str, Any]:
     """What a review or a question would send. Nothing is stored, and no CLI is started."""
+    honour_denials(repo, spec)
+    hide = partial(mask_of(repo, spec), spared=spec.own_words)
     bundle = _module(spec).bundle_of(repo, spec, Prompts(spec))
-    texts = [mask(request.prompt) for request in bundle.requests]
-    documents = [each.path for each in [*spec.documents, *spec.mentioned] if mask(each.text) != each.text]
+    texts = [hide(request.prompt) for request in bundle.requests]
+    documents = [each.path for each in [*spec.documents, *spec.mentioned] if hide(each.text) != each.text]
     return {
         "dry_run": True,
         "compared": spec.task,

@@ -14,9 +14,11 @@ from ccbridge.runs.run import Run
 from ccbridge.runs.store import DEBATE, DRAFT
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system import write_durably
+from ccbridge.workflows.bundle import confine
+from ccbridge.workflows.denials import denied_files
 from ccbridge.workflows.loop import Inspection, Round, converge
 from ccbridge.workflows.prompting import Prompts
-from ccbridge.workflows.writing import Desk, Draft
+from ccbridge.workflows.writing import Desk, Draft, written_masks
 
 EXTRA_ROUNDS = 2
 
@@ -51,7 +53,11 @@ class Plan:
     def __init__(self, run: Run) -> None:
         self.run, self.spec, self.prompts = run, run.spec, Prompts.of(run)
         self.rules = Rules(run.settings.plan_rounds, EXTRA_ROUNDS, patience=1, low_findings_approve=True)
-        self.desk = Desk(run, lambda change, snapshot: change.path == DRAFT)
+        denied = [path for path in denied_files(run.repo, run.spec) if path != DRAFT]
+        self.desk = Desk(run, lambda change, snapshot: change.path == DRAFT, denied=denied)
+        copy, repo = self.desk.worktree, run.repo
+        hidden = [*copy.neighbours(), *(repo.root / path for path in denied)]
+        confine(run, [copy.folder, repo.store, *repo.borrowed_objects()], hidden)
         self.text = run.spec.plan.text if run.spec.plan else ""
         # Putting it in the first snapshot also keeps a .gitignore from hiding the draft.
         self.start = self.desk.worktree.with_file(run.spec.base.tree, DRAFT, self.text.encode())
@@ -94,7 +100,7 @@ class Plan:
         self.record()
         if draft.undone:
             self.run.warn(f"The author may change only {DRAFT}; its edits to {some(draft.undone)} were undone.")
-        objections = gaps(self.text)
+        objections = [*gaps(self.text), *written_masks(file_diffs(self.run.repo, self.start, draft.snapshot))]
         return Inspection(objections=objections, worth_reviewing=not objections)
 
     def checking(self, round: Round) -> AbstractContextManager[Callable[[], None]]:
@@ -123,7 +129,7 @@ class Plan:
     def record(self) -> None:
         if self.text:
             write_durably(self.run.folder.path / DRAFT, self.text)
-            write_durably(self.run.folder.path / DEBATE, self._debate())
+            write_durably(self.run.folder.path / DEBATE, self.run.mask(self._debate()))
 
     def _debate(self) -> str:
         return self.prompts.render("plan-debate", state=self.run.state)

@@ -10,7 +10,7 @@ from ccbridge.core.records import AGENTS
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import Snapshot, take_snapshot
 from ccbridge.runs.state import Document, Spec, Workflow
-from ccbridge.workflows.inputs import read_instructions, read_references, text_or_file
+from ccbridge.workflows.inputs import files_named, read_instructions, read_references, text_or_file
 
 
 def read_plan(repo: Repo, path: Path) -> Document:
@@ -44,11 +44,11 @@ def reading_spec(
         task=task,
         reviewers=list(AGENTS) if agent == "both" else [agent or settings.reviewer],
         context=context and text_or_file(context, "context")[0],
+        read_from=files_named(context),
         instructions=read_instructions(repo, credentials),
         references=read_references(repo, references, credentials),
         base=snapshot or take_snapshot(repo, credentials),
     )
-    # In a plan, Claude is one of the two whichever way the roles fall.
-    if "claude" in spec.reviewers or workflow == "plan":
+    if "claude" in spec.reviewers:  # `honour_denials` has the last word, once all roles are known
         spec.denied = list(restrictions_on("claude", repo.root).unreadable)
     return spec

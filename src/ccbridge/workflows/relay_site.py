@@ -43,7 +43,8 @@ class Site(ExitStack):
         self.out_of_scope = list(spec.out_of_scope)
 
     def access(self) -> Access:
-        return self.desk.workspace.access()
+        # Claude gets the lead's instruction and the findings, in which Codex could quote what Claude is denied.
+        return self.desk.workspace.access(self.restrictions if self.run.spec.author == "claude" else None)
 
     @contextmanager
     def writers_access(self, step: str) -> Iterator[Access]:

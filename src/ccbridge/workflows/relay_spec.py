@@ -21,7 +21,16 @@ from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import CODE_WORKFLOWS, Spec, State
 from ccbridge.runs.store import DRAFT, find_run
-from ccbridge.workflows.inputs import Task, allowed_pattern, read_instructions, read_references, read_task, text_or_file
+from ccbridge.workflows.denials import honour_denials
+from ccbridge.workflows.inputs import (
+    Task,
+    allowed_pattern,
+    files_named,
+    read_instructions,
+    read_references,
+    read_task,
+    text_or_file,
+)
 
 CODIFY_ROUNDS = 2
 
@@ -84,6 +93,7 @@ def relay_spec(
         author=settings.writer,
         reviewers=[other(settings.writer)],
         context="\n\n".join(filter(None, contexts)),
+        read_from=files_named(task, context),
         criteria=stated.criteria,
         out_of_scope=stated.out_of_scope,
         dismissed=dismissed(repo),
@@ -128,6 +138,7 @@ def change_course(
         )
     if writer:
         spec.author, spec.reviewers = writer, [other(writer)]
+    honour_denials(repo, spec)
 
 
 def _scripts(repo: Repo, commands: Sequence[Sequence[str]], folder: str) -> list[str]:

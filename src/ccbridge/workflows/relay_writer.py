@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ccbridge.checks.protection import is_existing_test, is_lock
-from ccbridge.core.patterns import is_within
+from ccbridge.core.patterns import Patterns, is_within
 from ccbridge.core.replies import Report
 from ccbridge.core.text import some
 from ccbridge.repo.changes import FileDiff, file_diffs, make_patch
@@ -14,7 +14,7 @@ from ccbridge.runs.turns import Memory, Question
 from ccbridge.system import write_durably
 from ccbridge.workflows.loop import Round
 from ccbridge.workflows.relay_site import Site
-from ccbridge.workflows.writing import Draft
+from ccbridge.workflows.writing import Draft, written_masks
 
 TURNS_A_ROUND = 3
 # Refused outright where a CLI can. All other protected paths are compared, and undone, after the turn.
@@ -43,7 +43,7 @@ class Writer:
         found = [f"protected files were changed, and ccb undid that ({some(undone)})"] if undone else []
         if draft.leaked:
             found.append(f"a secret was written to {some(draft.leaked)}, and ccb undid that")
-        return found if self.diffs else [*found, "no file was changed"]
+        return [*found, *written_masks(self.diffs)] if self.diffs else [*found, "no file was changed"]
 
     def _as_it_stands(self, round: Round) -> Draft | None:
         """After a change of course, work that nobody has faulted goes straight to the checks."""
@@ -94,7 +94,9 @@ class Writer:
 
     def _prompts(self, round: Round, agent: str, *, is_repair: bool) -> tuple[str, Memory]:
         """One for a writer that knows nothing, and one for a writer that still has its session."""
-        diff, unshown = self.site.within_budget(self.diffs)
+        denied = Patterns(self.run.spec.denied if agent == "claude" else ())  # another writer may have edited one
+        readable = [each for each in self.diffs if not any(path in denied for path in each.change.paths)]
+        diff, unshown = self.site.within_budget(readable)
         values = {"round": round, "is_repair": is_repair, "is_first": self._last is None}
         earlier = {"diff": diff, "unshown": unshown, "summaries": self._summaries}
         prompt = self.site.render("implement", instruction=self.instruction, **values, **earlier)

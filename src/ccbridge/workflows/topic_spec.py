@@ -12,7 +12,7 @@ from ccbridge.repo.git import Repo
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Spec
 from ccbridge.workflows.bundle import include_mentions
-from ccbridge.workflows.inputs import text_or_file
+from ccbridge.workflows.inputs import files_named, text_or_file
 from ccbridge.workflows.prompting import packaged_prompts
 from ccbridge.workflows.reading_spec import read_plan, reading_spec
 
@@ -38,6 +38,7 @@ def plan_spec(
     author = writer or settings.writer
     spec = reading_spec(repo, settings, "plan", task, other(author), context, references)
     spec.author, spec.plan, spec.dismissed = author, plan, dismissed(repo)
+    spec.read_from += files_named(topic)
     include_mentions(repo, spec, f"{task}\n{plan.text if plan else ''}")
     return spec
 
@@ -55,6 +56,7 @@ def debate_spec(
 ) -> Spec:
     settings = load_settings(repo.root).overridden(debate_rounds=rounds)
     spec = reading_spec(repo, settings, "debate", text_or_file(topic, "topic")[0], "both", context, references)
+    spec.read_from += files_named(topic)
     spec.focus = _template(repo, template) if template else ""
     if not headless and both_attached(repo.root, slot or DEFAULT_SLOT):
         spec.slot = slot or DEFAULT_SLOT

@@ -10,8 +10,9 @@ from ccbridge.checks.workspace import Workspace
 from ccbridge.core.records import Record
 from ccbridge.core.replies import Report
 from ccbridge.core.secret_values import DISTINCTIVE_VALUE, mask_values
+from ccbridge.core.secrets import MASK
 from ccbridge.core.text import some
-from ccbridge.repo.changes import Change, list_changes, make_patch
+from ccbridge.repo.changes import Change, FileDiff, list_changes, make_patch
 from ccbridge.repo.copies import Copy, trim_copies
 from ccbridge.repo.git import SYMLINK
 from ccbridge.repo.history import History
@@ -40,6 +41,18 @@ class Draft(Record):
     session: KeptSession | None = None
 
 
+def written_masks(diffs: Sequence[FileDiff]) -> list[str]:
+    """The objection to work that has gained the mask: its author copied what it was shown in place of a secret."""
+    gains = {
+        diff.change.path: "\n".join(diff.lines("+")).count(MASK) - "\n".join(diff.lines("-")).count(MASK)
+        for diff in diffs
+        if MASK in diff.text
+    }
+    if sum(gains.values()) <= 0:
+        return []
+    return [f"`{MASK}` was written to {some([path for path in gains if gains[path] > 0])}, and is not a real value"]
+
+
 class Desk:
     def __init__(
         self,
@@ -54,8 +67,11 @@ class Desk:
         self.run, self.may_change, self._builds = run, may_change, builds
         # A credential file that is ignored today may have been committed once.
         untracked = [*os.listdir(run.repo.root), *(each.path for each in run.spec.base.left_out)]
-        history = History(run.repo, run.spec.base, [*denied, *(path for path in untracked if path in run.credentials)])
+        private = [path for path in untracked if path in run.credentials or f"{path}/\0" in run.credentials]
+        absent = () if builds else denied  # checks may need them
+        history = History(run.repo, run.spec.base, [*denied, *private], absent)
         self.worktree = Copy(run.repo, run.spec.base, history, run.folder.path, warmest=builds)
+        self.worktree.hidden += absent
         self.workspace = Workspace(self.worktree, run.settings, copied)
         self._save_unfinished()
         self._save_unfinished_of_first_release()
@@ -95,7 +111,8 @@ class Desk:
 
     def masked(self, text: str) -> str:
         """Without the values that are too distinctive to be in the work by chance."""
-        values = self.workspace.private_values
+        own_words = self.run.spec.own_words
+        values = [value for value in self.workspace.private_values if value not in own_words]
         return mask_values(text, [value for value in values if len(value) >= DISTINCTIVE_VALUE and not value.isalpha()])
 
     def clear(self) -> None:
@@ -178,7 +195,7 @@ class Desk:
 
     def _gaining_secrets(self, start: str, snapshot: str, paths: Sequence[str]) -> list[str]:
         """A command can write a copied file's values into the work, as a recorded test or a bundle does."""
-        own_words = "\n".join([self.run.spec.task, self.run.spec.context, *self.run.spec.notes])
+        own_words = self.run.spec.own_words
         secrets = [value for value in self.workspace.secrets if value not in own_words] if self._builds else []
         contents = self.run.repo.read_all(snapshot, paths) if secrets else {}
         return [

@@ -1,0 +1,125 @@
+"""The `.git` of a reading room. It borrows no objects, so git can show only what ccb has examined and put there."""
+
+import io
+import json
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from ccbridge.repo.git import Repo, join_paths, split_paths
+from ccbridge.repo.history import WITHHELD, History
+from ccbridge.repo.worktrees import Worktree
+from ccbridge.system import remove_tree
+
+MOST_COMMITS = 100
+_MOST_BYTES = 8_000_000  # of old versions, examined in one run
+_MOST_PACKS = 40
+_UNEXAMINED = b"ccb left out this old version, because of its size.\n"
+
+
+class ReadingHistory(History):
+    """The latest commits. A version that is private or holds a secret is absent, and a replacement stands for it."""
+
+    def __init__(self, room: Worktree, is_private: Callable[[str], bool], mask: Callable[[bytes], bytes]) -> None:
+        """The room's files are masked already."""
+        super().__init__(room.repo, room.base, absent=room.hidden)
+        self._room, self._is_private, self._mask = room, is_private, mask
+        self._objects = room.folder / "objects"
+        self._replaced: dict[str, str] = {}
+
+    def furnish(self, rules: str) -> None:
+        """Objects stay for later runs, as long as those have the same `rules` about what is private and masked."""
+        room, record = self._room, self._objects / "examined.json"
+        known: dict[str, str] = {}  # each packed object, with its replacement or ""
+        with suppress(OSError, ValueError, KeyError):
+            if len(list(self._objects.glob("pack/*.pack"))) < _MOST_PACKS:
+                known = json.loads(record.read_bytes())[rules]
+        if not known:
+            remove_tree(self._objects)
+        self._pack(known)
+        record.write_text(json.dumps({rules: known}), encoding="utf-8")
+        folder = room.path / ".git"
+        self.write(folder, room.base.tree, room.index)
+        edge = [commit for commit, parents in self._parents.items() if not self._parents.keys() >= set(parents)]
+        with (folder / "shallow").open("ab") as shallow:
+            shallow.write("".join(f"{commit}\n" for commit in edge).encode())
+        if masked := [path for path in room.masked if not path.startswith(self._submodules)]:  # not the user's edits
+            flags = ["--assume-unchanged", "-z", "--stdin"]
+            self._repo.git("update-index", *flags, index=folder / "index", stdin=join_paths(masked))
+
+    @property
+    def _submodules(self) -> tuple[str, ...]:
+        return tuple(f"{path}/" for path in self._base.submodules)
+
+    def _borrowed(self) -> Path:
+        return self._objects
+
+    @cached_property
+    def _refs(self) -> dict[str, str]:
+        refs = {name: target for name, target, *_ in self._listing if target in self._parents}
+        return refs | {f"refs/replace/{name}": other for name, other in self._replaced.items()}
+
+    @cached_property
+    def _parents(self) -> dict[str, list[str]]:
+        rows = self._list("--parents", f"--max-count={MOST_COMMITS}", self._start)
+        return {commit: parents.split() for commit, parents in rows.items()}
+
+    def _list(self, *arguments: str) -> dict[str, str]:
+        rows = self._repo.line("--no-replace-objects", "rev-list", *arguments, "--").split("\n")
+        return dict(row.partition(" ")[::2] for row in rows)
+
+    def _pack(self, known: dict[str, str]) -> None:
+        # A partial clone lacks old versions, which must not be fetched.
+        paths = self._list("--objects", "--missing=allow-any", "--no-walk", *self._parents)
+        new = {name: path for name, path in paths.items() if name not in known}
+        verdicts, unexamined = self._examine(new) if new else ({}, [])
+        known |= verdicts
+        self._replaced = {name: known[name] for name in paths if known.get(name)}
+        notices = dict.fromkeys(unexamined, self._store("blob", _UNEXAMINED)) if unexamined else {}
+        self._replaced |= notices
+        # git lists a branch only if its commit is there, so a commit's replacement comes beside it.
+        packed = {other or name for name, other in (verdicts | notices).items()} | (verdicts.keys() & self._parents)
+        if packed:
+            (self._objects / "pack").mkdir(parents=True, exist_ok=True)
+            flags = ["-q", "--window=0", "--compression=1", str(self._objects / "pack/pack")]
+            self._repo.git("pack-objects", *flags, stdin="".join(f"{name}\n" for name in packed).encode())
+
+    def _examine(self, paths: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+        """Each object's replacement, or "" if it needs none; and the old versions that were too much to read."""
+        room, tree = self._room, self._base.tree
+        rows = (row.split(None, 2)[2].split("\t", 1) for row in split_paths(self._repo.git("ls-tree", "-rz", tree)))
+        present = {name: path for name, path in rows if not self._is_private(path)}
+        verdicts = {name: "" for name in paths if name in present and present[name] not in room.masked}
+        wanted, private, unexamined, room_left = [], [], [], _MOST_BYTES
+        for name, kind, size in _describe(self._repo, [name for name in paths if name not in verdicts]):
+            if kind == "tree" or not size:
+                verdicts[name] = ""
+            elif kind == "commit" or name in present:
+                wanted.append(name)
+            elif self._is_private(paths[name]):
+                private.append(name)
+            elif size <= room_left:
+                wanted.append(name)
+                room_left -= size
+            else:
+                unexamined.append(name)
+        verdicts |= dict.fromkeys(private, self._store("blob", WITHHELD)) if private else {}
+        contents = io.BytesIO(_cat(self._repo, "--batch", wanted))
+        for name in wanted:
+            _, kind, length = contents.readline().decode().split()
+            content = contents.read(int(length) + 1)[:-1]
+            body = content.find(b"\n\n") if kind == "commit" else 0
+            masked = content[:body] + self._mask(content[body:])
+            verdicts[name] = "" if masked == content else self._store(kind, masked)
+        return verdicts, unexamined
+
+
+def _describe(repo: Repo, names: Collection[str]) -> list[tuple[str, str, int]]:
+    rows = map(str.split, _cat(repo, "--batch-check", names).decode().splitlines())
+    return [(row[0], row[1], int(row[2])) for row in rows if row[1] != "missing"]
+
+
+def _cat(repo: Repo, flag: str, names: Collection[str]) -> bytes:
+    asked = "".join(f"{name}\n" for name in names).encode()
+    return repo.git("--no-replace-objects", "cat-file", flag, stdin=asked) if names else b""
