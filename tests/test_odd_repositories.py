@@ -14,6 +14,7 @@ from test_repo import apply, worktree_of
 from ccbridge.core.errors import CcbError
 from ccbridge.repo.apply import DoesNotApply
 from ccbridge.repo.git import Repo
+from ccbridge.repo.reading_history import ReadingHistory
 from ccbridge.workflows.launch import preview
 from ccbridge.workflows.review_spec import review_spec
 
@@ -86,7 +87,8 @@ def test_a_shallow_clone_works_and_says_what_it_cannot_compare(app):
     shallow = clone(app.commit({"second.py": "2\n"}), "--depth=1")
     worktree = round_trip(shallow, {"calc.py": "edited\n"})
     assert reviewed(shallow) == ["calc.py"]
-    assert Project(worktree.path).git("rev-list", "--count", "HEAD") == "2"
+    ReadingHistory(worktree, lambda path: False, bytes).furnish("")
+    assert Project(worktree.path).git("rev-list", "--count", "HEAD") == "1"
     with pytest.raises(CcbError, match="--unshallow"):
         review(shallow, commit="HEAD")
 

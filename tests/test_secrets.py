@@ -18,10 +18,15 @@ from ccbridge.core.patterns import Patterns, literal
 from ccbridge.core.secret_values import mask_values
 from ccbridge.core.secrets import MASK, Credentials, mask
 from ccbridge.demo.script import Reply, Shell
+from ccbridge.formats.github import as_annotations
+from ccbridge.formats.sarif import as_sarif
 from ccbridge.hosts import transcript_claude
+from ccbridge.repo import reading_history
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot
+from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.state import Host, State
+from ccbridge.runs.store import RunFolder
 from ccbridge.workflows.denials import honour_denials
 from ccbridge.workflows.relay_spec import change_course, codify_spec
 from ccbridge.workflows.review_spec import review_spec
@@ -167,6 +172,20 @@ def test_unclosed_tags_in_a_transcript_take_linear_time(tag):
     assert time.process_time() - began < 1
 
 
+def test_a_reading_room_has_the_latest_commits_and_no_older_object(app, monkeypatch):
+    monkeypatch.setattr(reading_history, "MOST_COMMITS", 3)
+    monkeypatch.setattr(reading_history, "_MOST_BYTES", 1000)
+    oldest = app.commit({"a.txt": "OLDEST"}).git("rev-parse", "HEAD")
+    app.commit({"a.txt": "LARGE" * 1000}).commit({"a.txt": "EARLIER"}).commit({"a.txt": "NOW"})
+    base = take_snapshot(repo := Repo(app.root), Credentials())
+    room = Worktree(repo, app.root.parent / "room", base)
+    room.reset(base.tree)
+    reading_history.ReadingHistory(room, lambda path: False, bytes).furnish("")
+    log = Project(room.path).git("log", "-p", "main")
+    assert "+EARLIER" in log and "because of its size" in log and "LARGE" not in log and "OLDEST" not in log
+    assert Project(room.path).git("show", oldest, check=False) == ""
+
+
 def test_a_reviewer_finds_no_secret_and_no_export_shows_one(project, stage, tmp_path):
     (stage.home / ".ssh").mkdir()
     (stage.home / ".ssh/id_ed25519").write_text("HOME-SECRET")
@@ -189,11 +208,11 @@ def test_a_reviewer_finds_no_secret_and_no_export_shows_one(project, stage, tmp_
 
     printed = stage.codex.requests[1].tool_results[-1]
     assert "def add" in printed and f"Revoke {MASK}" in printed and f"key = '{MASK}'" in printed
-    assert " M keys.py" not in printed and "deleted file mode 100644\nindex" in printed
+    assert " M keys.py" not in printed and "+ccb withholds this file." in printed
     assert done.outcome == ("revise", 1) and done.json["findings"][0]["title"] == f"It holds {MASK}"
     project.ccb("show", "--html", tmp_path / "page.html")
     exports = [(done.dir / "report.md").read_text(), (tmp_path / "page.html").read_text(), done.out, done.err]
-    exports += [project.ccb("show", "--format", form).out for form in ("sarif", "github")]
+    exports += [json.dumps(as_sarif(state := RunFolder(done.dir).state())), *as_annotations(state)]
     for text in [everything_sent(stage), *exports]:
         assert text and [secret for secret in (KEY, OLD_KEY, "-SECRET") if secret in text] == []
 
