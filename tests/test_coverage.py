@@ -75,6 +75,11 @@ def test_a_change_cannot_hide_part_of_itself(app, files, blocks):
     assert shown(app.write({"evil.py": "BACKDOOR\n", "old.local": "", **files}))[1] == {"evil.py": blocks}
 
 
+def test_a_secret_takes_only_a_personal_file_out_of_review(app):
+    app.write({".npmrc": "_authToken=a1b2c3d4\n", "server.conf": "password = a1b2c3d4\nrun_as = root\n"})
+    assert shown(app)[1] == {".npmrc": False, "server.conf": True}
+
+
 def test_a_relays_large_change_is_reviewed_in_parts_and_unseen_text_blocks_it(project, stage):
     files = {f"data/{n}.txt": f"mark-{n}\n" + "line\n" * 30_000 for n in range(3)}
     stage.claude.play(*writes({"calc.py": WITH_SUB + "# \0\n", **files}))

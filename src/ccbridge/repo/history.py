@@ -58,7 +58,8 @@ class History:
     def _head(self) -> tuple[str, str, int]:
         """Its id, tree and time."""
         # If it was pruned, the work goes on the commit that replaced it, so that `main...HEAD` still has a base.
-        head = present_head(self._repo, self._base) or (self._base.head and self._repo.resolve("HEAD^{commit}"))
+        commit = self._repo.resolve
+        head = self._base.head and (commit(f"{self._base.head}^{{commit}}") or commit("HEAD^{commit}"))
         stored = self._repo.line("cat-file", "commit", head, ok=(0, 128)) if head else ""
         time = re.search(r"^committer .* (\d+) [+-]\d+$", stored, re.MULTILINE)
         return (head, stored.split()[1], int(time[1])) if head and time else ("", "", _NO_HISTORY_TIME)

@@ -14,7 +14,7 @@ _PERSONAL = re.compile(
     r"|(?:(?:.*[._-])?(?:local|secrets?|credentials?|auth|tfvars)(?:[._-].*)?|\..*rc)\.(?:json|ya?ml|toml|xml)",
     re.IGNORECASE,
 )
-_GENERAL = (".conf", ".cfg", ".ini", ".properties")
+SHARED_SETTINGS = (".conf", ".cfg", ".ini", ".properties")
 _PHRASE = re.compile(r"[^\W\d]+|.* .*")  # `login.password=Password` is a label
 
 
@@ -31,7 +31,7 @@ def is_credential(root: Path, path: str, credentials: Credentials, prefix: str =
     if prefix + path in credentials:
         return True
     is_personal = _PERSONAL.fullmatch(path.rpartition("/")[2])
-    if not (is_personal or path.lower().endswith(_GENERAL)) or credentials.is_cleared(prefix + path):
+    if not (is_personal or path.lower().endswith(SHARED_SETTINGS)) or credentials.is_cleared(prefix + path):
         return False
     settings = assignments(settings_text(root / path), literal_only=True)
     return any(

@@ -29,7 +29,7 @@ def next_commands(state: State, status: str | None = None) -> list[str]:
             dismiss = [f'ccb dismiss {each} --run {state.run} --reason "WHY"' for each in serious]
             return [f"{state.again}   # once it is fixed", *dismiss]
         case Outcome.BLOCKED if any(each.source for each in state.skipped) and state.compared:
-            return [f"{state.again}   # once the files that were not reviewed can be read"]
+            return [f"{state.again}   # once you have dealt with what was not reviewed"]
         # These have one verdict, which a resume would only replay.
         case Outcome.BLOCKED if state.workflow == "review":
             return [f'{state.again} --context "YOUR ANSWER"']

@@ -12,6 +12,7 @@ from ccbridge.core.secrets import Credentials
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
 from ccbridge.repo.ignored import newly_ignored
+from ccbridge.repo.settings_files import SHARED_SETTINGS
 from ccbridge.repo.snapshots import CREDENTIAL, ENCRYPTED, Skipped, Snapshot
 from ccbridge.repo.targets import Target, commit_target, paths_inside, unlisted, working_target
 from ccbridge.runs.dismissals import dismissed
@@ -86,7 +87,7 @@ def _change_spec(
     credentials = settings.credentials()
     known = {each.path for each in snapshot.withheld}
     snapshot.withheld += [Skipped(path=p, reason=CREDENTIAL) for p in sorted(changed - known) if p in credentials]
-    _mark_hidden_by_change(snapshot, changed, trusted.credentials())
+    _mark_hidden_by_change(snapshot, changed, credentials, trusted.credentials())
     if not commit:
         snapshot.left_out += newly_ignored(repo, target.old, changed)
     files = repo.files(snapshot.tree)
@@ -109,13 +110,15 @@ def _change_spec(
     return spec
 
 
-def _mark_hidden_by_change(snapshot: Snapshot, changed: set[str], credentials: Credentials) -> None:
+def _mark_hidden_by_change(snapshot: Snapshot, changed: set[str], present: Credentials, trusted: Credentials) -> None:
     """What only the change's own rules keep back is not sent, since it may be secret, and is not passed either."""
     has_new_attributes = any(path.endswith(".gitattributes") for path in changed)
     for each in [*snapshot.withheld, *snapshot.left_out]:
-        if each.reason == CREDENTIAL and each.path not in credentials:
+        if each.path in present and each.path not in trusted:
             each.source = True
             each.reason = f"withheld by this change's own {SETTINGS_FILE}; put that rule in your personal one"
+        elif each.reason == CREDENTIAL and each.path not in present and each.path.lower().endswith(SHARED_SETTINGS):
+            each.source, each.reason = True, "withheld: it spells out a secret; take that out, or have git ignore it"
         elif each.reason == ENCRYPTED and has_new_attributes:
             each.source = True
 
