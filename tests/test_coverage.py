@@ -76,8 +76,15 @@ def test_a_change_cannot_hide_part_of_itself(app, files, blocks):
 
 
 def test_a_secret_takes_only_a_personal_file_out_of_review(app):
-    app.write({".npmrc": "_authToken=a1b2c3d4\n", "server.conf": "password = a1b2c3d4\nrun_as = root\n"})
-    assert shown(app)[1] == {".npmrc": False, "server.conf": True}
+    app.commit({".npmrc": "save-exact=true\n"}).write({".npmrc": "_authToken=a1b2c3d4\n"})
+    app.write({"a.tfvars": 'db = { user = "a", password = "a1b2" }', "locales/auth.json": '{"password": "Password"}'})
+    app.write({"server.conf": "password = a1b2c3d4\nrun_as = root\n", "bin/run-local": "DB_PASSWORD=a1b2\nrm -r x\n"})
+    assert shown(app)[1] == {".npmrc": False, "a.tfvars": False, "server.conf": True, "bin/run-local": True}
+
+
+def test_lines_that_are_moved_only_in_the_staged_version_block(app):
+    app.commit({"a.py": "check()\ndelete()\n"}).write({"a.py": "delete()\ncheck()\n"}).git("add", "a.py")
+    assert shown(app.write({"a.py": "check()\ndelete()\nlog()\n"}))[1] == {"a.py": True}
 
 
 def test_a_relays_large_change_is_reviewed_in_parts_and_unseen_text_blocks_it(project, stage):

@@ -48,6 +48,26 @@ def test_a_dismissal_covers_only_that_finding_about_that_code(changes, text, is_
     assert admitted.is_overruled is is_covered
 
 
+@pytest.mark.parametrize("dismissed", [INJECTION, INJECTION | {"quote": None}])
+@pytest.mark.parametrize(
+    "said", [review_fields("revise", kept=["D1"]), review_fields("revise", [finding(same_as="D1")])]
+)
+@pytest.mark.parametrize("text", [USERS, "def other():\n    eval(text)\n"])
+def test_a_dismissal_ends_with_its_code(dismissed, said, text):
+    ledger = dismissing(dismissed)
+    hear(ledger, 2, text, codex=said)
+    assert statuses(ledger) == ([] if text == USERS else ["open"])
+
+
+def test_a_password_that_is_also_a_name_hides_no_finding(project, stage):
+    project.commit({".gitignore": ".env\n", ".env": "DB_PASSWORD=shop_api\n"}).git("checkout", "-qb", "shop_api-login")
+    stage.codex.play(review("revise", [finding(file="shop_api/x.py")]), review())
+    project.write({"shop_api/x.py": "x = 1\n"}).ccb("review")
+    done = project.ccb("review", "--json")
+    assert done.outcome == ("revise", 1) and done.json["findings"][0]["file"] == "shop_api/x.py"
+    assert "b/shop_api/x.py" in stage.codex.requests[0].prompt
+
+
 def test_no_dismissal_covers_a_later_finding_of_ccbs():
     ledger, guard = Ledger(), Cited.model_validate(finding("The writer changed ci.sh"))
     ledger.add_measured(guard, 1)

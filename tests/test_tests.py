@@ -227,3 +227,12 @@ def test_a_finding_that_the_first_release_made_by_pattern_keeps_its_id(tmp_path,
 
     assert done.outcome == ("accepted", 0)
     assert {each["id"]: each["title"] for each in done.json["findings"]} == {"F1": own["title"], "F2": entry["title"]}
+
+
+def test_a_ruling_on_an_edited_test_does_not_cover_what_later_code_breaks(project, stage):
+    project.commit({"calc.py": CALC + "N = 1\n", "tests/test_calc.py": TEST + "from calc import N\nassert N == 1\n"})
+    first = {"calc.py": CALC + "N = 2\n", "tests/test_calc.py": "from calc import N\nassert N == 2\n"}
+    stage.claude.play(*writes(first), *writes({"calc.py": "def add(a, b):\n    return 0\nN = 2\n"}, fixed=["F2"]))
+    stage.codex.play(brief(), review("revise", [finding()], closed=["F1"]), review(closed=["F2"]))
+    done = project.relay("--rounds", "2")
+    assert done.outcome == ("exhausted", 1) and "assert add(1, 2) == 3" in done.json["findings"][0]["content"]

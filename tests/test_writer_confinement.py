@@ -107,7 +107,8 @@ def test_copied_values_stay_hidden_in_a_folder_in_a_build_and_after_a_resume(pro
 
 
 def test_git_does_not_bring_a_credential_file_back(project, stage):
-    project.commit({".env": "A=once-committed\n", "secrets.yml": "db: hunter-two\n"}).git("rm", "--cached", ".env")
+    project.commit({"a/.env": "A=once-committed\n", "a/b": "", "secrets.yml": "db: hunter-two\n"})
+    project.git("rm", "--cached", "a/.env")
     project.commit({".gitignore": ".env\n"})
     stage.claude.play(runs("git clone -q . $TMPDIR/clone && cat $TMPDIR/clone/secrets.yml"), *writes())
     stage.codex.play(brief(), Shell("git log -p"), review())

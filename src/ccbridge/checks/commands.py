@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
+from ccbridge.checks.installs import install_record, names_folder
 from ccbridge.checks.proposals import propose
 from ccbridge.checks.proposals.files import package_scripts
 from ccbridge.core.errors import UsageError
@@ -48,7 +48,7 @@ def refuse_wrong_tree(argv: Sequence[str], checkout: Path, worktree: Path, env: 
     """A check that reaches the user's checkout passes or fails whatever the writer did."""
     program = require_program(argv, checkout, worktree, env)
     cause = None
-    if any(_names(checkout, word) for word in argv[1:]) or (
+    if any(names_folder(checkout, word) for word in argv[1:]) or (
         program.is_relative_to(checkout) and not (program.parents[1] / "pyvenv.cfg").exists()
     ):
         cause = "it names your checkout by its absolute path. Make that path relative"
@@ -81,10 +81,6 @@ def setup_advice(checkout: Path) -> str:
     return advice if steps else ""
 
 
-def _names(checkout: Path, text: str) -> bool:
-    return re.search(rf"{re.escape(str(checkout))}(?![\w.-])", text) is not None
-
-
 def _installed_from(checkout: Path, program: Path, env: Mapping[str, str]) -> Path | None:
     python = program if program.stem.startswith("python") else _interpreter_of(program, env)
     if python is None:
@@ -95,16 +91,6 @@ def _installed_from(checkout: Path, program: Path, env: Mapping[str, str]) -> Pa
         if python.parent.name == "shims":  # pyenv picks one of its versions at run time
             prefixes += python.parents[1].glob("versions/*")
     return install_record(checkout, prefixes)
-
-
-def install_record(checkout: Path, prefixes: Iterable[Path]) -> Path | None:
-    for prefix in prefixes:
-        for packages in [*prefix.glob("lib/python*/*-packages"), prefix / "Lib" / "site-packages"]:
-            for pattern in ("*.pth", "*.egg-link", "*.dist-info/direct_url.json"):
-                for record in packages.glob(pattern):
-                    if _names(checkout, unquote(record.read_text(encoding="utf-8", errors="replace"))):
-                        return record
-    return None
 
 
 def _interpreter_of(program: Path, env: Mapping[str, str]) -> Path | None:

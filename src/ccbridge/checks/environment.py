@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ccbridge.agents import key_variables
 from ccbridge.agents.environment import points_elsewhere
-from ccbridge.checks.commands import install_record
+from ccbridge.checks.installs import install_record
 from ccbridge.core.errors import UsageError
 from ccbridge.core.secret_values import is_secret
 from ccbridge.system import TEMP_VARIABLES, VENV_BIN

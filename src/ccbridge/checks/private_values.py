@@ -82,7 +82,8 @@ def _public(repo: Repo, tree: str, base: Snapshot, values: Iterable[str]) -> set
     found = b""
     with suppress(CcbError):  # then more is masked; a run that is ending must still be able to say so
         found = repo.git("grep", "-IFoh", "--no-color", "-f", "-", *shown, stdin=asked, ok=(0, 1)) if words else b""
-    public = found.decode(errors="replace")
+        found += repo.git("ls-tree", "-rz", "--name-only", base.tree) if words else b""
+    public = f"{found.decode(errors='replace')} {repo.root}"
     return {value for value in values if value in public}
 
 

@@ -19,6 +19,7 @@ from ccbridge.runs.report import as_json, as_markdown
 from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder
 
+FORMS = ["text", "md", "sarif", "github"]
 _COLOURS = {"good": "green", "bad": "red", "warning": "yellow"}
 _INDENTS = {"item": "  ", "detail": "     ", "code": "     │ "}
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import click
 
 from ccbridge.cli.options import context_option, json_option, or_stdin, ref_option
-from ccbridge.cli.output import print_blocks, print_json
+from ccbridge.cli.output import FORMS, print_blocks, print_json
 from ccbridge.cli.starting import Manner, run_options, start
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS
@@ -24,7 +24,6 @@ from ccbridge.workflows.launch import preview
 from ccbridge.workflows.reading_spec import plan_document, read_plan
 from ccbridge.workflows.review_spec import review_spec
 
-_FORMS = ["text", "md", "sarif", "github"]
 _AGENT_OR_BOTH = click.Choice([*AGENTS, "both"])
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would be sent, and call no model.")
@@ -42,7 +41,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would b
 @click.option("--verify", is_flag=True, help="Have the other agent triage the findings, and hunt for their siblings.")
 @click.option("--fresh", is_flag=True, help="Carry nothing over from the last review.")
 @dry_run_option
-@click.option("--format", "form", type=click.Choice(_FORMS), default="text", help="The result's form.")
+@click.option("--format", "form", type=click.Choice(FORMS), default="text", help="The result's form.")
 @click.option("--fail-on", type=click.Choice(SEVERITIES), help="Exit 1 only for an open finding this severe or worse.")
 @run_options
 def review(
@@ -99,11 +98,15 @@ def dismiss(finding: str, reason: str, run: str | None, wants_json: bool) -> Non
     ccb dismiss F2 --reason "The gateway validates this input"
     """
     repo = Repo(Path.cwd())
-    entry = dismiss_finding(repo, find_run(repo, run, lambda state: bool(state.findings)), finding, reason)
+    folder = find_run(repo, run, lambda state: bool(state.findings))
+    entry = dismiss_finding(repo, folder, finding, reason)
     if wants_json:
         print_json(entry.model_dump())
     else:
         click.echo(f"Dismissed {entry.id}: {one_line(entry.title)}")
+        for other in folder.state().findings:
+            if other.blocks and entry.line and other.place == entry.place:
+                click.echo(f"Still open at the same place: {other.id} {one_line(other.title)}")
 
 
 def _plan(repo: Repo, name: str) -> Document:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ccbridge.cli.options import json_option
-from ccbridge.cli.output import finish, print_json, print_run
+from ccbridge.cli.output import FORMS, finish, print_json, print_run
 from ccbridge.cli.progress import watch_from_outside
 from ccbridge.core.errors import CcbError
 from ccbridge.core.text import count, printable
@@ -66,14 +66,15 @@ def _row(folder: RunFolder) -> dict[str, Any]:
 @run_argument
 @click.option("--follow", is_flag=True, help="Watch until it ends, and exit with its outcome. Ctrl+C only detaches.")
 @click.option("--html", type=Path, metavar="FILE", help="Write it as one self-contained page.")
+@click.option("--format", "form", type=click.Choice(FORMS), default="text", help="The report's form.")
 @json_option
-def show(run: str | None, follow: bool, html: Path | None, wants_json: bool) -> None:
+def show(run: str | None, follow: bool, html: Path | None, form: str, wants_json: bool) -> None:
     """Show a run's report.
 
     \b
     ccb show 3fa --follow
     """
-    folder, form = find_run(Repo(Path.cwd()), run), "json" if wants_json else "text"
+    folder, form = find_run(Repo(Path.cwd()), run), "json" if wants_json else form
     if follow:
         watch_from_outside(folder)
     if html:

@@ -62,7 +62,7 @@ def admit(ledger: Ledger, heard: Sequence[Heard], seated: Collection[str], round
     for each in heard:
         upheld = [r for r in each.review.rulings if r.status == "open" and _id(r.finding_id) in each.shown]
         ledger.record_rulings(upheld, each.agent, round)
-        entries = [entry for ruling in upheld if (entry := ledger.find(ruling.finding_id))]
+        entries = [_upheld(ledger, ruling, each.agent, round, read) for ruling in upheld]
         admitted.suppressed += [_suppression(entry.title, entry) for entry in entries if entry.status == "dismissed"]
         for finding in (cite(finding, read) for finding in each.review.key_findings):
             entries.append(_file(ledger, finding, each, round, read))
@@ -71,6 +71,15 @@ def admit(ledger: Ledger, heard: Sequence[Heard], seated: Collection[str], round
         if each.review.verdict == "revise":
             admitted.objections.append(entries)
     return admitted
+
+
+def _upheld(ledger: Ledger, ruling: Ruling, by: str, round: int, read: Reader) -> Entry:
+    """Keeping a dismissed finding open, once its code has changed, is raising a new one."""
+    entry = ledger.find(ruling.finding_id)
+    assert entry
+    if entry.status != "dismissed" or _covers(entry, again := cite(entry, read), read):
+        return entry
+    return ledger.add(again.model_copy(update={"content": ruling.reason}), by, round)
 
 
 def _file(ledger: Ledger, finding: Cited, heard: Heard, round: int, read: Reader) -> Entry:
@@ -90,7 +99,8 @@ def _covers(dismissal: Entry, finding: Cited, read: Reader) -> bool:
     if finding.file != dismissal.file or SEVERITIES.index(finding.severity) < SEVERITIES.index(dismissal.severity):
         return False
     if not dismissal.verified:
-        return finding.line == dismissal.line or None in (finding.line, dismissal.line)
+        is_same_place = finding.line == dismissal.line or None in (finding.line, dismissal.line)
+        return is_same_place and finding.file_digest == dismissal.file_digest
     now = cite(dismissal, read)
     return bool(now.verified) and (finding.line is None or not set(_lines(now)).isdisjoint(_lines(finding)))
 

@@ -1,5 +1,6 @@
 """Look a finding's citation up in the text that it cites. An unverified finding still counts."""
 
+import hashlib
 from collections.abc import Callable
 
 from ccbridge.core.ledger import Cited
@@ -9,13 +10,14 @@ from ccbridge.core.secrets import mask
 
 def cite(finding: Finding, read: Callable[[str], str | None]) -> Cited:
     """`read` gives a path's text in the snapshot, or None when there is no such file."""
-    cited = Cited.model_validate(dict(finding) | {"verified": None, "citation_note": ""})
+    cited = Cited.model_validate(dict(finding) | {"verified": None, "citation_note": "", "file_digest": ""})
     if not cited.file:
         return cited
     cited.file = cited.file.replace("\\", "/").removeprefix("./")
     text = read(cited.file)
     if text is None:
         return _marked(cited, False, "no such file in the snapshot")
+    cited.file_digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
     lines = text.removesuffix("\n").split("\n")
     if not (cited.quote or "").strip():
         if cited.line is not None and not 1 <= cited.line <= len(lines):

@@ -27,6 +27,7 @@ class Cited(Finding):
     verified: bool | None = None
     citation_note: str = ""
     dimension: Dimension | None = None
+    file_digest: str = ""  # stands for the code when no quote does
 
 
 class Entry(Cited):

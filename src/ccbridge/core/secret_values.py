@@ -12,7 +12,7 @@ RecordT = TypeVar("RecordT", bound=Record)
 
 _HOLDS_SECRET = re.compile(
     r"(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?|(?:API|ACCESS|PRIVATE|SECRET|MASTER|SIGNING)_?KEY)(?:_|$)"
-    r"|_(?:PASS|PWD|PW)$|^PASS$"
+    r"|_(?:PWD|PW)$|(?<!BY)(?<!COM)PASS$"
 )
 # A name's last word says what the variable holds: GITHUB_TOKEN is a token, and TOKEN_LIMIT is a limit.
 _DESCRIBES = re.compile(
@@ -32,6 +32,7 @@ _URL_PASSWORD = re.compile(r"://[^\s:/@]*:([^\s/@]+)@")
 _ASSIGNMENT = re.compile(r"""\s*(?:export\s+|-\s+)?["']?([^\s="']{1,200}?)["']?\s*(?:=|:\s|(?<=["']):)\s*(.*)""")
 _QUOTED = re.compile(r"""(["'])(.*?)\1""")
 _JSON_PAIR = re.compile(r'"([^"]{1,200})"\s*:\s*"([^"]*)"')
+_INNER_PAIR = re.compile(r"""(?:^|[?&;,{\s])([\w.-]{1,80}) ?= ?["']?([^&;,\s"'}=]+)""")
 _REFERENCE = re.compile(r"\$\{?[A-Za-z_]\w*$|.*(?:\$[{(]|\{\{|%\(|<[\w -]+>)|[\[{(]$")  # filled in elsewhere
 _LOOPBACK = re.compile(r"://(?:localhost|127\.|\[::1\])")
 SHORTEST_VALUE = 4
@@ -40,7 +41,7 @@ DISTINCTIVE_VALUE = 8  # shorter ones are masked only as whole words
 
 def is_secret(name: str, value: str) -> bool:
     name = re.sub(r"[^A-Za-z0-9]|(?<=[a-z])(?=[A-Z])", "_", name).upper()  # `db.pass` and `dbPass` are DB_PASS
-    if has_vendor_token(value) or _URL_PASSWORD.search(value):
+    if has_vendor_token(value) or _URL_PASSWORD.search(value) or _inner_secrets(value):
         return True
     if value.strip().lower() in _SWITCHES or (_PATH.fullmatch(value) and not _BASE64.fullmatch(value)):
         return False
@@ -52,14 +53,22 @@ def is_secret(name: str, value: str) -> bool:
     if found := _HOLDS_SECRET.search(name):
         return found.end() == len(name) or not _QUANTITY.fullmatch(value)
     is_long_key = name.endswith("_KEY") and len(value) >= _LONG_KEY
-    return is_long_key or bool(_MAY_HOLD_SECRET.search(name) and looks_generated(value))
+    is_login = name.endswith("_AUTH") and not value.isalpha()
+    return is_long_key or is_login or bool(_MAY_HOLD_SECRET.search(name) and looks_generated(value))
 
 
 def secret_forms(value: str) -> list[str]:
     """Of an address with a password, the host and the rest are worth reading in an error."""
     if passwords := _URL_PASSWORD.findall(value):
-        return [each if len(each) >= SHORTEST_VALUE else f":{each}@" for each in passwords]
-    return forms(value)
+        # One that is also the user's or the database's name would hide that word everywhere.
+        return [each if len(each) >= SHORTEST_VALUE and value.count(each) == 1 else f":{each}@" for each in passwords]
+    return _inner_secrets(value) or forms(value)
+
+
+def _inner_secrets(value: str) -> list[str]:
+    """Those among the settings of a connection string, a query or an inline table."""
+    pairs = ((name, inner) for name, inner in _INNER_PAIR.findall(value) if len(inner) >= SHORTEST_VALUE)
+    return [inner for name, inner in pairs if not _REFERENCE.match(inner) and is_secret(name, inner)]
 
 
 def looks_generated(value: str) -> bool:
@@ -118,15 +127,15 @@ class Mask:
         return self(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
-def mask_record(record: RecordT, hide: Callable[[str], str], fields: Collection[str] | None = None) -> RecordT:
-    """The record with all its texts masked, or those of the named fields at any depth. It is not changed itself."""
+def mask_record(record: RecordT, hide: Callable[[str], str], is_prose: Callable[[str], bool]) -> RecordT:
+    """A copy in which the fields that hold prose are masked, at any depth."""
 
     def walk(value: Any, field: str, change: Callable[[str], object]) -> Any:
         if isinstance(value, dict):
             return {key: walk(each, key, change) for key, each in value.items()}
         if isinstance(value, list | tuple):
             return [walk(each, field, change) for each in value]
-        return change(value) if type(value) is str and (fields is None or field in fields) else value
+        return change(value) if type(value) is str and is_prose(field) else value
 
     texts: list[str] = []
     walk(dumped := record.model_dump(), "", texts.append)

@@ -8,13 +8,13 @@ from ccbridge.core.secret_values import assignments, is_secret
 from ccbridge.core.secrets import Credentials
 
 _MOST_BYTES = 200_000  # a larger file is data, not settings
+_PERSONAL = re.compile(r"\.[^.]+|\..*rc\.(?:json|ya?ml|toml)|.*\.(?:cnf|tfvars(?:\.json)?)", re.IGNORECASE)
 # JSON, YAML and TOML also hold CI jobs and test data, so their name must say more.
-_PERSONAL = re.compile(
-    r"\.[^.]+|.*\.(?:cnf|tfvars)|(?:.*[._-])?(?:local|secrets?|credentials?)"
-    r"|(?:(?:.*[._-])?(?:local|secrets?|credentials?|auth|tfvars)(?:[._-].*)?|\..*rc)\.(?:json|ya?ml|toml|xml)",
+_OTHER_SETTINGS = re.compile(
+    r".*\.(?:conf|cfg|ini|properties)|(?:.*[._-])?(?:local|secrets?|credentials?)"
+    r"|(?:.*[._-])?(?:local|secrets?|credentials?|auth)(?:[._-].*)?\.(?:json|ya?ml|toml|xml)",
     re.IGNORECASE,
 )
-SHARED_SETTINGS = (".conf", ".cfg", ".ini", ".properties")
 _PHRASE = re.compile(r"[^\W\d]+|.* .*")  # `login.password=Password` is a label
 
 
@@ -30,10 +30,18 @@ def is_credential(root: Path, path: str, credentials: Credentials, prefix: str =
     """By its name, or as a settings file that spells out a secret. `prefix` leads from the project to `root`."""
     if prefix + path in credentials:
         return True
-    is_personal = _PERSONAL.fullmatch(path.rpartition("/")[2])
-    if not (is_personal or path.lower().endswith(SHARED_SETTINGS)) or credentials.is_cleared(prefix + path):
-        return False
-    settings = assignments(settings_text(root / path), literal_only=True)
-    return any(
-        name and is_secret(name, value) for name, value in settings if is_personal or not _PHRASE.fullmatch(value)
+    is_settings = is_personal(path) or _OTHER_SETTINGS.fullmatch(path.rpartition("/")[2])
+    return bool(
+        is_settings and not credentials.is_cleared(prefix + path) and secrets_in(path, settings_text(root / path))
     )
+
+
+def is_personal(path: str) -> bool:
+    """Whether the file is one person's settings for a tool, and so nothing that a review must see."""
+    return _PERSONAL.fullmatch(path.rpartition("/")[2]) is not None
+
+
+def secrets_in(path: str, text: str) -> set[str]:
+    settings = assignments(text, literal_only=True)
+    found = {value for name, value in settings if name and is_secret(name, value)}
+    return found if is_personal(path) else {value for value in found if not _PHRASE.fullmatch(value)}

@@ -13,7 +13,7 @@ from ccbridge.core.records import Record
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.git import GITLINK, SYMLINK, Repo, join_paths, split_paths
 from ccbridge.repo.line_ends import committed_with_crlf, stage_unconverted, without_phantoms
-from ccbridge.repo.settings_files import is_credential
+from ccbridge.repo.settings_files import is_credential, is_personal, secrets_in, settings_text
 
 # Never anybody's work, even in a project that forgot to ignore them.
 GENERATED = [
@@ -75,7 +75,7 @@ def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Sna
             Skipped(path=path, reason=CREDENTIAL)
             for path in modes
             if is_credential(repo.root, path, credentials, prefix)
-            and (prefix + path in credentials or not repo.resolve(f"HEAD:{path}"))  # committed settings are source
+            and (prefix + path in credentials or _has_uncommitted_secret(repo, path))
         ]
         snapshot.withheld += [
             Skipped(path=path, reason=OUTWARD_LINK)
@@ -86,6 +86,14 @@ def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Sna
             _include_submodule(repo, index, path, snapshot, credentials, prefix)
         snapshot.tree = repo.line("write-tree", "--missing-ok", index=index)
     return snapshot
+
+
+def _has_uncommitted_secret(repo: Repo, path: str) -> bool:
+    """Committed settings are source. A token is often added to a committed `.npmrc` without being meant for it."""
+    if (committed := repo.read("HEAD", path)) is None:
+        return True
+    known = secrets_in(path, committed.decode("utf-8-sig", errors="replace"))
+    return is_personal(path) and not secrets_in(path, settings_text(repo.root / path)) <= known
 
 
 def changed_paths(repo: Repo, folder: Path, index: Path, *flags: str) -> list[str]:

@@ -31,7 +31,7 @@ def staged_only(repo: Repo, snapshot: Snapshot, old: str, credentials: Credentia
 
 
 def compare(path: str, staged: bytes, working: bytes, committed: bytes, base: bytes) -> Skipped | None:
-    """Only added text blocks a pass. A staged version that the working file merely builds on is not listed."""
+    """A staged version that the working file merely builds on is not listed."""
     if staged in (working, committed, base):
         return None
     if staged.startswith(_LFS_POINTER) or (b"\0" in staged and not _is_utf16(staged)):
@@ -40,8 +40,18 @@ def compare(path: str, staged: bytes, working: bytes, committed: bytes, base: by
         reason = f"its staged version adds lines that the working file lacks: {_NEXT_STEP}"
         return Skipped(path=path, reason=reason, source=True)
     if (_lines(working) & _lines(committed)) - _lines(staged):
-        return Skipped(path=path, reason=f"its staged version removes lines that the working file keeps: {_NEXT_STEP}")
+        reason = f"its staged version removes lines that the working file keeps: {_NEXT_STEP}"
+        return Skipped(path=path, reason=reason, source=bool(staged))  # `git rm --cached` commits no text
+    if not any(_has_order_of(staged, other) for other in (working, committed)):
+        return Skipped(path=path, reason=f"its staged version orders lines otherwise: {_NEXT_STEP}", source=True)
     return None
+
+
+def _has_order_of(content: bytes, other: bytes) -> bool:
+    """By the lines that each holds once."""
+    ours, theirs = _lines(content), _lines(other)
+    orders = [[line for line in lines if ours[line] == theirs[line] == 1] for lines in (ours, theirs)]
+    return orders[0] == orders[1]
 
 
 def _staged_files(repo: Repo, working: str) -> Iterator[tuple[str, bytes, bytes]]:

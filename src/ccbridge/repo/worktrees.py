@@ -72,7 +72,7 @@ class Worktree:
             touched = self.touched()
         among_products = [path for path in named if any(is_within(path, place) for place in self.not_work)]
         touched += self.untracked(among_products, "--exclude-standard", folders=True)
-        storable = [path for path in touched if not cannot_store(self.path, path)]
+        storable = [path for path in touched if path not in self.hidden and not cannot_store(self.path, path)]
         self.oversized = too_much_for_a_turn(self.path, storable)
         stage(self.repo, self.path, self.index, sorted(set(storable).difference(self.oversized)))
         if not self.hidden:

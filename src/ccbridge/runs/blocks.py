@@ -138,6 +138,8 @@ def _candidates(state: State) -> Iterator[Block]:
 def _finding(entry: Entry) -> Iterator[Block]:
     if entry.status != "open":
         yield Block("item", f"{entry.id} {entry.status} ({entry.severity}): {entry.title}", "quiet")
+        if closing := entry.last("closed"):
+            yield Block("detail", f"{closing.by}: {closing.reason}", "quiet")
         return
     yield Block("item", f"{entry.id} {entry.severity}: {entry.title}", "bad" if entry.blocks else "warning")
     citation = f"unverified: {entry.citation_note}" if entry.verified is False else entry.citation_note

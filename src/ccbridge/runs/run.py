@@ -27,6 +27,8 @@ T = TypeVar("T")
 Connected = Callable[[], dict[str, Agent]]  # waits for the preflight
 
 _MOST_AT_ONCE = 8
+# ccb reads these back, to find files, runs and findings by them.
+_NAMING_FIELDS = {"key", "path", "file", "renamed_from", "edited_tests", "needs_allowing", "copied_to", "log", "folder"}
 _CLOCK_GLANCE_SECONDS = 60
 
 
@@ -184,7 +186,7 @@ class Run:
 
     def shown_state(self) -> State:
         """The only form in which the state leaves the run, so that no way of showing it needs a mask of its own."""
-        return mask_record(self.state, self.mask)
+        return mask_record(self.state, self.mask, lambda field: field not in _NAMING_FIELDS)
 
     def save(self) -> None:
         with self.lock:

@@ -205,7 +205,7 @@ def _validated(run: Run, text: str, question: Question[ReplyT], folder: Path) ->
         (folder / "response.md").write_bytes(f"Invalid: {problem}\n\n{fence(text)}\n".encode(errors="replace"))
         message = f"{question.agent}'s reply is invalid: {one_line(str(problem), 800)}. It said: {cut(text, 4000)}"
         raise TurnFailure("invalid", message, retry=True) from problem
-    shown = mask_record(reply, run.mask)
+    shown = mask_record(reply, run.mask, lambda field: True)
     (folder / "response.json").write_text(shown.model_dump_json(indent=1), encoding="utf-8")
     (folder / "response.md").write_text(reply_as_markdown(shown.model_dump()), encoding="utf-8")
     return reply

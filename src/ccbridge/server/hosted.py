@@ -155,5 +155,7 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
 
 
 def _finding(entry: Entry) -> dict[str, Any]:
-    details = entry.model_dump(exclude={"round", "confidence"}) if entry.status == "open" else {}
+    details = (
+        entry.model_dump(exclude={"round", "confidence", "origin", "file_digest"}) if entry.status == "open" else {}
+    )
     return entry.model_dump(include=_ESSENCE) | {key: value for key, value in details.items() if value}

@@ -67,6 +67,6 @@ def _drop_quotes(spec: Spec, texts: list[str]) -> None:
         return mask_values(text, quotes)
 
     prose = {"text", "suggestions", "questions", "title", "content", "recommendation", "quote", "reason"}
-    spec.earlier = [mask_record(each, hide, prose) for each in spec.earlier]
-    spec.carried = [mask_record(each, hide, prose) for each in spec.carried]
-    spec.dismissed = [mask_record(each, hide, prose) for each in spec.dismissed]
+    spec.earlier = [mask_record(each, hide, prose.__contains__) for each in spec.earlier]
+    spec.carried = [mask_record(each, hide, prose.__contains__) for each in spec.carried]
+    spec.dismissed = [mask_record(each, hide, prose.__contains__) for each in spec.dismissed]

@@ -30,7 +30,12 @@ def apply_dismissals(run: Run, ledger: Ledger, reviews: int) -> None:
     """A resumed run builds its ledger again, so each is applied at the point where the user made it."""
     for each in run.spec.dismissed_here:
         entry = ledger.find(each.id)
-        if entry and entry.status != "dismissed" and each.after_reviews <= reviews and entry.title == each.title:
+        if (
+            entry
+            and entry.status != "dismissed"
+            and each.after_reviews <= reviews
+            and run.mask(entry.title) == each.title
+        ):
             entry.dismiss(each.reason, each.round)
 
 

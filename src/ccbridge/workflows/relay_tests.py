@@ -5,6 +5,7 @@ journal alone, so a replay gives them the same ids.
 """
 
 import hashlib
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -25,6 +26,7 @@ _OUTPUT_CHARACTERS = 8_000
 
 class Tested(Record):
     edits: str = ""  # a digest of the edits that the findings are about
+    failure: str = ""  # a digest of how the old tests fail with them
     findings: list[Cited] = []
     still_pass: str = ""  # the old files with which the checks pass too
     warning: str = ""
@@ -39,6 +41,7 @@ class Tests:
         self.site, self.run = site, site.run
         self.still_pass = self.warning = ""  # of the present round
         self._raised = ""  # the edits of the last finding, while they stay the same
+        self._failure = ""
         self._earlier = self._of_first_release()
 
     def inspect(self, round: Round, changes: Sequence[Change]) -> list[Cited]:
@@ -53,7 +56,7 @@ class Tests:
             # An edit that is taken back and made again is a new one.
             tested = Tested(edits=self._digest(mix()) if self._raised else "")
         if tested.findings or tested.edits != self._raised:
-            self._raised = tested.edits if tested.findings else ""
+            self._raised, self._failure = tested.edits if tested.findings else "", tested.failure
         self.still_pass, self.warning = tested.still_pass, tested.warning
         if not round.is_past:
             self._warn()
@@ -69,10 +72,13 @@ class Tests:
 
     def _measure(self, round: Round, mix: Mix) -> Tested:
         tested, step = Tested(edits=self._digest(mix)), f"{round.step}/tests"
-        if mix.restored and tested.edits != self._raised:
+        if mix.restored and (tested.edits != self._raised or self._failure):
             old = self.site.checks.probe(f"{step}/old-tests", mix.old_tests(), "with the old tests")
             if not old.passed:
-                tested.findings = [_old_tests_fail(mix.restored, old, self.site.checks.baseline)]
+                # A ruling covers the failure that it was about. New code may break more behind the same edit.
+                tested.failure = _failure_digest(old)
+                if (tested.edits, tested.failure) != (self._raised, self._failure):
+                    tested.findings = [_old_tests_fail(mix.restored, old, self.site.checks.baseline)]
             elif silenced := self._silenced(step, mix, round.snapshot):
                 tested.findings = [_cannot_fail(mix.restored_harness, silenced)]
             else:
@@ -132,6 +138,13 @@ class Tests:
         if not (entries or self.run.has("earlier-test-findings")):
             return []
         return self.run.step("earlier-test-findings", _Earlier, lambda: _Earlier(entries=entries)).entries
+
+
+def _failure_digest(checked: Checked) -> str:
+    """Without times, addresses and the order of lines, which vary from run to run."""
+    output = "\n".join(result.output for result in checked.results if not result.passed)
+    lines = sorted(set(re.sub(r"0x\w+|\d+", "", output).splitlines()))
+    return hashlib.sha256(ascii(lines).encode()).hexdigest()
 
 
 def _old_tests_fail(paths: list[str], old: Checked, baseline: Checked) -> Cited:

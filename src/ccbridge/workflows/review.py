@@ -35,7 +35,7 @@ def carry_out(run: Run) -> Decision:
     apply_dismissals(run, ledger, 0)
     for entry in ledger.open:
         moved = cite(entry, read)
-        entry.line = moved.line if moved.verified else entry.line
+        entry.line, entry.file_digest = moved.line if moved.verified else entry.line, moved.file_digest
     bundle = _bundle(spec, subject, ledger, Prompts.of(run))
     state.key, state.compared, state.snapshot = spec.target.key, spec.target.description, spec.base.tree
     state.skipped, state.again = bundle.skipped, join_command(["ccb", "review", *spec.target.arguments])

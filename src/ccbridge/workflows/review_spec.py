@@ -12,7 +12,7 @@ from ccbridge.core.secrets import Credentials
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
 from ccbridge.repo.ignored import newly_ignored
-from ccbridge.repo.settings_files import SHARED_SETTINGS
+from ccbridge.repo.settings_files import is_personal
 from ccbridge.repo.snapshots import CREDENTIAL, ENCRYPTED, Skipped, Snapshot
 from ccbridge.repo.targets import Target, commit_target, paths_inside, unlisted, working_target
 from ccbridge.runs.dismissals import dismissed
@@ -48,6 +48,7 @@ def review_spec(
         spec = _change_spec(repo, settings, base, commit, paths, reviewer, context, references)
     assert spec.target
     chosen = {"--base": base, "--commit": commit, "--plan": plan and ("-" if plan.path.startswith("(") else plan.path)}
+    chosen["--reviewer"] = reviewer
     spec.target.arguments = [word for flag, value in chosen.items() if value for word in (flag, value)]
     spec.target.arguments += map(str, paths)
     spec.focus, spec.dismissed = focus, dismissed(repo)
@@ -117,7 +118,7 @@ def _mark_hidden_by_change(snapshot: Snapshot, changed: set[str], present: Crede
         if each.path in present and each.path not in trusted:
             each.source = True
             each.reason = f"withheld by this change's own {SETTINGS_FILE}; put that rule in your personal one"
-        elif each.reason == CREDENTIAL and each.path not in present and each.path.lower().endswith(SHARED_SETTINGS):
+        elif each.reason == CREDENTIAL and each.path not in present and not is_personal(each.path):
             each.source, each.reason = True, "withheld: it spells out a secret; take that out, or have git ignore it"
         elif each.reason == ENCRYPTED and has_new_attributes:
             each.source = True

@@ -16,7 +16,7 @@ from ccbridge.repo.changes import Change, FileDiff, list_changes, make_patch
 from ccbridge.repo.copies import Copy, trim_copies
 from ccbridge.repo.git import SYMLINK
 from ccbridge.repo.history import History
-from ccbridge.repo.snapshots import leads_out
+from ccbridge.repo.snapshots import ignored_paths, leads_out
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.delivery import reasons_not_to_go_on
 from ccbridge.runs.run import Run
@@ -67,7 +67,7 @@ class Desk:
         """`may_change` gets a change and the snapshot that holds it."""
         self.run, self.may_change, self._builds = run, may_change, builds
         # A credential file that is ignored today may have been committed once.
-        untracked = [*os.listdir(run.repo.root), *(each.path for each in run.spec.base.left_out)]
+        untracked = [*ignored_paths(run.repo), *(each.path for each in run.spec.base.left_out)]
         private = [path for path in untracked if path in run.credentials or f"{path}/\0" in run.credentials]
         absent = () if builds else denied  # checks may need them
         history = History(run.repo, run.spec.base, [*denied, *private], absent)
