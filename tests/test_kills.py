@@ -18,7 +18,7 @@ from ccbridge.demo.script import Say, Write
 
 KILLS = int(os.environ.get("CCB_TEST_KILLS", "2"))
 KILLS_PER_RUN = 20
-STEPS = 10  # baseline and scope, then author, warm checks, tests and review twice
+STEPS = 12  # baseline and scope, then twice: author, warm checks, tests, reply and review
 NEVER = Say("never", delay=600)
 DRAFTS = {1: {"calc.py": WITH_SUB}, 2: {"more.py": "LIMIT = 9\n"}}
 
@@ -53,7 +53,7 @@ class Relay:
         else:
             step = f"round-{number}/author"
             cue = writes(DRAFTS[number], fixed=["F1"] * (number - 1))[len(request.tool_results) > (number - 1) * 2]
-        if step in self.journalled():
+        if {step, f"{step}/reply"} & set(self.journalled()):
             self.repeated.append(step)
         if step == self.held and not isinstance(cue, Write):
             self.is_holding = True

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from ccbridge import process
-from ccbridge.checks.commands import refuse_outside_install, refuse_wrong_tree
 from ccbridge.checks.protection import DEPENDENCIES
+from ccbridge.checks.refusals import refuse_outside_install, refuse_wrong_tree
 from ccbridge.checks.shell import Ran
 from ccbridge.checks.workspace import Workspace
 from ccbridge.core.decide import CheckResult

@@ -25,6 +25,8 @@ class Patterns:
 
     def __contains__(self, path: str) -> bool:
         """Whether a pattern names the path or a folder above it."""
+        if not self._runs:
+            return False
         folder = path[: path.rfind("/", 0, -1) + 1]
         return self.names(path) or (bool(folder) and self._covers(folder))
 

@@ -12,10 +12,9 @@ _NAMES = """
     secrets.json secrets.yml secrets.yaml secrets.toml *.tfstate *.tfstate.backup kubeconfig
     **/.aws/credentials **/.docker/config.json **/.kube/config **/.codex/auth.json **/.ssh/**
 """
-# Templates, and source such as `.env.ts`.
-_HARMLESS = """
-    *[._-]example *[._-]sample *[._-]template *[._-]dist example.env sample.env *.py *.js *.mjs *.cjs *.ts *.md
-"""
+_TEMPLATES = "*[._-]example *[._-]sample *[._-]template *[._-]dist example.env sample.env"
+# `.env.ts` is source. These are also most of a large project's files, so they are ruled out first.
+_CODE = tuple(f".{each}" for each in "py js mjs cjs jsx ts tsx md go rs c h cc cpp java kt cs swift html css".split())  # noqa: SIM905
 
 MASK = "[masked by ccb]"
 
@@ -53,16 +52,16 @@ class Credentials:
     """The files that no agent is shown. The folders above a file do not count, except `.ssh` and those withheld."""
 
     def __init__(self, withhold: Iterable[str] = (), share: Iterable[str] = ()) -> None:
-        self._named, self._harmless = Patterns(_NAMES.split()), Patterns(_HARMLESS.split())
+        self._named, self._templates = Patterns(_NAMES.split()), Patterns(_TEMPLATES.split())
         self._withheld, self._shared = Patterns(withhold), Patterns(share)
 
     def __contains__(self, path: str) -> bool:
-        secret = path in self._withheld or (self._named.names(path) and not self._harmless.names(path))
-        return secret and path not in self._shared
+        is_named = not path.endswith(_CODE) and self._named.names(path) and not self._templates.names(path)
+        return (is_named or path in self._withheld) and path not in self._shared
 
     def is_cleared(self, path: str) -> bool:
         """Whether it is shown whatever it holds."""
-        return self._harmless.names(path) or path in self._shared
+        return path.endswith(_CODE) or self._templates.names(path) or path in self._shared
 
 
 def has_vendor_token(text: str) -> bool:

@@ -55,8 +55,13 @@ def _objects(repo: Repo, trees: Sequence[str], apart_from: Sequence[str]) -> lis
 
 
 def _hold_loose(repo: Repo, name: str, lenders: Sequence[Path]) -> bool:
+    return link_loose(f"{repo.store}/objects", name, lenders)
+
+
+def link_loose(objects: str, name: str, lenders: Sequence[Path]) -> bool:
+    """Whether the folder now has the object as a file of its own."""
     # Plain strings: the first run in a repository comes here once for each file.
-    folder = f"{repo.store}/objects/{name[:2]}"
+    folder = f"{objects}/{name[:2]}"
     if os.path.exists(f"{folder}/{name[2:]}"):
         return True
     for lender in lenders:

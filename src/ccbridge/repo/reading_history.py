@@ -9,12 +9,13 @@ from pathlib import Path
 
 from ccbridge.repo.git import Repo, join_paths, split_paths
 from ccbridge.repo.history import WITHHELD, History
+from ccbridge.repo.keeping import link_loose
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.system import remove_tree
 
 MOST_COMMITS = 100
 _MOST_BYTES = 8_000_000  # of old versions, examined in one run
-_MOST_PACKS = 40
+_MOST_KEPT = 300  # commits; past that, the objects of earlier runs are dropped
 _UNEXAMINED = b"ccb left out this old version, because of its size.\n"
 
 
@@ -31,14 +32,17 @@ class ReadingHistory(History):
     def furnish(self, rules: str) -> None:
         """Objects stay for later runs, as long as those have the same `rules` about what is private and masked."""
         room, record = self._room, self._objects / "examined.json"
-        known: dict[str, str] = {}  # each packed object, with its replacement or ""
+        known: list[str] = []  # commits whose every object is here, or replaced; the latest first
         with suppress(OSError, ValueError, KeyError):
-            if len(list(self._objects.glob("pack/*.pack"))) < _MOST_PACKS:
-                known = json.loads(record.read_bytes())[rules]
+            if len((examined := json.loads(record.read_bytes())[rules])["commits"]) < _MOST_KEPT:
+                known, self._replaced = examined["commits"], examined["replaced"]
         if not known:
             remove_tree(self._objects)
-        self._pack(known)
-        record.write_text(json.dumps({rules: known}), encoding="utf-8")
+        if new := [commit for commit in self._parents if commit not in known]:
+            self._take(new, known[:1])
+            record.write_text(
+                json.dumps({rules: {"commits": new + known, "replaced": self._replaced}}), encoding="utf-8"
+            )
         folder = room.path / ".git"
         self.write(folder, room.base.tree, room.index)
         edge = [commit for commit, parents in self._parents.items() if not self._parents.keys() >= set(parents)]
@@ -69,19 +73,19 @@ class ReadingHistory(History):
         rows = self._repo.line("--no-replace-objects", "rev-list", *arguments, "--").split("\n")
         return dict(row.partition(" ")[::2] for row in rows)
 
-    def _pack(self, known: dict[str, str]) -> None:
+    def _take(self, commits: list[str], known: list[str]) -> None:
+        trees = [*(f"{commit}^{{tree}}" for commit in commits), *(f"^{commit}^{{tree}}" for commit in known)]
         # A partial clone lacks old versions, which must not be fetched.
-        paths = self._list("--objects", "--missing=allow-any", "--no-walk", *self._parents)
-        new = {name: path for name, path in paths.items() if name not in known}
-        verdicts, unexamined = self._examine(new) if new else ({}, [])
-        known |= verdicts
-        self._replaced = {name: known[name] for name in paths if known.get(name)}
-        notices = dict.fromkeys(unexamined, self._store("blob", _UNEXAMINED)) if unexamined else {}
-        self._replaced |= notices
+        paths = dict.fromkeys(commits, "") | self._list("--objects", "--missing=allow-any", "--ignore-missing", *trees)
+        paths.pop("", None)
+        verdicts, unexamined = self._examine(paths)
+        verdicts |= dict.fromkeys(unexamined, self._store("blob", _UNEXAMINED)) if unexamined else {}
+        self._replaced |= {name: other for name, other in verdicts.items() if other}
         # git lists a branch only if its commit is there, so a commit's replacement comes beside it.
-        packed = {other or name for name, other in (verdicts | notices).items()} | (verdicts.keys() & self._parents)
-        if packed:
-            (self._objects / "pack").mkdir(parents=True, exist_ok=True)
+        wanted = {other or name for name, other in verdicts.items()}.union(commits)
+        lenders = [self._repo.store / "objects", *self._repo.borrowed_objects()]
+        (self._objects / "pack").mkdir(parents=True, exist_ok=True)
+        if packed := [name for name in wanted if not link_loose(str(self._objects), name, lenders)]:
             flags = ["-q", "--window=0", "--compression=1", str(self._objects / "pack/pack")]
             self._repo.git("pack-objects", *flags, stdin="".join(f"{name}\n" for name in packed).encode())
 

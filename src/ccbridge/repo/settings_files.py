@@ -30,10 +30,10 @@ def is_credential(root: Path, path: str, credentials: Credentials, prefix: str =
     """By its name, or as a settings file that spells out a secret. `prefix` leads from the project to `root`."""
     if prefix + path in credentials:
         return True
+    if credentials.is_cleared(prefix + path):
+        return False
     is_settings = is_personal(path) or _OTHER_SETTINGS.fullmatch(path.rpartition("/")[2])
-    return bool(
-        is_settings and not credentials.is_cleared(prefix + path) and secrets_in(path, settings_text(root / path))
-    )
+    return bool(is_settings and secrets_in(path, settings_text(root / path)))
 
 
 def is_personal(path: str) -> bool:

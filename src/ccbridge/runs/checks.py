@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from ccbridge.checks.checker import Checked, Checker, Commands
-from ccbridge.checks.commands import setup_advice
 from ccbridge.checks.diagnosis import differences
+from ccbridge.checks.refusals import setup_advice
 from ccbridge.checks.shell import Ran
 from ccbridge.checks.workspace import Workspace
 from ccbridge.core.decide import CheckResult
