@@ -12,7 +12,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n auto
 
 test-kills: $(INSTALLED)
-	CCB_TEST_KILLS=200 $(BIN)/pytest -n auto tests/test_kills.py
+	CCB_TEST_KILLS=200 $(BIN)/pytest -n auto tests/control/test_kills.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

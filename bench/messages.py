@@ -18,9 +18,9 @@ from bench.projects import Project
 from ccbridge.core.records import AGENTS
 from ccbridge.demo.script import Say
 from ccbridge.demo.stage import Stage
-from ccbridge.hosts.conversation import conversation
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import SEND_TOOLS
+from ccbridge.transcripts.conversation import conversation
 
 _FLOOR = (sys.executable, str(Path(__file__).with_name("floor_server.py")))
 _TEXT = "Could you look at the retry logic before I go on? " * 4

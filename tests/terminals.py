@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from project import Project, until
 
 from ccbridge.demo.script import Call, Say
-from ccbridge.hosts.panes import Session
+from ccbridge.panes.session import Session
 
 # Codex shows its prompt before it has a thread, and its model only afterwards.
 READY = {"claude": "❯", "codex": " default · "}

@@ -39,7 +39,7 @@ def test_every_example_parses(line):
 def test_links_named_tests_and_settings_exist():
     links = [page.parent / link for page, text in PAGES.items() for link in re.findall(r"\]\((?!http)([^)#]+)", text)]
     assert links and [link for link in links if not link.exists()] == []
-    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/test_*.py"))
+    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
     assert [
         name for name in re.findall(r"`(test_\w+)`", PAGES[ROOT / "docs/guarantees.md"]) if f"def {name}(" not in tests
     ] == []

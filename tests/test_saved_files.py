@@ -8,8 +8,8 @@ from ccbridge.config import load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.mentions import find_mentions
 from ccbridge.core.task_text import read_task_text
-from ccbridge.workflows.inputs import read_task
-from ccbridge.workflows.plan import gaps
+from ccbridge.workflows.plan.run import gaps
+from ccbridge.workflows.shared.inputs import read_task
 
 FORMS = {
     "bom": lambda text: "\ufeff" + text,

@@ -18,19 +18,19 @@ from ccbridge.core.patterns import Patterns, literal
 from ccbridge.core.secret_values import mask_values
 from ccbridge.core.secrets import MASK, Credentials, mask
 from ccbridge.demo.script import Reply, Shell
-from ccbridge.formats.github import as_annotations
-from ccbridge.formats.sarif import as_sarif
-from ccbridge.hosts import transcript_claude
 from ccbridge.repo import reading_history
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.repo.worktrees import Worktree
+from ccbridge.report.github import as_annotations
+from ccbridge.report.sarif import as_sarif
 from ccbridge.runs.state import Host, State
 from ccbridge.runs.store import RunFolder
-from ccbridge.workflows.denials import honour_denials
-from ccbridge.workflows.relay_spec import change_course, codify_spec
-from ccbridge.workflows.review_spec import review_spec
-from ccbridge.workflows.topic_spec import plan_spec
+from ccbridge.transcripts import claude as transcript_claude
+from ccbridge.workflows.plan.prepare import plan_spec
+from ccbridge.workflows.relay.prepare import change_course, codify_spec
+from ccbridge.workflows.review.prepare import review_spec
+from ccbridge.workflows.shared.denials import honour_denials
 
 KEY, OLD_KEY = "ghp_" + "a1B2" * 9, "sk-" + "c3D4" * 8
 BEGIN, END = "-----BEGIN RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----"

@@ -9,7 +9,7 @@ def main() -> None:
         show(sys.argv[2:])
         return
     if sys.argv[1:] == ["hook"]:
-        from ccbridge.hosts.hook import respond
+        from ccbridge.plan_gate.hook import respond
 
         respond()
         return

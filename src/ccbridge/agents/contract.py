@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from ccbridge.cancellation import Group
 from ccbridge.core.records import Record, Usage
+from ccbridge.system.cancellation import Group
 
 
 class Session(Record):

@@ -13,7 +13,7 @@ from subprocess import CompletedProcess
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AgentName
 from ccbridge.places import state_home
-from ccbridge.process import capture
+from ccbridge.system.process import capture
 
 _INSTALL = {
     "claude": "npm install -g @anthropic-ai/claude-code@latest",

@@ -8,7 +8,7 @@ from ccbridge.agents.contract import Trace, Turn
 from ccbridge.agents.environment import without_secrets
 from ccbridge.core.errors import TurnFailure
 from ccbridge.core.records import AgentName
-from ccbridge.process import supervise
+from ccbridge.system.process import supervise
 
 Event = dict[str, Any]
 

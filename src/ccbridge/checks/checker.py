@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from ccbridge import process
 from ccbridge.checks.protection import DEPENDENCIES
 from ccbridge.checks.refusals import refuse_outside_install, refuse_wrong_tree
 from ccbridge.checks.shell import Ran
@@ -18,7 +17,8 @@ from ccbridge.core.patterns import Patterns
 from ccbridge.core.records import Record
 from ccbridge.core.text import cut
 from ccbridge.repo.git import split_paths
-from ccbridge.system import join_command
+from ccbridge.system import process
+from ccbridge.system.platform import join_command
 
 FAILED_OUTPUT_CHARACTERS = 12_000
 PASSED_OUTPUT_CHARACTERS = 800

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ccbridge.core.errors import UsageError
-from ccbridge.system import join_command, split_command
+from ccbridge.system.platform import join_command, split_command
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
 _SHELL_SYNTAX = re.compile(r"[|&;<>`$\n]")

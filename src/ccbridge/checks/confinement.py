@@ -15,7 +15,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.places import copies_home, state_home
 from ccbridge.repo.git import Repo
 from ccbridge.repo.settings_files import is_credential
-from ccbridge.system import TEMP_FOLDERS, tool_caches
+from ccbridge.system.platform import TEMP_FOLDERS, tool_caches
 
 _HOME_CREDENTIALS = """
     .ssh .aws .azure .gnupg .kube .oci .password-store .config/gcloud .config/gh .config/glab-cli .config/op

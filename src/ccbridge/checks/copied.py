@@ -11,7 +11,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns, is_within
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import MAX_NEW_BYTES, MAX_NEW_FILES, Snapshot, ignored_paths
-from ccbridge.system import remove_tree
+from ccbridge.system.platform import remove_tree
 
 
 def find_copied(repo: Repo, base: Snapshot, patterns: Sequence[str]) -> list[str]:

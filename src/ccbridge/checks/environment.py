@@ -12,7 +12,7 @@ from ccbridge.agents.environment import points_elsewhere
 from ccbridge.checks.installs import install_record
 from ccbridge.core.errors import UsageError
 from ccbridge.core.secret_values import is_secret
-from ccbridge.system import TEMP_VARIABLES, VENV_BIN
+from ccbridge.system.platform import TEMP_VARIABLES, VENV_BIN
 
 _CHOOSES_ENVIRONMENT = {"VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PYTHONHOME"}
 # Not secrets themselves, but each lets a program act as the user.

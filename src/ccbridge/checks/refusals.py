@@ -9,7 +9,7 @@ from ccbridge.checks.installs import install_record, names_folder
 from ccbridge.checks.proposals import propose
 from ccbridge.checks.proposals.files import package_scripts
 from ccbridge.core.errors import UsageError
-from ccbridge.system import find_program, join_command
+from ccbridge.system.platform import find_program, join_command
 
 # These never import from the Python on PATH: they are another language's, or build their own environment.
 _OWN_ENVIRONMENT = re.compile(r"npx|node|deno|cargo|go|mvn|gradlew?|dotnet|uv|tox|nox|hatch|ruff")

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ccbridge import process
 from ccbridge.core.secret_values import mask_values
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import printable
+from ccbridge.system import process
 
 _LOG_BYTES = 8_000_000
 

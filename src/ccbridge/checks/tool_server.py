@@ -12,7 +12,7 @@ from typing import Any
 from ccbridge.checks.shell import Shell
 from ccbridge.checks.writer_tools import TOOLS, Refused, WriterTools
 from ccbridge.core.errors import CcbError
-from ccbridge.process import isolated_python
+from ccbridge.system.process import isolated_python
 
 _PROTOCOL = "2025-06-18"
 _START = f"import sys; sys.path += sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"

@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from ccbridge.agents.codex.sandbox import filesystem_profile, sandbox_launcher
 from ccbridge.agents.contract import Access, Restrictions, ToolServer
 from ccbridge.agents.installed import private_folder
-from ccbridge.agents.sandbox import filesystem_profile, sandbox_launcher
 from ccbridge.checks.confinement import outermost, records, scratch_folders, unreadable_paths, writable_folders
 from ccbridge.checks.copied import bring
 from ccbridge.checks.environment import Environment, command_environment, in_folder

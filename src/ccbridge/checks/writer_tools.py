@@ -9,7 +9,7 @@ from pathlib import Path
 from ccbridge.checks.shell import Shell
 from ccbridge.core.patterns import Patterns
 from ccbridge.core.text import cut, duration
-from ccbridge.system import remove_tree, shell_command
+from ccbridge.system.platform import remove_tree, shell_command
 
 OUTPUT_CHARACTERS = 16_000
 

@@ -6,11 +6,11 @@ import click
 
 from ccbridge.cli.output import print_blocks
 from ccbridge.cli.progress import watching
+from ccbridge.control.delivery import patch_of
+from ccbridge.control.launch import launch
 from ccbridge.core.outcomes import Outcome
 from ccbridge.demo.show import staged
-from ccbridge.runs.blocks import Block, describe_work
-from ccbridge.runs.delivery import patch_of
-from ccbridge.workflows.launch import launch
+from ccbridge.report.blocks import Block, describe_work
 
 _LABEL = (
     "The models in this demo are SCRIPTED. Claude Code, Codex, git and the checks are real, in a throw-away "

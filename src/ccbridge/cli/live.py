@@ -44,7 +44,7 @@ def mcp(side: str, slot: str) -> None:
 @_side
 @_slot
 def auto_reply(side: str, slot: str) -> None:
-    from ccbridge.workflows.stand_in import stand_in
+    from ccbridge.control.stand_in import stand_in
 
     stand_in(_root(), side, slot)
 

@@ -77,8 +77,8 @@ def _finish_interrupted_apply() -> None:
     try:
         if not unfinished_apply(project_home(workspace_root(Path.cwd()))).exists():
             return
+        from ccbridge.control.delivery import finish_interrupted_apply
         from ccbridge.repo.git import Repo
-        from ccbridge.runs.delivery import finish_interrupted_apply
 
         news = finish_interrupted_apply(Repo(Path.cwd()))
     except (CcbError, OSError) as error:  # the command may be the one that shows what is wrong

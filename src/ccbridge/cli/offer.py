@@ -8,7 +8,7 @@ import tomlkit
 
 from ccbridge.checks.proposals import Proposal
 from ccbridge.config import SETTINGS_FILE
-from ccbridge.hosts.documents import TomlDocument
+from ccbridge.install.documents import TomlDocument
 
 
 def in_terminal() -> bool:

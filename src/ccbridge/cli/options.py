@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ccbridge.workflows.inputs import MAX_TASK_CHARACTERS, STDIN, read_stdin
+from ccbridge.workflows.shared.inputs import MAX_TASK_CHARACTERS, STDIN, read_stdin
 
 
 def or_stdin(_: click.Context, parameter: click.Parameter, text: str) -> str:

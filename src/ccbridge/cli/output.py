@@ -13,9 +13,9 @@ import click
 from ccbridge.core.outcomes import JUDGED, Outcome
 from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import printable
-from ccbridge.formats.github import as_annotations
-from ccbridge.runs.blocks import Block, describe
-from ccbridge.runs.report import as_json, as_markdown
+from ccbridge.report.blocks import Block, describe
+from ccbridge.report.github import as_annotations
+from ccbridge.report.result import as_json, as_markdown
 from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder
 
@@ -58,7 +58,7 @@ def print_run(folder: RunFolder, form: str) -> str:
     elif form == "md":
         click.echo(as_markdown(state, folder, status), nl=False)
     elif form == "sarif":
-        from ccbridge.formats.sarif import as_sarif
+        from ccbridge.report.sarif import as_sarif
 
         print_json(as_sarif(state))
     elif form == "github":

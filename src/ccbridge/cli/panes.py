@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from ccbridge import system
 from ccbridge.core.errors import UsageError
-from ccbridge.hosts.pane_commands import agent_command
-from ccbridge.hosts.panes import SIDES, Launch, Session
-from ccbridge.hosts.registration import register, registered_slots
+from ccbridge.install.registration import register, registered_slots
 from ccbridge.live.mux import multiplexer
+from ccbridge.panes.commands import agent_command
+from ccbridge.panes.session import SIDES, Launch, Session
 from ccbridge.places import workspace_root
+from ccbridge.system import platform
 
 
 def _session(context: click.Context, parameter: click.Parameter, name: str) -> Session:
@@ -20,7 +20,7 @@ def _session(context: click.Context, parameter: click.Parameter, name: str) -> S
 
 def _words(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str] | None:
     try:
-        return None if text is None else system.split_command(text)
+        return None if text is None else platform.split_command(text)
     except ValueError as error:
         raise UsageError(f"{parameter.opts[0]} cannot be read: {error}. Correct its quotes.") from error
 
@@ -88,7 +88,7 @@ def _changed(launch: Launch, choices: dict[str, object]) -> Launch:
 
 def _prepared(session: Session, launch: Launch) -> Launch:
     for side in SIDES:
-        if not system.find_program(side, None, None):
+        if not platform.find_program(side, None, None):
             raise UsageError(f"`{side}` was not found. Install it; `ccb health` says how.")
     if launch.slot not in registered_slots(session.root):
         for change in register(session.root, launch.slot):
@@ -100,7 +100,7 @@ def _open(session: Session, launch: Launch, no_attach: bool) -> None:
     if multiplexer() is None:
         click.echo(f"Neither tmux nor psmux was found. Open two terminals in {session.root}, and run one in each:")
         for side in SIDES:
-            click.echo(f"  {system.join_command(agent_command(side, session.root, launch))}")
+            click.echo(f"  {platform.join_command(agent_command(side, session.root, launch))}")
         return
     session.remember(launch)
     session.start()
@@ -110,6 +110,6 @@ def _open(session: Session, launch: Launch, no_attach: bool) -> None:
 def _show(session: Session, state: str, no_attach: bool) -> None:
     click.echo(f"`{session.name}` {state}, on the slot `{session.launch().slot}`.")
     if no_attach or session.surrounds_caller() or not (sys.stdin.isatty() and sys.stdout.isatty()):
-        click.echo(f"To see it: {system.join_command(session.attach_command())}")
+        click.echo(f"To see it: {platform.join_command(session.attach_command())}")
     else:
         sys.exit(session.attach())

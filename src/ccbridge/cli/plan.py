@@ -8,14 +8,15 @@ import click
 from ccbridge.cli.options import context_option, ref_option, rounds_option
 from ccbridge.cli.output import print_json, print_run
 from ccbridge.cli.starting import Manner, run_options, start
+from ccbridge.control.delivery import require_free
 from ccbridge.core.debate import latest
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
 from ccbridge.core.text import one_line
 from ccbridge.repo.git import Repo
-from ccbridge.runs.delivery import require_free
 from ccbridge.runs.store import RunFolder, find_run
-from ccbridge.workflows.topic_spec import debate_spec, plan_spec
+from ccbridge.workflows.debate.prepare import debate_spec
+from ccbridge.workflows.plan.prepare import plan_spec
 
 
 @click.command()

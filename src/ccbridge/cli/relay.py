@@ -13,7 +13,7 @@ from ccbridge.cli.starting import Manner, run_options, start
 from ccbridge.core.records import AGENTS
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec
-from ccbridge.workflows.relay_spec import codify_spec, relay_spec
+from ccbridge.workflows.relay.prepare import codify_spec, relay_spec
 
 _SHARED: list[Callable[[Any], Any]] = [
     click.argument("task", metavar="TASK|FILE", required=False),

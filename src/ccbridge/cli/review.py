@@ -9,20 +9,20 @@ import click
 from ccbridge.cli.options import context_option, json_option, or_stdin, ref_option
 from ccbridge.cli.output import FORMS, print_blocks, print_json
 from ccbridge.cli.starting import Manner, run_options, start
+from ccbridge.control.dismissing import dismiss_finding
+from ccbridge.control.launch import preview
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS
 from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import count, one_line
 from ccbridge.repo.git import Repo
-from ccbridge.runs.blocks import Block
-from ccbridge.runs.dismissals import dismiss_finding
+from ccbridge.report.blocks import Block
 from ccbridge.runs.state import Document, Spec
 from ccbridge.runs.store import find_run
-from ccbridge.workflows.ask_spec import ask_spec
-from ccbridge.workflows.inputs import MAX_REFERENCE_CHARACTERS, STDIN, read_stdin
-from ccbridge.workflows.launch import preview
-from ccbridge.workflows.reading_spec import plan_document, read_plan
-from ccbridge.workflows.review_spec import review_spec
+from ccbridge.workflows.ask.prepare import ask_spec
+from ccbridge.workflows.review.prepare import review_spec
+from ccbridge.workflows.shared.inputs import MAX_REFERENCE_CHARACTERS, STDIN, read_stdin
+from ccbridge.workflows.shared.reading_spec import plan_document, read_plan
 
 _AGENT_OR_BOTH = click.Choice([*AGENTS, "both"])
 

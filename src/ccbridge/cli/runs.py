@@ -10,14 +10,14 @@ import click
 from ccbridge.cli.options import json_option
 from ccbridge.cli.output import FORMS, finish, print_json, print_run
 from ccbridge.cli.progress import watch_from_outside
+from ccbridge.control import cleaning
+from ccbridge.control.delivery import apply_run, discard_run, patch_of
+from ccbridge.control.stopping import cancel_run
 from ccbridge.core.errors import CcbError
 from ccbridge.core.text import count, printable
 from ccbridge.repo.git import Repo
-from ccbridge.runs import cleaning
-from ccbridge.runs.delivery import apply_run, discard_run, patch_of
-from ccbridge.runs.report import as_json
+from ccbridge.report.result import as_json
 from ccbridge.runs.state import CODE_WORKFLOWS, State
-from ccbridge.runs.stopping import cancel_run
 from ccbridge.runs.store import RunFolder, find_run, list_runs, runs_left_behind
 
 run_argument = click.argument("run", required=False)
@@ -78,7 +78,7 @@ def show(run: str | None, follow: bool, html: Path | None, form: str, wants_json
     if follow:
         watch_from_outside(folder)
     if html:
-        from ccbridge.formats.page import as_page
+        from ccbridge.report.page import as_page
 
         html.write_text(as_page(folder), encoding="utf-8")
         click.echo(f"Wrote {html}", err=True)

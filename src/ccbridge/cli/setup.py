@@ -9,8 +9,8 @@ from ccbridge.cli.offer import in_terminal, offer
 from ccbridge.config import SETTINGS_FILE, load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.text import printable
-from ccbridge.hosts.hud_setting import install_hud, remove_hud
-from ccbridge.hosts.registration import codex_distrust, register, unregister
+from ccbridge.install.hud_setting import install_hud, remove_hud
+from ccbridge.install.registration import codex_distrust, register, unregister
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import DEFAULT_SLOT
 from ccbridge.places import mailbox_path, workspace_root

@@ -12,17 +12,17 @@ import click
 from ccbridge.cli.options import json_option, or_stdin, rounds_option
 from ccbridge.cli.output import finish, print_run
 from ccbridge.cli.progress import watching
+from ccbridge.control.background import detach_worker
+from ccbridge.control.launch import carry_on, freeze, launch, refuse_nesting
+from ccbridge.control.resuming import reopen
+from ccbridge.control.worker import preflight
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
 from ccbridge.core.replies import Severity
 from ccbridge.repo.git import Repo
-from ccbridge.runs.resuming import reopen
 from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder, find_run
-from ccbridge.runs.worker import preflight
-from ccbridge.workflows.background import detach_worker
-from ccbridge.workflows.inputs import allowed_pattern
-from ccbridge.workflows.launch import carry_on, freeze, launch, refuse_nesting
+from ccbridge.workflows.shared.inputs import allowed_pattern
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 _OPTIONS = [
@@ -105,7 +105,7 @@ def resume(
     \b
     ccb resume --note "Keep the cache in process; one server is all we will have"
     """
-    from ccbridge.workflows.relay_spec import change_course
+    from ccbridge.workflows.relay.prepare import change_course
 
     refuse_nesting()
     repo = Repo(Path.cwd())

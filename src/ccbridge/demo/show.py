@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ccbridge import process
-from ccbridge.agents.sandbox import SandboxUnavailable, require_sandbox
+from ccbridge.agents.codex.sandbox import SandboxUnavailable, require_sandbox
 from ccbridge.demo import sample
 from ccbridge.demo.stage import Stage
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec
-from ccbridge.system import join_command
-from ccbridge.workflows.relay_spec import relay_spec
+from ccbridge.system import process
+from ccbridge.system.platform import join_command
+from ccbridge.workflows.relay.prepare import relay_spec
 
 _KEPT_FOR_DISPLAY = ("TERM", "COLORTERM", "NO_COLOR", "COLUMNS")
 

@@ -49,7 +49,7 @@ def answer_if_absent(box: Mailbox, side: str) -> bool:
         return False
     if why_not(box, side, load_settings(box.root).live):
         return False
-    from ccbridge import process
+    from ccbridge.system import process
 
     argv = [sys.executable, "-P", "-m", "ccbridge", "auto-reply", "--as", side, "--slot", box.slot]
     process.detach(argv, cwd=box.root, env=os.environ, log=box.folder / "auto-reply.log")

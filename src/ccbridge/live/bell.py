@@ -5,13 +5,13 @@ import socket
 from contextlib import suppress
 from functools import cache
 
-from ccbridge import system
+from ccbridge.system import platform
 
 
 class Bell:
     def __init__(self) -> None:
-        self.socket = system.datagram_socket()
-        self.name = system.bind_bell(self.socket)
+        self.socket = platform.datagram_socket()
+        self.name = platform.bind_bell(self.socket)
 
     def close(self) -> None:
         self.socket.close()
@@ -24,15 +24,15 @@ class Bell:
 
 def ring(name: str) -> None:
     with suppress(OSError):  # its queue is full of earlier rings, or it has just gone
-        _clapper().sendto(b".", system.bell_address(name))
+        _clapper().sendto(b".", platform.bell_address(name))
 
 
 def is_listening(name: str, pid: int) -> bool:
-    return system.is_bell_open(_clapper(), name, pid)
+    return platform.is_bell_open(_clapper(), name, pid)
 
 
 @cache
 def _clapper() -> socket.socket:
-    clapper = system.datagram_socket()
+    clapper = platform.datagram_socket()
     atexit.register(clapper.close)
     return clapper

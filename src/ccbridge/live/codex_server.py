@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
-from ccbridge.live.waker import PATIENCE_SECONDS, WakeFailed
+from ccbridge.live.wake.waker import PATIENCE_SECONDS, WakeFailed
 
 SOCKET_VARIABLE = "CCBRIDGE_CODEX_SOCKET"
 

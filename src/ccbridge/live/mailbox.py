@@ -16,7 +16,7 @@ from ccbridge.live.reading_lock import ReadingLock
 from ccbridge.live.slots import DEFAULT_SLOT, check_slot
 from ccbridge.live.store import Store
 from ccbridge.places import mailbox_path, make_project_home
-from ccbridge.system import write_durably
+from ccbridge.system.platform import write_durably
 
 INLINE_CHARACTERS = 10_000
 MAX_CHARACTERS = 10_000_000

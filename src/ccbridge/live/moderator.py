@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ccbridge import process
 from ccbridge.agents.contract import Agent, Trace, Turn
 from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.core.records import AGENTS
@@ -18,6 +17,7 @@ from ccbridge.live.bell import Bell
 from ccbridge.live.mailbox import MODERATOR, Mailbox
 from ccbridge.live.slots import NAMES, SEND_TOOLS
 from ccbridge.places import mailbox_path
+from ccbridge.system import process
 
 _GLANCE_SECONDS = 0.25  # how soon a cancellation is noticed; an answer rings the bell
 _LABEL = re.compile(

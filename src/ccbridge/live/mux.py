@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from ccbridge import process, system
 from ccbridge.core.errors import CcbError
+from ccbridge.system import platform, process
 
 
 class MuxFailed(CcbError):
@@ -11,7 +11,7 @@ class MuxFailed(CcbError):
 
 
 def multiplexer() -> str | None:
-    return next((name for name in ("tmux", "psmux") if system.find_program(name, None, None)), None)
+    return next((name for name in ("tmux", "psmux") if platform.find_program(name, None, None)), None)
 
 
 def mux(*arguments: str, env: Mapping[str, str] | None = None) -> str:

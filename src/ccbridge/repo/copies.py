@@ -21,7 +21,7 @@ from ccbridge.repo.git import GitError, Repo, split_paths, write_git_folder
 from ccbridge.repo.history import History
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot
 from ccbridge.repo.worktrees import Worktree
-from ccbridge.system import TEMP_FOLDERS, remove_tree, write_durably
+from ccbridge.system.platform import TEMP_FOLDERS, remove_tree, write_durably
 
 _RECORD = "copy.json"
 _MOST_NAMED = 100

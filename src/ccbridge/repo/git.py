@@ -17,11 +17,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ccbridge import process
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.text import one_line
 from ccbridge.places import make_project_home, project_home, state_home
-from ccbridge.system import write_durably
+from ccbridge.system import process
+from ccbridge.system.platform import write_durably
 
 GITLINK, SYMLINK = "160000", "120000"
 

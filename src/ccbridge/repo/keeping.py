@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from ccbridge.repo.git import Repo
-from ccbridge.system import remove_tree, write_durably
+from ccbridge.system.platform import remove_tree, write_durably
 
 _PACK = "kept"
 _REMEMBERED = 16  # trees; what an older one shares with a new one is nearly always in these too

@@ -17,7 +17,7 @@ from typing import Literal
 
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import Record
-from ccbridge.system import WINDOWS, remove_tree, write_durably
+from ccbridge.system.platform import WINDOWS, remove_tree, write_durably
 
 _JOURNAL = "journal.json"
 Phase = Literal["untouched", "writing", "undoing"]

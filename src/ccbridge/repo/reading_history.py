@@ -11,7 +11,7 @@ from ccbridge.repo.git import Repo, join_paths, split_paths
 from ccbridge.repo.history import WITHHELD, History
 from ccbridge.repo.keeping import link_loose
 from ccbridge.repo.worktrees import Worktree
-from ccbridge.system import remove_tree
+from ccbridge.system.platform import remove_tree
 
 MOST_COMMITS = 100
 _MOST_BYTES = 8_000_000  # of old versions, examined in one run

@@ -14,7 +14,7 @@ from ccbridge.repo.git import GitError, Repo, join_paths, split_paths
 from ccbridge.repo.keeping import keep
 from ccbridge.repo.line_ends import without_phantoms
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage, too_much_for_a_turn
-from ccbridge.system import remove_tree
+from ccbridge.system.platform import remove_tree
 
 
 class Worktree:

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from ccbridge import process
 from ccbridge.agents.contract import Access, Agent
 from ccbridge.checks.private_values import project_mask
 from ccbridge.core.errors import Cancelled
@@ -22,6 +21,7 @@ from ccbridge.runs.events import EVENTS, Event, Watcher
 from ccbridge.runs.journal import Journal
 from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import RecordT, RunFolder, damaged
+from ccbridge.system import process
 
 T = TypeVar("T")
 Connected = Callable[[], dict[str, Agent]]  # waits for the preflight

@@ -21,7 +21,7 @@ from ccbridge.core.records import Record
 from ccbridge.places import after_moves, record_owner
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import FORMAT, Spec, State
-from ccbridge.system import remove_tree, write_durably
+from ccbridge.system.platform import remove_tree, write_durably
 
 RecordT = TypeVar("RecordT", bound=Record)
 

@@ -8,7 +8,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic
 
-from ccbridge import process
 from ccbridge.agents.contract import Access, Session, Trace, Turn
 from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.core.outcomes import Outcome
@@ -20,6 +19,7 @@ from ccbridge.runs.readable import reply_as_markdown
 from ccbridge.runs.run import Run, Stop
 from ccbridge.runs.state import CODE_WORKFLOWS, Pending
 from ccbridge.runs.store import ANSWER
+from ccbridge.system import process
 
 MAX_PROMPT_CHARACTERS = 900_000  # Codex refuses 1,048,576
 _RETRY_PAUSE_SECONDS = 1

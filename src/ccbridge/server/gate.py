@@ -2,13 +2,13 @@
 
 from ccbridge.config import SETTINGS_FILE, load_settings
 from ccbridge.core.errors import CcbError, UsageError
-from ccbridge.hosts.arming import disarm
+from ccbridge.plan_gate.arming import disarm
 from ccbridge.server.tools import Arguments, Call, Json, Tool
 
 
 async def stop_plan_reviews(call: Call, arguments: Arguments) -> Json:
     """Stop having this conversation's plans reviewed: the task is delivered, the topic changed or the user said so."""
-    from ccbridge.hosts.transcripts import find_transcript
+    from ccbridge.transcripts.finding import find_transcript
 
     root = call.side.box.root
     if load_settings(root).review_plans == "always":

@@ -7,24 +7,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from ccbridge.control.background import awaited, detach_worker
+from ccbridge.control.delivery import finish_interrupted_apply
+from ccbridge.control.launch import freeze, refuse_nesting
 from ccbridge.core.errors import CcbError
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import cut
-from ccbridge.hosts.conversation import bring_along
-from ccbridge.hosts.transcripts import find_transcript
 from ccbridge.live.mailbox import MODERATOR, RESULT_BYTES, encoded_size
 from ccbridge.repo.git import Repo
-from ccbridge.runs.delivery import finish_interrupted_apply
+from ccbridge.report.next_commands import next_commands
+from ccbridge.report.result import as_json
+from ccbridge.report.shown import shown_text
 from ccbridge.runs.events import EventReader
-from ccbridge.runs.next_commands import next_commands
-from ccbridge.runs.report import as_json
-from ccbridge.runs.shown import shown_text
 from ccbridge.runs.state import Host, Spec, State
 from ccbridge.runs.store import DRAFT, RunFolder
 from ccbridge.server.tools import Call, Json
-from ccbridge.workflows.background import awaited, detach_worker
-from ccbridge.workflows.launch import freeze, refuse_nesting
+from ccbridge.transcripts.conversation import bring_along
+from ccbridge.transcripts.finding import find_transcript
 
 # Claude moves a call to the background at 120 s. Codex tells its model "still running" at 30 s.
 HOST_SECONDS = {"claude": 100.0, "codex": 25.0}

@@ -125,11 +125,11 @@ async def wait_for_run(call: Call, arguments: OfRun) -> Json:
 
 async def answer_run(call: Call, arguments: Answer) -> Json:
     """Give a run the `reply` that it asked you for, or the user's `note`, and go on with it."""
+    from ccbridge.control.background import detach_worker
+    from ccbridge.control.launch import refuse_nesting
+    from ccbridge.control.resuming import reopen, take_answer
     from ccbridge.repo.git import Repo
-    from ccbridge.runs.resuming import reopen, take_answer
     from ccbridge.server.hosted import result_within
-    from ccbridge.workflows.background import detach_worker
-    from ccbridge.workflows.launch import refuse_nesting
 
     refuse_nesting()
     folder = _find(call, arguments.run)
@@ -148,9 +148,9 @@ async def answer_run(call: Call, arguments: Answer) -> Json:
 
 async def cancel_run(call: Call, arguments: OfRun) -> Json:
     """Stop a run. What it has done is kept."""
-    from ccbridge.runs import stopping
+    from ccbridge.control import stopping
+    from ccbridge.control.background import awaited
     from ccbridge.server.hosted import result_within
-    from ccbridge.workflows.background import awaited
 
     folder = _find(call, arguments.run)
     with awaited(folder):

@@ -19,7 +19,7 @@ from ccbridge.live.auto_reply import answer_unread, why_not
 from ccbridge.live.bell import Bell
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import NAMES, SEND_TOOLS, server_name
-from ccbridge.live.wake import choose_waker
+from ccbridge.live.wake.choosing import choose_waker
 from ccbridge.server.inbox import Inbox
 from ccbridge.server.wire import Wire
 

@@ -8,12 +8,13 @@ from ccbridge.core.records import CALLER, agent_name, other
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec
 from ccbridge.server.run_tools import Ask, Codify, Debate, Plan, Relay, Review, Start
-from ccbridge.workflows.ask_spec import ask_spec
-from ccbridge.workflows.inputs import STDIN, is_task_file, names_a_file, text_or_file
-from ccbridge.workflows.reading_spec import plan_document, read_plan
-from ccbridge.workflows.relay_spec import codify_spec, relay_spec
-from ccbridge.workflows.review_spec import review_spec
-from ccbridge.workflows.topic_spec import debate_spec, plan_spec
+from ccbridge.workflows.ask.prepare import ask_spec
+from ccbridge.workflows.debate.prepare import debate_spec
+from ccbridge.workflows.plan.prepare import plan_spec
+from ccbridge.workflows.relay.prepare import codify_spec, relay_spec
+from ccbridge.workflows.review.prepare import review_spec
+from ccbridge.workflows.shared.inputs import STDIN, is_task_file, names_a_file, text_or_file
+from ccbridge.workflows.shared.reading_spec import plan_document, read_plan
 
 
 def build(repo: Repo, host: str, given: Start) -> Spec:

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from ccbridge.system import join_command
+from ccbridge.system.platform import join_command
 
 _FOLDER_OPTIONS = {"npm": "--prefix", "pnpm": "--dir", "yarn": "--cwd", "uv": "--directory", "make": "-C", "go": "-C"}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ccbridge.checks.proposals.candidates import Candidate, Command
 from ccbridge.checks.proposals.files import manifest, nearest, table, text_of
-from ccbridge.system import VENV_BIN, WINDOWS
+from ccbridge.system.platform import VENV_BIN, WINDOWS
 
 MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt")
 

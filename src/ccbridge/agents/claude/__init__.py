@@ -1,0 +1,1 @@
+"""All that ccb knows of Claude Code's flags, files and events."""

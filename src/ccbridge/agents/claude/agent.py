@@ -1,0 +1,86 @@
+"""Claude Code as an agent: file tools and ccb's own, confined to the worktree, with nobody's extensions."""
+
+import json
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ccbridge.agents.claude.account import choose_account
+from ccbridge.agents.claude.events import SERVER, ClaudeEvents
+from ccbridge.agents.claude.session import open_transcript
+from ccbridge.agents.claude.settings import carry_over, hiding, protecting
+from ccbridge.agents.contract import Session, ToolServer, Trace, Turn
+from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
+from ccbridge.agents.installed import describe, locate, private_folder, require_support
+from ccbridge.agents.stream import end_of_stderr, follow
+from ccbridge.config import AgentSettings
+
+_HEADLESS = ("--print", "--output-format", "stream-json", "--verbose")
+_CONFINED = (
+    "--restricted",
+    "--strict-mcp-config",
+    "--disable-slash-commands",
+    "--permission-prompts",
+    "none",
+)
+_REVIEWER = ("--tools", "Read,Glob,Grep", "--permission-mode", "dontAsk")
+_WRITER = ("--tools", "Read,Glob,Grep,Edit,Write,NotebookEdit", "--permission-mode")
+_PER_TURN = ("--settings", "--json-schema", "--disallowedTools", "--model", "--effort", "--mcp-config")
+_SESSION = ("--no-session-persistence", "--resume")
+_WITHOUT_GIT = NO_REPOSITORY | {"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1"}
+_NEEDED = [word for word in _HEADLESS + _CONFINED + _WRITER + _PER_TURN + _SESSION if word.startswith("--")]
+
+
+class Claude:
+    def __init__(self, settings: AgentSettings, checkout: Path, *, own_local_settings: bool) -> None:
+        self._program = locate("claude")
+        self._settings = settings
+        self._carried = carry_over(checkout, own_local_settings=own_local_settings)
+        env = turn_environment("claude", os.environ | self._carried.env)
+        env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` in a prompt would inline that file
+        with ThreadPoolExecutor() as pool:
+            account = pool.submit(choose_account, self._program, env, self._carried, use_api_key=settings.use_api_key)
+            version, usage = describe(self._program, env, ["--version"], ["--help"])
+            self.version = version.strip().partition(" ")[0]
+            require_support("claude", self.version, _NEEDED, usage)
+            self.account, self._env = account.result()
+
+    def take(self, turn: Turn, trace: Trace) -> str:
+        events = ClaudeEvents(turn, trace)
+        transcript = open_transcript(turn) if turn.keeps_session else None
+        env = self._env | (_WITHOUT_GIT if turn.access.unreadable else {})
+        env |= {"DISABLE_COMPACT": "1"} if turn.must_see_all else {}  # a summary would be paid for and thrown away
+        # A helper command can hold a secret, so it goes neither in the arguments nor among the logs.
+        # Nor in the system's temp folder, where a check could add a hook to it.
+        with tempfile.TemporaryDirectory(dir=private_folder()) as private:
+            carried = Path(private, "settings.json")
+            carried.write_text(json.dumps(self._carried.settings), encoding="utf-8")
+            argv = self._command(turn, str(carried))
+            argv += ["--resume", str(transcript)] if transcript else ["--no-session-persistence"]
+            follow("claude", argv, env, turn, trace, events.add)
+        if transcript:
+            trace.session = Session(id=transcript.stem, transcript=str(transcript), spent=events.session_usage)
+        return events.answer(end_of_stderr(turn, env))
+
+    def _command(self, turn: Turn, settings_file: str) -> list[str]:
+        mode = ["dontAsk", "--allowedTools", f"Edit(/{turn.only})"] if turn.only else ["acceptEdits"]
+        argv = [self._program, *_HEADLESS, *_CONFINED, *([*_WRITER, *mode] if turn.writes else _REVIEWER)]
+        argv += ["--settings", settings_file]
+        if self._settings.model:
+            argv.append(f"--model={self._settings.model}")
+        if self._settings.effort:
+            argv.append(f"--effort={self._settings.effort}")
+        if turn.schema is not None:
+            argv += ["--json-schema", json.dumps(turn.schema)]
+        # In a settings file, one invalid value would silently drop every rule.
+        deny = protecting(turn.protected if turn.writes else ()) + self._carried.deny
+        if deny := deny + hiding(turn.access.unreadable, turn.worktree):
+            argv += ["--disallowedTools", *deny]
+        return argv + _serving(turn.access.server) if turn.access.server else argv
+
+
+def _serving(server: ToolServer) -> list[str]:
+    entry = {"command": server.argv[0], "args": list(server.argv[1:]), "timeout": round(server.seconds * 1000)}
+    allowed = [f"mcp__{SERVER}__{tool}" for tool in server.tools]
+    return ["--mcp-config", json.dumps({"mcpServers": {SERVER: entry}}), "--allowedTools", *allowed]

@@ -1,0 +1,176 @@
+"""Claude's event stream, read as progress, usage and an answer. `subtype: success` proves nothing."""
+
+import json
+import re
+
+from ccbridge.agents.claude.reads import Reads
+from ccbridge.agents.contract import Trace, Turn
+from ccbridge.agents.sight import overflow
+from ccbridge.agents.stream import BAD_GATEWAY_REMEDY, Event, cut_short, one_line, report
+from ccbridge.core.errors import FailureKind, TurnFailure
+from ccbridge.core.records import Usage
+
+SERVER = "ccb"
+
+_ACTIVITIES = {
+    "Read": "reading",
+    "Edit": "editing",
+    "Write": "writing",
+    "Glob": "listing",
+    "Grep": "searching for",
+    "NotebookEdit": "editing",
+    f"mcp__{SERVER}__run": "running",
+    f"mcp__{SERVER}__delete_file": "deleting",
+    f"mcp__{SERVER}__move_file": "moving",
+}
+_WRITING_TOOLS = ("Edit", "Write", "NotebookEdit")
+_SUBJECTS = ("file_path", "notebook_path", "pattern", "command", "path")
+_LOG_IN = "Run `claude auth login`, or correct the API key."
+_SMALLER = "Give it a smaller task or fewer references."
+_SERVICE = "Check the network, any proxy and the service's status."
+
+# By the result's `terminal_reason` or the last message's `error`: the kind, whether to retry, the remedy.
+_FAILURES: dict[str, tuple[FailureKind, bool, str]] = {
+    "authentication_failed": ("auth", False, _LOG_IN),
+    "billing_error": ("quota", False, "Add credit to the account."),
+    "rate_limit": ("quota", False, "Wait for the limit to reset."),
+    "server_error": ("transient", True, _SERVICE),
+    "model_not_found": ("invalid", False, "Correct `model` under [claude] in ccb.toml or in its settings."),
+    "invalid_request": ("invalid", False, "Reword the task, or correct what the message names."),
+    "max_output_tokens": (
+        "invalid",
+        False,
+        "Give it a smaller task, or raise CLAUDE_CODE_MAX_OUTPUT_TOKENS.",
+    ),
+    "prompt_too_long": ("invalid", False, _SMALLER),
+    "blocking_limit": ("invalid", False, _SMALLER),
+    "max_turns": ("invalid", False, "Give it a smaller task, or raise CLAUDE_CODE_MAX_TURNS."),
+    "budget_exhausted": ("quota", False, "Raise Claude Code's spending limit."),
+    "structured_output_retry_exhausted": ("invalid", True, "If this repeats, choose a stronger model."),
+    "aborted_streaming": ("transient", True, "Something interrupted it; try again."),
+}
+_OUT_OF_CONTEXT = re.compile(r"prompt_too_long|blocking_limit|context window limit|Request too large")
+_REJECTIONS_BEFORE_GIVING_UP = 3  # enough to refresh a token; the CLI would go on for three minutes
+
+
+class ClaudeEvents:
+    def __init__(self, turn: Turn, trace: Trace) -> None:
+        self._turn = turn
+        self._trace = trace
+        self._result: Event | None = None
+        self._error = ""
+        self._resets_at: float | None = None
+        self._rejections = 0
+        self._reads = Reads(turn)
+        self._spent: dict[str, Usage] = {}
+        self._earlier = turn.session.spent if turn.session else Usage()
+
+    @property
+    def session_usage(self) -> Usage:
+        return self._earlier + (self._trace.usage or Usage())
+
+    def add(self, event: Event) -> None:
+        match event:
+            case {"type": "system", "subtype": "init", "model": str(model)}:
+                self._trace.model = model
+                self._require_server(event.get("mcp_servers") or [])
+            case {"type": "system", "subtype": "api_retry"}:
+                self._retrying(event.get("error_status"))
+            case {"type": "system", "subtype": "permission_denied"}:
+                report(self._turn, f"was refused a call to {event.get('tool_name', 'a tool')}")
+            case {"type": "system", "subtype": "compact_boundary"} if self._turn.must_see_all:
+                raise overflow("claude")
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                for block in blocks:
+                    self._reads.add(block)
+            case {"type": "assistant", "message": dict(message)}:
+                self._error = str(event.get("error") or "")
+                if not self._error:
+                    self._rejections = 0
+                    self._message(message)
+            case {"type": "rate_limit_event", "rate_limit_info": dict(limit)}:
+                self._resets_at = limit.get("resetsAt") if limit.get("status") == "rejected" else None
+            case {"type": "result"}:
+                self._result = event
+                # The cost is the whole session's, and the tokens are this turn's.
+                total = event.get("total_cost_usd")
+                cost = total and max(total - (self._earlier.cost_usd or 0), 0)
+                self._trace.usage = _usage(event.get("usage") or {}, cost)
+
+    def answer(self, stderr: str) -> str:
+        result = self._result
+        if result is None:
+            raise cut_short("claude", self._trace.exit_code, stderr)
+        if result.get("is_error") or result.get("terminal_reason") != "completed":
+            raise self._failure(result)
+        if self._trace.exit_code != 0:
+            raise cut_short("claude", self._trace.exit_code, stderr)
+        if self._turn.must_see_all:
+            self._reads.attempts(result.get("permission_denials") or []).require_access("claude")
+        if self._turn.schema is not None and result.get("structured_output") is not None:
+            return json.dumps(result["structured_output"])
+        text = str(result.get("result") or "")
+        if not text.strip():
+            raise TurnFailure("invalid", "Claude gave an empty answer. Try again.", retry=True)
+        if self._turn.schema is not None:
+            raise TurnFailure(
+                "invalid",
+                f'Claude answered in prose, not in the reply format: "{one_line(text)}". '
+                "If this repeats, set `native_schema = false` in ccb.toml.",
+                retry=True,
+            )
+        return text
+
+    def _message(self, message: Event) -> None:
+        self._trace.model = message.get("model") or self._trace.model  # it may have fallen back to another
+        # A turn that is stopped has no result event, so count as it goes. Each block repeats its message.
+        self._spent[str(message.get("id"))] = _usage(message.get("usage") or {}, None)
+        self._trace.usage = sum(self._spent.values(), Usage())
+        for block in message.get("content") or ():
+            self._reads.add(block)
+            match block:
+                case {"type": "tool_use", "name": str(tool), "input": dict(given)} if tool in _ACTIVITIES:
+                    subject = next((str(given[name]) for name in _SUBJECTS if given.get(name)), "")
+                    self._trace.written += [subject] if tool in _WRITING_TOOLS else []
+                    report(self._turn, f"{_ACTIVITIES[tool]} {subject}")
+
+    def _require_server(self, servers: list[Event]) -> None:
+        """Claude would go on without the tools that its prompt promises."""
+        if self._turn.access.server and not any(each.get("status") == "connected" for each in servers):
+            raise TurnFailure("transient", "Claude could not start ccb's tools. Run `ccb health`.", retry=True)
+
+    def _retrying(self, status: int | None) -> None:
+        report(self._turn, f"retrying after {status or 'a connection error'}")
+        self._rejections += status == 401
+        if self._rejections >= _REJECTIONS_BEFORE_GIVING_UP:
+            raise TurnFailure("auth", f"Claude's credentials were rejected (401). {_LOG_IN}")
+
+    def _failure(self, result: Event) -> TurnFailure:
+        reason, status = str(result.get("terminal_reason")), result.get("api_error_status")
+        said = one_line(str(result.get("result") or "; ".join(map(str, result.get("errors") or [reason]))))
+        if self._turn.must_see_all and _OUT_OF_CONTEXT.search(f"{reason} {said}"):
+            return overflow("claude")
+        kind, retry, remedy = _FAILURES.get(reason) or _FAILURES.get(self._error) or _by_status(status)
+        if self._error == "rate_limit" and self._resets_at is None:
+            kind, retry, remedy = "transient", True, "Wait a minute, then try again."
+        if status == 502:
+            remedy = BAD_GATEWAY_REMEDY
+        return TurnFailure(
+            kind,
+            f"Claude failed: {said.rstrip('.')}. {remedy}",
+            retry=retry,
+            resets_at=self._resets_at if kind == "quota" else None,
+        )
+
+
+def _by_status(status: int | None) -> tuple[FailureKind, bool, str]:
+    if status in (401, 403):
+        return _FAILURES["authentication_failed"]
+    return _FAILURES["invalid_request" if status and 400 <= status < 500 else "server_error"]
+
+
+def _usage(counts: Event, cost: float | None) -> Usage:
+    fresh, written, cached, output = (
+        counts.get(f"{name}_tokens") or 0 for name in ("input", "cache_creation_input", "cache_read_input", "output")
+    )
+    return Usage(input_tokens=fresh + written + cached, cached_tokens=cached, output_tokens=output, cost_usd=cost)

@@ -1,0 +1,1 @@
+"""All that ccb knows of Codex's flags, files and events."""

@@ -1,0 +1,1 @@
+"""A run's life: starting, working, resuming, stopping, delivering and removing it."""

@@ -1,0 +1,79 @@
+"""`ccb clean`: old runs, copies with their build products, and the git objects that no remaining run needs."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from filelock import FileLock, Timeout
+
+from ccbridge.control.delivery import holds_only_copy
+from ccbridge.core.errors import CcbError
+from ccbridge.core.outcomes import Outcome
+from ccbridge.repo.copies import remove_copies
+from ccbridge.repo.git import GitError, Repo
+from ccbridge.repo.keeping import keep_only
+from ccbridge.runs.journal import Journal
+from ccbridge.runs.store import DRAFT, RunFolder, list_runs, trees_of
+from ccbridge.system.platform import remove_tree
+
+_DAY = 86_400
+
+
+@dataclass
+class Cleaned:
+    removed: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)  # old runs, and why they stay
+
+
+def clean(repo: Repo, days: float, *, force: bool = False) -> Cleaned:
+    cleaned = Cleaned()
+    for folder in list_runs(repo):
+        if folder.path.stat().st_mtime > time.time() - days * _DAY:
+            continue
+        if reason := _reason_to_keep(folder, force):
+            cleaned.kept[folder.id] = reason
+        else:
+            folder.remove()
+            cleaned.removed.append(folder.id)
+    for room in (repo.home / "worktrees").glob("reading-*.lock"):
+        with suppress(Timeout), FileLock(room, blocking=False):
+            remove_tree(room.with_suffix(""))
+    for spare in (repo.home / "worktrees").glob("spare-*"):  # left by release 0.1
+        remove_tree(spare)
+    remove_copies(repo)
+    if repo.store.exists():
+        _prune(repo, min(days, 1) * _DAY)
+    return cleaned
+
+
+def _reason_to_keep(folder: RunFolder, force: bool) -> str | None:
+    if folder.is_running():
+        return "it is running"
+    if force:
+        return None
+    try:
+        state = folder.state()
+    except CcbError:
+        return "it cannot be read"
+    if holds_only_copy(folder):
+        return "it holds accepted work that was never applied or copied out"
+    has_work = (state.files and not state.applied) or (folder.path / DRAFT).exists()
+    is_open = state.outcome in (None, Outcome.PAUSED) or (has_work and state.outcome is not Outcome.ACCEPTED)
+    return "it can be resumed" if is_open else None
+
+
+def _prune(repo: Repo, spared_seconds: float) -> None:
+    folders = list_runs(repo)
+    if any(folder.is_running() for folder in folders):
+        return  # it may hold a snapshot that it has not recorded yet
+    try:
+        trees = {tree for folder in folders for tree in _trees(folder)}
+    except CcbError:
+        return  # what a damaged run needs is unknown
+    with suppress(GitError):  # part of a base from release 0.1 is gone, which only leaves more behind here
+        keep_only(repo, trees, spared_seconds)
+
+
+def _trees(folder: RunFolder) -> list[str]:
+    state = folder.state()
+    return trees_of(folder.spec(), state, Journal(folder.path / "journal.jsonl", state.steps).results.values())

@@ -1,0 +1,132 @@
+"""Carry a workflow to an outcome. However it ends, the state and the report say so."""
+
+import os
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from ccbridge.agents import connect
+from ccbridge.agents.claude.settings import LOCAL_SETTINGS
+from ccbridge.agents.codex.sandbox import SandboxUnavailable, require_sandbox
+from ccbridge.agents.contract import Agent
+from ccbridge.control.delivery import deliver, require_writable_checkout
+from ccbridge.control.notifying import notify
+from ccbridge.core.decide import Decision
+from ccbridge.core.errors import Cancelled, CcbError, TurnFailure, UsageError
+from ccbridge.core.outcomes import Outcome
+from ccbridge.repo.git import Repo
+from ccbridge.repo.keeping import keep
+from ccbridge.report.result import save_result
+from ccbridge.report.shown import drop_shown, keep_shown
+from ccbridge.runs.events import Watcher
+from ccbridge.runs.run import Connected, Run, Stop
+from ccbridge.runs.state import CODE_WORKFLOWS, Spec
+from ccbridge.runs.store import RunFolder, trees_of
+from ccbridge.system import process
+
+
+def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str, Agent]:
+    """Connect to the run's agents. Whatever is wrong is a UsageError, before anything is spent."""
+    if spec.apply:
+        require_writable_checkout(repo)
+    names = [] if spec.slot else spec.agents
+    is_own = repo.has_git and (repo.root / LOCAL_SETTINGS).exists() and not repo.tracks(LOCAL_SETTINGS)
+    runs_commands = spec.checks or (spec.workflow in CODE_WORKFLOWS and spec.settings.shell)
+    with ThreadPoolExecutor() as pool:
+        sandbox = pool.submit(require_sandbox) if runs_commands and spec.settings.sandbox else None
+        agents = pool.map(
+            lambda name: connect(
+                name,
+                spec.settings.agent(name),
+                repo.root,
+                own_local_settings=is_own,
+                check_sandbox=check_sandbox,
+            ),
+            names,
+        )
+        try:
+            if sandbox:
+                sandbox.result()
+        except SandboxUnavailable as error:
+            raise UsageError(f"{error} To run checks without it, set `sandbox = false` in ccb.toml.") from error
+        return dict(zip(names, agents, strict=True))
+
+
+def work(
+    folder: RunFolder,
+    repo: Repo,
+    connected: Connected,
+    workflow: Callable[[Run], Decision],
+    watcher: Watcher,
+    on_ended: Callable[[], None] | None = None,
+) -> None:
+    """Input that proves wrong before any model is called raises UsageError and leaves no run.
+
+    A detached worker has nobody to raise it to. It passes `on_ended`, and its run ends as `failed`.
+    """
+    with folder.locked(), process.cancel_on_signals(), process.guardian_ready(), folder.marked_active():
+        run = Run(folder, repo, connected, watcher)
+        state = run.state
+        _begin(run)
+        try:
+            trees = trees_of(run.spec, state, run.journal.results.values())
+            with run.aside(lambda group: _keep(run, trees)):
+                if run.spec.author:  # setup and checks run long before the first turn
+                    run.agents()
+                decision = workflow(run)
+        except Exception as error:
+            if isinstance(error, UsageError) and not state.usage and state.starts == 1 and not on_ended:
+                folder.remove()
+                raise
+            decision = _ending(run, error)
+        # The outcome is stored only after delivery: a run that is killed before that can still be resumed.
+        run.save()
+        state.outcome, state.reason, state.pid = decision.outcome, decision.reason, None
+        try:
+            deliver(repo, folder, run.spec, state)
+        except (CcbError, OSError) as error:
+            state.undelivered = str(error)
+        finally:
+            keep_shown(folder, run.mask)
+            save_result(run.shown_state(), folder)
+            notify(run)
+            if on_ended:
+                on_ended()
+
+
+def _begin(run: Run) -> None:
+    state = run.state
+    state.pid, state.starts = os.getpid(), state.starts + 1
+    state.outcome = state.resets_at = state.pending = None
+    state.reason = state.limit_flag = state.undelivered = ""
+    state.missing, state.answers, state.needs_allowing = run.spec.missing, [], []
+    drop_shown(run.folder)
+    run.save()
+    run.emit("began", f"{state.workflow} {state.run}: {state.title}")
+    for warning in run.spec.warnings:
+        run.warn(warning)
+    for document in run.spec.documents:
+        if run.for_agent(document.text) != document.text:
+            run.note_masked(document.path)
+
+
+def _keep(run: Run, trees: list[str]) -> None:
+    try:
+        keep(run.repo, trees)
+    except (CcbError, OSError) as error:
+        run.warn(f"ccb could not keep the files that this run starts from, so `git gc` may take them ({error}).")
+
+
+def _ending(run: Run, error: Exception) -> Decision:
+    if isinstance(error, Stop):
+        return Decision(error.outcome, str(error))
+    if isinstance(error, Cancelled):
+        return Decision(Outcome.CANCELLED, str(error))
+    if isinstance(error, TurnFailure) and error.kind == "quota":
+        run.state.resets_at = error.resets_at
+        return Decision(Outcome.PAUSED, str(error))
+    if isinstance(error, CcbError | OSError):
+        return Decision(Outcome.FAILED, str(error))
+    crash = run.folder.path / "crash.log"
+    crash.write_text("".join(traceback.format_exception(error)), encoding="utf-8", errors="replace")
+    return Decision(Outcome.FAILED, f"ccb itself failed ({error!r}). Please report it, with {crash}.")

@@ -1,1 +1,0 @@
-"""Setting up the two CLIs that host the live bridge."""

@@ -1,0 +1,1 @@
+"""What `ccb init` puts in the two CLIs' settings, and whether it works."""

@@ -1,0 +1,126 @@
+"""Looking at everything that the bridge needs. No model is called and no setting is changed."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from ccbridge.agents import connect
+from ccbridge.agents.claude.settings import LOCAL_SETTINGS
+from ccbridge.agents.codex.sandbox import require_sandbox
+from ccbridge.config import Settings, load_settings
+from ccbridge.core.errors import CcbError
+from ccbridge.core.records import AGENTS, AgentName
+from ccbridge.install.documents import open_document
+from ccbridge.install.registration import codex_distrust, registered_slots, slot_items
+from ccbridge.live.mux import multiplexer
+from ccbridge.live.status import describe_store
+from ccbridge.repo.git import Repo
+
+Status = Literal["ok", "warning", "failed"]
+Findings = Iterator[tuple[Status, str]]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Status
+    detail: str  # for a problem, with its remedy
+
+
+def examine(root: Path) -> list[Check]:
+    subjects: dict[str, Callable[[], Findings]] = {
+        "settings": partial(_settings, root),
+        "registration": partial(_registration, root),
+        **{name: partial(_cli, name, root) for name in AGENTS},
+        "sandbox": _sandbox,
+        "multiplexer": _multiplexer,
+        "store": partial(_store, root),
+    }
+    with ThreadPoolExecutor() as pool:
+        return [check for checks in pool.map(_checks, subjects, subjects.values()) for check in checks]
+
+
+def _checks(name: str, look: Callable[[], Findings]) -> list[Check]:
+    try:
+        return [Check(name, *finding) for finding in look()]
+    except CcbError as error:
+        return [Check(name, "failed", str(error))]
+    except OSError as error:
+        return [Check(name, "failed", f"{error}. Fix that, then try again.")]
+
+
+def _settings(root: Path) -> Findings:
+    live = load_settings(root).live
+    if "http_post" in (live.claude_wake, live.codex_wake) and not live.wake_url:
+        yield "failed", "`http_post` has no address. Set `wake_url` under [live] in ccb.toml."
+    else:
+        yield "ok", f"valid; wake-ups: {live.claude_wake} for Claude, {live.codex_wake} for Codex"
+
+
+def _registration(root: Path) -> Findings:
+    if not (slots := registered_slots(root)):
+        yield "failed", "This project is not set up for the live bridge. Run `ccb init`."
+    for slot in slots:
+        stale = [item for item in slot_items(root, slot) if not item.is_in(open_document(Path(item.file)))]
+        for problem in dict.fromkeys(f"In {item.file}, {item.what} is missing or differs." for item in stale):
+            yield "failed", f"{problem} Run `ccb init --slot {slot}`."
+        if not stale:
+            yield "ok", f"slot {slot} is registered with both CLIs"
+    if slots and (distrust := codex_distrust(root)):
+        yield "failed", distrust
+
+
+def _cli(name: AgentName, root: Path) -> Findings:
+    try:
+        settings = load_settings(root)
+    except CcbError:
+        settings = Settings()  # the problem has a line of its own
+    repo = Repo(root)
+    is_own = repo.has_git and not repo.tracks(LOCAL_SETTINGS)
+    agent = connect(name, settings.agent(name), root, own_local_settings=is_own, check_sandbox=False)
+    yield "ok", f"{agent.version}, with every flag that ccb needs; uses {agent.account}"
+
+
+def _sandbox() -> Findings:
+    require_sandbox()
+    yield "ok", "Codex's sandbox starts"
+
+
+def _multiplexer() -> Findings:
+    if found := multiplexer():
+        yield "ok", found
+    else:
+        yield "warning", "None found. For `ccb start`, install tmux (psmux on Windows), or use two terminals."
+
+
+def _store(root: Path) -> Findings:
+    store = describe_store(root)
+    yield "ok", f"{store['path']}; headless auto-reply is {'on' if store['auto_reply'] else 'off'}"
+    if store["held"]:
+        yield "warning", "Wake-ups and auto-replies are held. Release them with `ccb broker start`."
+    for slot in store["slots"]:
+        for status, detail in _slot(slot):
+            yield status, f"slot {slot['slot']}: {detail}"
+
+
+def _slot(slot: dict[str, Any]) -> Findings:
+    unread = ", ".join(f"{slot['unread'].get(side, 0)} unread by {side}" for side in AGENTS)
+    yield "ok", f"{slot['mode']}, {slot['messages']} stored, {unread}"
+    for side in AGENTS:
+        peers = [peer for peer in slot["peers"] if peer["side"] == side]
+        if not peers:
+            yield "ok", f"{side} is not open"
+        for peer in peers:
+            yield "ok", f"{side} is open (process {peer['pid']}); wake method: {peer['wake']}"
+            if error := peer["wake_error"]:
+                yield "failed", f"waking {side} failed ({error}). Restart it, or ask it to check its messages."
+        if len(peers) > 1:
+            yield "warning", f"{side} is open {len(peers)} times. Close the others, or give each its own --slot."
+        auto = slot["auto_reply"].get(side, {})
+        state = "on" if auto.get("auto_reply_enabled") else f"off ({auto.get('auto_reply_disabled_reason')})"
+        yield "ok", f"auto-reply for {side} is {state}"
+        if error := auto.get("auto_reply_last_error"):
+            yield "warning", f"the last auto-reply for {side} failed ({error}). Fix that, then send again."

@@ -1,0 +1,96 @@
+"""What `ccb init` puts in each CLI's settings, for one project and slot."""
+
+import os
+import sys
+from pathlib import Path
+
+from ccbridge.agents.claude.settings import LOCAL_SETTINGS
+from ccbridge.agents.codex.settings import load_config, provider_variables
+from ccbridge.core.records import AgentName
+from ccbridge.install.edits import install
+from ccbridge.install.plugin import forwarded_variables, hook_items, skill_items
+from ccbridge.install.receipt import Item, load_receipt
+from ccbridge.live.slots import check_slot, messaging_tool_names, server_name
+from ccbridge.repo.git import Repo
+from ccbridge.system.platform import join_command
+
+# Works whatever PATH is, and never imports from the project.
+CCB = (sys.executable, "-P", "-m", "ccbridge")
+_SLOT_OWNER = "slot:"
+
+
+def registered_slots(root: Path) -> list[str]:
+    return sorted(owner.removeprefix(_SLOT_OWNER) for owner in _owners(root) if owner.startswith(_SLOT_OWNER))
+
+
+def register(root: Path, slot: str, force: bool = False) -> list[str]:
+    """Returns what changed."""
+    slot = check_slot(slot)
+    return install(root, {_SLOT_OWNER + slot: slot_items(root, slot)}, force)
+
+
+def unregister(root: Path, slot: str | None) -> list[str]:
+    """Without a slot, everything that ccb put in goes."""
+    owners = _owners(root) if slot is None else [_SLOT_OWNER + check_slot(slot)]
+    return install(root, dict.fromkeys(reversed(owners), ()))
+
+
+def slot_items(root: Path, slot: str) -> list[Item]:
+    name = server_name(slot)
+    server = f"the server `{name}`"
+    claude_server = {"type": "stdio", "command": CCB[0], "args": _arguments("claude", slot)}
+    codex_server = {
+        "command": CCB[0],
+        "args": _arguments("codex", slot),
+        "required": True,  # or the first turn goes without the tools
+        "env_vars": list(dict.fromkeys([*forwarded_variables(), *provider_variables(load_config())])),
+        "tools": {tool: {"approval_mode": "approve"} for tool in messaging_tool_names("codex")},
+    }
+    claude_file = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()).absolute() / ".claude.json"
+    claude_keys = ["projects", _main_checkout(root).as_posix(), "mcpServers", name]
+    return [
+        Item(what=server, file=str(claude_file), keys=claude_keys, value=claude_server),
+        *(
+            Item(
+                what=f"the approval of `{name}`'s messaging tools",
+                file=str(root / LOCAL_SETTINGS),
+                keys=["permissions", "allow"],
+                value=f"mcp__{name}__{tool}",
+                member=True,
+            )
+            for tool in messaging_tool_names("claude")
+        ),
+        Item(what=server, file=str(root / ".codex/config.toml"), keys=["mcp_servers", name], value=codex_server),
+        Item(
+            what=f"the approval of `{name}`'s stop_plan_reviews",
+            file=str(root / LOCAL_SETTINGS),
+            keys=["permissions", "allow"],
+            value=f"mcp__{name}__stop_plan_reviews",
+            member=True,
+        ),
+        *hook_items(root / LOCAL_SETTINGS, join_command([*CCB, "hook"])),
+        *skill_items(root, root / LOCAL_SETTINGS),
+    ]
+
+
+def codex_distrust(root: Path) -> str | None:
+    """What to tell the user while Codex ignores the project's settings."""
+    projects = load_config().get("projects", {})
+    levels = (projects.get(str(folder), {}).get("trust_level") for folder in (root, _main_checkout(root)))
+    if next(filter(None, levels), None) == "trusted":
+        return None
+    return "Codex does not trust this project yet, so it ignores the server. Run `codex` here and choose to trust it."
+
+
+def _main_checkout(root: Path) -> Path:
+    """Both CLIs file a linked worktree under the checkout that it came from."""
+    common = Repo(root).common_dir
+    return common.parent if common.name == ".git" and (root / ".git").is_file() else root
+
+
+def _arguments(side: AgentName, slot: str) -> list[str]:
+    return [*CCB[1:], "mcp", "--as", side, "--slot", slot]
+
+
+def _owners(root: Path) -> list[str]:
+    return list(dict.fromkeys(owner for entry in load_receipt(root).entries for owner in entry.owners))

@@ -1,0 +1,1 @@
+"""Both CLIs side by side in a terminal."""

@@ -1,0 +1,58 @@
+"""What runs in a pane of `ccb start`: one agent and, for Codex, a server that ends with it."""
+
+import math
+import os
+import signal
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from pathlib import Path
+
+from ccbridge.core.errors import CcbError
+from ccbridge.live.codex_server import SOCKET_VARIABLE
+from ccbridge.panes.commands import agent_command, codex_server_command
+from ccbridge.panes.session import Session
+from ccbridge.places import workspace_root
+from ccbridge.system import platform, process
+
+
+def run_codex(session: Session) -> int:
+    launch, log, group = session.launch(), session.folder / "codex-server.log", process.Group()
+    # Not in the project's home, because the path of a socket must be short.
+    with tempfile.TemporaryDirectory(prefix="ccb-") as folder, ThreadPoolExecutor(1) as pool:
+        socket = Path(folder, "codex")
+        env = {**os.environ, SOCKET_VARIABLE: str(socket)}
+        argv = codex_server_command(session.root, launch, socket)
+        server = pool.submit(
+            process.supervise, argv, cwd=session.root, env=env, seconds=math.inf, stdout=log, group=group
+        )
+        try:
+            while not socket.exists():
+                if wait([server], timeout=0.02).done:
+                    code = server.result().exit_code
+                    raise CcbError(f"Codex's server ended with code {code}. Correct what {log} reports.")
+            return process.hand_over_terminal(["codex", "--remote", f"unix://{socket}", *launch.codex_args], env=env)
+        finally:
+            group.cancel()
+
+
+def main(side: str, name: str) -> None:
+    for number in platform.STOP_SIGNALS:  # Ctrl+C is meant for the agent.
+        signal.signal(number, (lambda *_: None) if number == signal.SIGINT else (lambda *_: sys.exit(1)))
+    try:
+        session = Session(workspace_root(Path.cwd()), name)
+        if side == "codex":
+            code = run_codex(session)
+        else:
+            code = process.hand_over_terminal(agent_command("claude", session.root, session.launch()), env=os.environ)
+        problem = code and f"{side} ended with code {code}."
+    except CcbError as error:
+        problem = str(error)
+    if problem:
+        with suppress(EOFError, OSError):  # The pane would otherwise vanish, and the reason with it.
+            input(f"\n{problem} `ccb restart {name}` tries again; Enter closes this pane. ")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,95 @@
+"""Claude and Codex side by side in a multiplexer.
+
+Each session has a multiplexer server of its own. So the agents get the caller's environment and not that of
+an older server, and no command can reach another project's session or one of the user's.
+"""
+
+import hashlib
+import os
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from ccbridge.agents.environment import outside_any_session
+from ccbridge.core.errors import UsageError
+from ccbridge.core.records import AgentName, Record
+from ccbridge.live.mux import MuxFailed, multiplexer, mux
+from ccbridge.live.slots import DEFAULT_SLOT
+from ccbridge.places import make_project_home, project_home
+from ccbridge.system import process
+
+SIDES: tuple[AgentName, ...] = ("claude", "codex")
+_GRACE_SECONDS = 5
+
+
+class Launch(Record):
+    """What `start` was asked for. The panes read it, and `restart` repeats it."""
+
+    slot: str = DEFAULT_SLOT
+    claude_args: list[str] = []
+    codex_args: list[str] = []
+
+
+class Session:
+    def __init__(self, root: Path, name: str) -> None:
+        if not re.fullmatch(r"\w[\w-]{0,39}", name, re.ASCII):
+            raise UsageError(f"{name!r} cannot name a session. Use up to 40 letters, digits, `_` and `-`.")
+        self.root, self.name = root, name
+        self.server = "ccb-" + hashlib.sha256(bytes(root / name)).hexdigest()[:12]
+        self.folder = project_home(root) / "panes" / name
+        self._launch_file = self.folder / "launch.json"
+
+    def launch(self) -> Launch:
+        return Launch.model_validate_json(self._launch_file.read_bytes()) if self._launch_file.exists() else Launch()
+
+    def remember(self, launch: Launch) -> None:
+        make_project_home(self.root)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._launch_file.write_text(launch.model_dump_json(), encoding="utf-8")
+
+    def mux(self, *arguments: str) -> str:
+        return mux("-L", self.server, *arguments, env=outside_any_session(os.environ))
+
+    def pane_pids(self) -> list[int]:
+        """Empty unless the session runs."""
+        try:
+            return [
+                int(pid) for pid in self.mux("list-panes", "-s", "-t", f"={self.name}", "-F", "#{pane_pid}").split()
+            ]
+        except MuxFailed:
+            return []
+
+    def surrounds_caller(self) -> bool:
+        return Path(os.environ.get("TMUX", "").split(",")[0]).name == self.server
+
+    def start(self) -> None:
+        folder = str(self.root).replace("#", "##")  # The multiplexer expands formats in it.
+        claude, codex = (
+            ["-c", folder, sys.executable, "-P", "-m", "ccbridge.panes.pane", side, self.name] for side in SIDES
+        )
+        self.mux(
+            *("new-session", "-d", "-s", self.name, "-x", "200", "-y", "50", *claude, ";"),
+            *("split-window", "-d", "-h", "-t", f"={self.name}:", *codex),
+        )
+
+    def attach_command(self) -> list[str]:
+        return [multiplexer() or "tmux", "-L", self.server, "attach-session", "-t", f"={self.name}"]
+
+    def attach(self) -> int:
+        return process.hand_over_terminal(self.attach_command(), env=outside_any_session(os.environ))
+
+    def stop(self) -> bool:
+        """Returns once the agents have ended, so that a new pair never meets them. False if none ran."""
+        import psutil
+
+        pids = self.pane_pids()
+        if not pids:
+            return False
+        members = []
+        for pid in pids:
+            with suppress(psutil.NoSuchProcess):
+                members += [pane := psutil.Process(pid), *pane.children(recursive=True)]
+        self.mux("kill-session", "-t", f"={self.name}")
+        process.see_out([member for member in members if member.pid != os.getpid()], _GRACE_SECONDS)
+        return True

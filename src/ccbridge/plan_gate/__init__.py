@@ -1,0 +1,1 @@
+"""Claude's plans, reviewed before the user sees them."""

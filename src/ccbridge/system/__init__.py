@@ -1,0 +1,1 @@
+"""Processes, their cancellation, and every difference between operating systems."""

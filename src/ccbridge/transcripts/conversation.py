@@ -1,0 +1,108 @@
+"""The text of conversation.md: a host's conversation in brief, made without a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ccbridge.core.secrets import mask
+from ccbridge.core.text import count, printable
+from ccbridge.runs.state import Spec
+from ccbridge.transcripts import claude as transcript_claude
+from ccbridge.transcripts import codex as transcript_codex
+from ccbridge.transcripts.rows import Kind, Said, newest_first, oldest_first, parse
+
+_EXCHANGES = 15
+_MOST_COUNTED = 1000
+_LATEST_WIDTH, _USER_WIDTH, _REPLY_WIDTH, _SUMMARY_WIDTH = 4000, 800, 300, 3000
+_MASKED_AT_EACH_END = 16_000  # far more than is shown, so that a secret is whole when it is masked
+
+
+@dataclass(frozen=True)
+class _Format:
+    name: str
+    may_hold: Callable[[bytes], Kind | None]
+    read: Callable[[Any], Said | None]
+
+    def said(self, line: bytes, *, replies: bool) -> Said | None:
+        kind = self.may_hold(line)
+        said = self.read(parse(line)) if kind and (replies or kind != "reply") else None
+        is_kept = said and (said.kind == "machine" or said.text.strip()) and (replies or said.kind != "reply")
+        return said if is_kept else None
+
+
+_FORMATS = {
+    "claude": _Format("Claude", transcript_claude.may_hold, transcript_claude.read),
+    "codex": _Format("Codex", transcript_codex.may_hold, transcript_codex.read),
+}
+
+
+@dataclass
+class _Digest:
+    exchanges: list[tuple[str, str]] = field(default_factory=list)  # newest first
+    earlier: int = 0
+    summary: str = ""
+
+
+def conversation(side: str, transcript: Path, *, requirements_only: bool) -> str:
+    """With `requirements_only`, nothing that the assistant wrote appears."""
+    form = _FORMATS[side]
+    digest = _digest(form, transcript, requirements_only)
+    parts = [f"# The user's conversation with {form.name}"]
+    if digest.summary:
+        parts += ["## Before", f"{form.name}'s summary of the earlier conversation: {digest.summary}"]
+    elif digest.earlier:
+        number = count(digest.earlier, "earlier exchange")
+        if digest.earlier == _MOST_COUNTED:
+            number = f"At least {number}"
+        parts += ["## Before", f"{number}. The user opened with: {_opening(form, transcript)}"]
+    parts.append("## Latest exchanges, oldest first" if digest.exchanges else "The user has said nothing yet.")
+    for request, reply in reversed(digest.exchanges):
+        parts.append(f"User: {request}" + (f"\n{form.name}: {reply}" if reply else ""))
+    return "\n\n".join(parts) + "\n"
+
+
+def _digest(form: _Format, transcript: Path, requirements_only: bool) -> _Digest:
+    digest, reply = _Digest(), ""
+    for line in newest_first(transcript):
+        is_full = len(digest.exchanges) == _EXCHANGES
+        if (is_full and digest.summary) or digest.earlier == _MOST_COUNTED:
+            break
+        match form.said(line, replies=not (requirements_only or is_full or reply)):
+            case Said("reply", text):
+                reply = text
+            case Said("machine"):
+                reply = ""
+            case Said("summary", text) if not (requirements_only or digest.summary):
+                digest.summary = _shorten(text, _SUMMARY_WIDTH)
+            case Said("user") if is_full:
+                digest.earlier += 1
+            case Said("user", text):
+                width = _USER_WIDTH if digest.exchanges else _LATEST_WIDTH
+                digest.exchanges.append((_shorten(text, width), _shorten(reply, _REPLY_WIDTH)))
+                reply = ""
+    return digest
+
+
+def _opening(form: _Format, transcript: Path) -> str:
+    everything = (form.said(line, replies=False) for line in oldest_first(transcript))
+    return next((_shorten(said.text, _SUMMARY_WIDTH) for said in everything if said and said.kind == "user"), "")
+
+
+def _shorten(text: str, width: int) -> str:
+    """One line with both ends of the text, since a request often follows a long paste."""
+    if len(text) > 2 * _MASKED_AT_EACH_END:
+        # Without the two words that the cuts go through.
+        head, tail = text[:_MASKED_AT_EACH_END], text[-_MASKED_AT_EACH_END:]
+        text = f"{head.rsplit(None, 1)[0] if head.strip() else ''} … {''.join(tail.split(None, 1)[1:]) or tail}"
+    line = " ".join(mask(printable(text)).split())
+    return line if len(line) <= width else f"{line[: width * 2 // 3]} … {line[-(width // 3) :]}"
+
+
+def bring_along(spec: Spec, side: str, transcript: Path) -> None:
+    spec.session = transcript.stem
+    if transcript.exists():
+        spec.conversation = conversation(side, transcript, requirements_only=spec.judges_code)
+        if spec.settings.share_transcript and not spec.judges_code:
+            spec.transcript = str(transcript.resolve())
+            spec.conversation += f"\nThe whole transcript: {transcript}\n"

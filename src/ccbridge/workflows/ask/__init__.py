@@ -1,0 +1,1 @@
+"""`ask`, and the replies given for an absent side."""

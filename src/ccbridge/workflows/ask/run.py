@@ -1,0 +1,33 @@
+"""`ask`: advice, read-only, from one agent or from both, blind."""
+
+from ccbridge.core.decide import Decision
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.replies import Advice
+from ccbridge.repo.git import Repo
+from ccbridge.runs.run import Run
+from ccbridge.runs.state import Spec
+from ccbridge.workflows.shared.bundle import Bundle, Request, reading_room
+from ccbridge.workflows.shared.findings import apply_dismissals, open_ledger, snapshot_reader, take_in
+from ccbridge.workflows.shared.opinions import reading_panel
+from ccbridge.workflows.shared.prompting import Prompts
+
+
+def bundle_of(repo: Repo, spec: Spec, prompts: Prompts) -> Bundle:
+    return Bundle([Request("", prompts.render("ask"), [each.path for each in spec.mentioned])], list(spec.unsent))
+
+
+def carry_out(run: Run) -> Decision:
+    bundle, ledger = bundle_of(run.repo, run.spec, Prompts.of(run)), open_ledger(run)
+    run.state.rounds, run.state.skipped = 1, bundle.skipped
+    with reading_room(run) as worktree:
+        panel = reading_panel(run, worktree, bundle.requests, Advice, None)
+        try:
+            panel.hear()
+        finally:
+            opinions, read = panel.opinions, snapshot_reader(run, run.spec.base.tree)
+            run.state.answers += [each.as_answer() for each in opinions]
+            take_in(run, ledger, [each.heard for each in opinions], run.spec.reviewers, 1, read)
+            apply_dismissals(run, ledger, 1)
+    if stuck := [each.agent for each in opinions if each.review.verdict == "blocked"]:
+        return Decision(Outcome.BLOCKED, f"{' and '.join(stuck)} could not answer without more from you.")
+    return Decision(Outcome.ANSWERED, "")

@@ -1,0 +1,112 @@
+"""`debate`: both open blind, then alternate until they agree on one conclusion and on who does what."""
+
+from functools import partial
+from itertools import count, cycle
+from pathlib import Path
+
+from ccbridge.core.debate import Spoken, judge, latest, require_reason_for_change
+from ccbridge.core.decide import Decision
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import AGENTS
+from ccbridge.core.replies import DebateTurn, Division, InvalidReply
+from ccbridge.live.moderator import announce, moderating
+from ccbridge.runs.run import Run
+from ccbridge.runs.turns import Question, ask
+from ccbridge.workflows.shared.bundle import reading_room
+from ccbridge.workflows.shared.prompting import Prompts
+
+_DIVISION_TURNS = 4
+
+
+def carry_out(run: Run) -> Decision:
+    run.state.debate, run.state.assignments, run.state.skipped = [], [], run.spec.unsent
+    if run.spec.slot:
+        return _moderate(run, run.spec.slot)
+    with reading_room(run) as worktree:
+        decision = _argue(run, worktree.path)
+        return _divide(run, worktree.path, decision) if decision.outcome is Outcome.AGREED else decision
+
+
+def _moderate(run: Run, slot: str) -> Decision:
+    """The same debate, in the two open conversations."""
+    root, ending, mode = run.repo.root, "The debate was broken off. Wait for the user.", "freeform"
+    with moderating(root, slot, run.state.title, run.settings.live.nudge_seconds) as conversations:
+        run.agents().update(conversations)
+        run.emit("note", f"debating in the open conversations of the slot {slot}")
+        try:
+            decision = _argue(run, root)
+            if decision.outcome is Outcome.AGREED:
+                announce(root, slot, None, "task-division")
+                decision = _divide(run, root, decision)
+            if decision.outcome is Outcome.AGREED:
+                mode = "task-division"
+            tasks = "".join(f"\n- {each.agent}: {each.task}" for each in run.state.assignments)
+            ending = (
+                f"The debate is over: {decision.outcome}. {decision.reason}{tasks}\nTell the user, and wait for them."
+            )
+            return decision
+        finally:
+            announce(root, slot, ending, mode)
+
+
+def _argue(run: Run, worktree: Path) -> Decision:
+    turns, rounds = run.state.debate, run.settings.debate_rounds
+    run.state.rounds, run.state.speaker = 1, "both"
+    run.save()
+    turns += run.together([partial(_speak, run, worktree, agent, 1) for agent in AGENTS], finish_started=True)
+    owed = 0  # turns that must be taken before the next judgement
+    for position, agent in zip(count(len(AGENTS)), cycle(AGENTS)):
+        # Asked at every turn: with a higher limit, a replay would not stop where the user once answered.
+        if run.is_answered(f"turn-{position}"):
+            owed = len(AGENTS)  # both get to hear what the user said
+        if owed <= 0 and (decision := judge(turns, rounds)).outcome:
+            run.state.speaker = ""
+            return decision
+        run.state.rounds, run.state.speaker = position // len(AGENTS) + 1, agent
+        run.save()
+        turns.append(_speak(run, worktree, agent, run.state.rounds))
+        owed -= 1
+    raise AssertionError("unreachable")
+
+
+def _speak(run: Run, worktree: Path, agent: str, round: int) -> Spoken:
+    previous = latest(run.state.debate).get(agent)
+    question = Question(
+        step=f"round-{round}/{agent}",
+        agent=agent,
+        purpose="opening" if round == 1 else f"arguing, round {round}",
+        prompt=Prompts.of(run).render("debate", agent=agent, turns=run.state.debate),
+        shape=DebateTurn,
+        worktree=worktree,
+        check=lambda turn: require_reason_for_change(turn, previous),
+    )
+    turn = run.step(question.step, DebateTurn, lambda: ask(run, question))
+    run.emit("note", f"{turn.debate_status}: {turn.position}", actor=agent)
+    return Spoken(round=round, agent=agent, **dict(turn))
+
+
+def _divide(run: Run, worktree: Path, agreement: Decision) -> Decision:
+    """One side analyses and assigns. It stands once the other confirms it; an amendment goes back."""
+
+    def require_tasks(division: Division) -> None:
+        if not division.assignments and not (division.confirmed and proposal):
+            raise InvalidReply("`assignments` needs at least one task")
+
+    proposal: Division | None = None
+    for number, agent in zip(count(1), cycle(AGENTS)):
+        question = Question(
+            step=f"division-{number}/{agent}",
+            agent=agent,
+            purpose="confirming the tasks" if proposal else "dividing the tasks",
+            prompt=Prompts.of(run).render("divide", agent=agent, conclusion=agreement.reason, proposal=proposal),
+            shape=Division,
+            worktree=worktree,
+            check=require_tasks,
+        )
+        reply = run.step(question.step, Division, partial(ask, run, question))
+        if proposal and reply.confirmed and reply.assignments in ([], proposal.assignments):
+            return agreement
+        proposal, run.state.assignments = reply, reply.assignments
+        if number % _DIVISION_TURNS == 0 and not run.is_answered(question.step):
+            return Decision(Outcome.BLOCKED, f"They agree that: {agreement.reason} But not on who does what.")
+    raise AssertionError("unreachable")

@@ -1,0 +1,140 @@
+"""`plan`: the loop in which one agent drafts a design and the other attacks it."""
+
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from ccbridge.core.decide import Decision, Rules
+from ccbridge.core.records import CALLER
+from ccbridge.core.replies import PlanReport, Report, Review
+from ccbridge.core.sections import text_under
+from ccbridge.core.text import some
+from ccbridge.repo.changes import file_diffs
+from ccbridge.runs.run import Run
+from ccbridge.runs.store import DEBATE, DRAFT
+from ccbridge.runs.turns import Question, ask
+from ccbridge.system.platform import write_durably
+from ccbridge.workflows.shared.bundle import Request, confine
+from ccbridge.workflows.shared.denials import denied_files
+from ccbridge.workflows.shared.loop import Inspection, Round, converge
+from ccbridge.workflows.shared.prompting import Prompts
+from ccbridge.workflows.shared.reviewable import Reviewable
+from ccbridge.workflows.shared.writing import Desk, Draft, written_masks
+
+EXTRA_ROUNDS = 2
+
+_DECISION = re.compile(
+    r"(?:decision|chosen|recommend|décision|decisión|entscheidung|решение|决[定策]|決定|결정)"
+    r"(?! (?:drivers|criteria|log))",
+    re.I,
+)
+_REJECTED = re.compile(r"reject|alternativ|why not|rejet|descart|verworfen|отклон|备选|否决|却下|代替|대안", re.I)
+_UNDECIDED = re.compile(r"\W*+(?:(?:todo|n/?a|none)?\W*$|tbd\b|undecided|to be de|it depends|either\b.*\bor\b)", re.I)
+
+
+def carry_out(run: Run) -> Decision:
+    plan = Plan(run)
+    try:
+        return converge(run, plan, [], plan.start)
+    finally:
+        plan.record()
+        plan.desk.clear()
+
+
+def gaps(text: str) -> list[str]:
+    """Why this draft takes no side, if it does not."""
+    wanted = {
+        "the draft chooses no option under `## Decision`": _DECISION,
+        "the draft gives no reasons under `## Rejected alternatives`": _REJECTED,
+    }
+    return [gap for gap, title in wanted.items() if _UNDECIDED.match(text_under(title, text))]
+
+
+class Plan:
+    def __init__(self, run: Run) -> None:
+        self.run, self.spec, self.prompts = run, run.spec, Prompts.of(run)
+        self.rules = Rules(run.settings.plan_rounds, EXTRA_ROUNDS, patience=1, low_findings_approve=True)
+        denied = [path for path in denied_files(run.repo, run.spec) if path != DRAFT]
+        self.desk = Desk(run, lambda change, snapshot: change.path == DRAFT, denied=denied)
+        copy, repo = self.desk.worktree, run.repo
+        hidden = [*copy.neighbours(), *(repo.root / path for path in denied)]
+        confine(run, [copy.folder, repo.store, *repo.borrowed_objects()], hidden)
+        self.text = run.spec.plan.text if run.spec.plan else ""
+        # Putting it in the first snapshot also keeps a .gitignore from hiding the draft.
+        self.start = self.desk.worktree.with_file(run.spec.base.tree, DRAFT, self.text.encode())
+        run.state.skipped = run.spec.unsent
+
+    def write(self, round: Round) -> Draft:
+        if round.number == 1 and not gaps(self.text):
+            report = Report(summary="", files_changed=[], answers=[], blocker=None)
+            return Draft(report=report, snapshot=self.start)
+        if self.spec.author == CALLER:
+            return self._take_from_caller(round)
+        question = Question(
+            step=f"{round.step}/author",
+            agent=self.spec.author or "",
+            purpose=f"drafting, round {round.number}",
+            prompt=self.prompts.render("draft", round=round, draft=self.text),
+            shape=Report,
+            worktree=self.desk.worktree.path,
+            writes=True,
+            only=DRAFT,
+            check=round.require_answers,
+        )
+        return self.desk.write(round.snapshot, question)
+
+    def _take_from_caller(self, round: Round) -> Draft:
+        step, worktree = f"{round.step}/author", self.desk.worktree
+        prompt = self.prompts.render("draft", round=round, draft=self.text)
+        question = Question(step, CALLER, "drafting", prompt, PlanReport, worktree.path, check=round.require_answers)
+
+        def turn() -> Draft:
+            report = ask(self.run, question)
+            snapshot = worktree.with_file(self.start, DRAFT, report.draft.encode(errors="replace"))
+            return Draft(report=report, snapshot=snapshot, blocker=(report.blocker or "").strip() or None)
+
+        return self.run.step(step, Draft, turn)
+
+    def inspect(self, round: Round, draft: Draft) -> Inspection:
+        self.text = (self.run.repo.read(draft.snapshot, DRAFT) or b"").decode(errors="replace")
+        self.run.state.snapshot = draft.snapshot
+        self.record()
+        if draft.undone:
+            self.run.warn(f"The author may change only {DRAFT}; its edits to {some(draft.undone)} were undone.")
+        objections = [*gaps(self.text), *written_masks(file_diffs(self.run.repo, self.start, draft.snapshot))]
+        return Inspection(objections=objections, worth_reviewing=not objections)
+
+    def checking(self, round: Round) -> AbstractContextManager[Callable[[], None]]:
+        return nullcontext(lambda: None)
+
+    def subject(self, round: Round) -> Reviewable:
+        return Reviewable()  # every request holds the whole draft
+
+    def review_requests(self, round: Round, subject: Reviewable) -> tuple[Question[Review], list[Request]]:
+        diffs = file_diffs(self.run.repo, round.reviewed, round.snapshot) if round.reviewed else []
+        prompt = self.prompts.render(
+            "attack",
+            round=round,
+            draft=self.text,
+            decision=text_under(_DECISION, self.text),
+            edits="".join(diff.text for diff in diffs),
+            debate=self._debate(),
+        )
+        question = Question(
+            step=f"{round.step}/review",
+            agent=self.spec.reviewers[0],
+            purpose=f"attacking, round {round.number}",
+            prompt="",
+            shape=Review,
+            worktree=self.desk.worktree.path,
+            files={DRAFT: self.text.encode(), DEBATE: self._debate().encode()},
+        )
+        return question, [Request("", prompt, [DRAFT, DEBATE], round.ledger.ids)]
+
+    def record(self) -> None:
+        if self.text:
+            write_durably(self.run.folder.path / DRAFT, self.text)
+            write_durably(self.run.folder.path / DEBATE, self.run.mask(self._debate()))
+
+    def _debate(self) -> str:
+        return self.prompts.render("plan-debate", state=self.run.state)

@@ -1,0 +1,247 @@
+"""A run's checks. Those in the writer's warm copy steer the work; only those on a fresh copy can accept it."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from ccbridge.checks.checker import Checked, Checker, Commands
+from ccbridge.checks.diagnosis import differences
+from ccbridge.checks.refusals import setup_advice
+from ccbridge.checks.shell import Ran
+from ccbridge.checks.workspace import Workspace
+from ccbridge.core.decide import CheckResult
+from ccbridge.core.errors import UsageError
+from ccbridge.core.text import duration, one_line, some
+from ccbridge.repo.changes import list_changes
+from ccbridge.runs.run import Run
+from ccbridge.system.process import Group
+
+_FAILED_BEFORE = "already failed before any change"
+# A new test may never end on the old code. A probe gets this many times the slowest command so far, and a margin.
+_PROBE_FACTOR, _PROBE_MARGIN_SECONDS = 10, 120
+
+
+class RunChecks:
+    def __init__(self, run: Run, warm: Workspace, fresh: Workspace) -> None:
+        spec = run.spec
+        self.run, self._base = run, spec.base.tree
+        self._recorder = _Recorder(run)
+        commands = Commands(spec.setup, spec.checks, spec.setup_in, spec.checks_in)
+        self._warm = Checker(warm, commands, self._recorder)
+        self._fresh = Checker(fresh, commands, self._recorder, " on a fresh copy")
+        changes = sum(course.has_new_commands for course in spec.courses)
+        self._baseline_step = f"baseline-{changes + 1}" if changes else "baseline"
+        self._confirmed: dict[str, Checked] = {}
+        self._tried: dict[str, Checked] = {}
+        self._probed: dict[str, Checked] = {}
+        self._has_misled = False  # the warm copy gave another result than the fresh one
+        self._is_measuring = False
+        self.baseline = Checked()
+        self.failed_setup: CheckResult | None = None  # before the writer's present turn
+
+    def prove_runnable(self) -> None:
+        """Raises UsageError unless the checks can run and would test the right tree. Calls no model."""
+        if self.run.has(self._baseline_step):
+            return
+        self._is_measuring = True
+        if failed := self._warm.set_up(self._baseline_step, self._base, self.run.group):
+            raise UsageError(
+                f"The setup command `{failed.command}` fails on the untouched project ({failed.summary}: "
+                f"{one_line(failed.output[-600:], 600)}). Correct it, then run again. "
+                + " ".join(differences(self._warm.workspace, failed.output))
+            )
+        self._warm.refuse_wrong_tree()
+
+    @contextmanager
+    def measuring_baseline(self) -> Iterator[Future[None]]:
+        with self.run.aside(self._take_baseline) as future:
+            yield future
+        self._recorder.end_stopped()
+
+    def show_base_unless_measuring(self) -> None:
+        """For a reader of the warm copy, which `prove_runnable` may have filled already."""
+        if not self._is_measuring:
+            self._warm.workspace.show(self._base)
+
+    def furnish(self, step: str, snapshot: str) -> None:
+        """Make the warm copy ready for the writer's own commands."""
+        self._empty_if_misleading(snapshot)
+        self._warm.workspace.show(snapshot)
+        self.failed_setup = None
+        if not self._warm.is_set_up(snapshot):
+            if failed := self._warm.set_up(step, snapshot, self.run.group):
+                self.failed_setup = failed
+                self.run.warn(f"`{failed.command}` failed in the writer's copy ({failed.summary}). See {failed.log}.")
+            self._warm.copy.keep_built()
+            self._warm.workspace.show(snapshot)
+        record = self._warm.copy.record
+        record.built = list(dict.fromkeys([*record.built, *self.baseline.built]))
+
+    @contextmanager
+    def emptying_fresh_copy(self) -> Iterator[None]:
+        """Removing a build can take as long as a review, so it is done while the writer works."""
+        fresh = self._fresh.workspace
+        is_due = self.run.spec.checks and not fresh.is_empty
+        with self.run.aside(lambda group: fresh.show(self._base, from_nothing=True) if is_due else None) as job:
+            yield
+        job.result()
+
+    def is_new(self, snapshot: str) -> bool:
+        return snapshot not in self._tried and snapshot not in self._confirmed
+
+    def forget(self) -> None:
+        """After the user has stepped in, the same work may fare differently."""
+        self._tried.clear()
+        self._confirmed.clear()
+        self._probed.clear()
+
+    def try_warm(self, step: str, snapshot: str, *, may_run: bool) -> Checked | None:
+        if self.run.has(step) or (may_run and self.is_new(snapshot)):
+            check = partial(self._warm.check, step, snapshot, self.run.group)
+            self._tried[snapshot] = self.run.step(step, Checked, check)
+        return self._confirmed.get(snapshot) or self._tried.get(snapshot)
+
+    def probe(self, step: str, tree: str, where: str, *, stops_early: bool = False) -> Checked:
+        """The checks on a mix of old and new files, in the warm copy. No tree is measured twice."""
+
+        def measure() -> Checked:
+            tried = None if self._has_misled else self._tried.get(tree)
+            known = self._confirmed.get(tree) or tried or self._probed.get(tree)
+            if known := self.baseline if tree == self._base else known:
+                return known
+            self._empty_if_misleading(tree)
+            measured = [self.baseline, *self._tried.values(), *self._confirmed.values()]
+            slowest = max((result.seconds for each in measured for result in each.results), default=0)
+            recorder = _Recorder(self.run, slowest * _PROBE_FACTOR + _PROBE_MARGIN_SECONDS, expects_failure=True)
+            checker = Checker(self._warm.workspace, self._warm.commands, recorder, f" {where}")
+            return checker.probe(step, tree, self.run.group, stops_early=stops_early)
+
+        self._probed[tree] = self.run.step(step, Checked, measure)
+        return self._probed[tree]
+
+    def recall_probes(self, step: str) -> None:
+        """Those below a step, which an earlier process may have run."""
+        for name, result in list(self.run.journal.results.items()):
+            if name.startswith(f"{step}/") and (checked := Checked.model_validate(result)).results:
+                self._probed[checked.results[0].snapshot], self._warm.is_stale = checked, True
+
+    def confirmed(self, step: str, snapshot: str) -> Checked | None:
+        """The fresh copy's result, if there is one already."""
+        return self._confirm(step, snapshot, None) if self.run.has(step) else self._confirmed.get(snapshot)
+
+    @contextmanager
+    def confirming(self, step: str, snapshot: str) -> Iterator[Future[Checked]]:
+        """Runs the checks on a fresh copy, until the block ends."""
+        with self.run.aside(
+            lambda group: self.confirmed(step, snapshot) or self._confirm(step, snapshot, group)
+        ) as job:
+            yield job
+        self._recorder.end_stopped()
+        tried, confirmed = self._tried.get(snapshot), self._confirmed.get(snapshot)
+        if tried and confirmed and tried.passed != confirmed.passed:
+            self._has_misled = True
+            output = "\n".join(each.output for each in confirmed.results if not each.passed)
+            for difference in differences(self._fresh.workspace, output) if output else ():
+                self.run.warn(f"If a check fails only on a fresh copy: {difference[0].lower()}{difference[1:]}")
+
+    def objections(self, checked: Checked, snapshot: str) -> list[str]:
+        """A command that edits the code has passed on another tree than the one that would be delivered."""
+        if not checked.rewrote:
+            return []
+        changed = {change.path for change in list_changes(self.run.repo, self._base, snapshot, renames=False)}
+        unusual = _unusual(checked, self.baseline, changed)
+        if not self.baseline.from_nothing and any(p not in changed or p in checked.regenerated for p in unusual):
+            # Only a build from nothing shows all that is rewritten on the untouched project too.
+            step = f"{self._baseline_step}/fresh"
+            cold = partial(self._fresh.check, step, self._base, self.run.group, from_nothing=True)
+            unusual = _unusual(checked, self.run.step(step, Checked, cold), changed)
+        if usual := [path for path in checked.rewrote if path not in unusual]:
+            self.run.warn(
+                f"Setup or a check rewrites {some(usual)} each time, and what it made is not in the patch. "
+                "Run it after you apply the work."
+            )
+        stale = [path for path in unusual if path in checked.regenerated]
+        rewritten = [path for path in unusual if path not in stale]
+        objections = [f"setup regenerates {some(stale)}; run it and deliver what it makes"] if stale else []
+        if rewritten:
+            objections.append(f"running the checks rewrote {some(rewritten)}; deliver files that they leave alone")
+        return objections
+
+    def _empty_if_misleading(self, tree: str) -> None:
+        if self._has_misled:
+            self._warm.workspace.show(tree, from_nothing=True)
+            self._has_misled = self._warm.skips_installers = False
+
+    def _confirm(self, step: str, snapshot: str, group: Group | None) -> Checked:
+        self._fresh.copy.record.built = list(self.baseline.built)  # the next run takes this copy for its writer
+        check = partial(self._fresh.check, step, snapshot, group, from_nothing=True)
+        self._confirmed[snapshot] = self.run.step(step, Checked, check)
+        return self._confirmed[snapshot]
+
+    def _take_baseline(self, group: Group) -> None:
+        if self.run.spec.checks or self.run.spec.setup:
+            self.baseline = self.run.step(self._baseline_step, Checked, lambda: self._measure_baseline(group))
+            self.run.state.baseline = self.baseline.results
+
+    def _measure_baseline(self, group: Group) -> Checked:
+        step, warm, state = self._baseline_step, self._warm, self.run.state
+        with self.run.lock:  # of commands that have been replaced
+            state.warnings = [warning for warning in state.warnings if _FAILED_BEFORE not in warning]
+        checked = warm.run_checks(step, self._base, group) if warm.copy.record.touched else None
+        if checked and not checked.passed:  # what an earlier writer left may be the cause
+            failed = warm.set_up(step, self._base, group, from_nothing=True)
+            checked = Checked(results=[failed]) if failed else None
+        checked = checked or warm.run_checks(step, self._base, group, self._warn_of_failure)
+        warm.copy.keep_built()
+        checked.built = warm.copy.record.built
+        if not checked.passed:
+            checked.differences = differences(warm.workspace, "\n".join(each.output for each in checked.results))
+        return checked
+
+    def _warn_of_failure(self, result: CheckResult) -> None:
+        advice = "" if self.run.spec.setup else setup_advice(self.run.repo.root)
+        self.run.warn(f"`{result.command}` {_FAILED_BEFORE} ({result.summary}).{advice}")
+        for difference in differences(self._warm.workspace, result.output):
+            self.run.warn(f"If a check {_FAILED_BEFORE} only here: {difference[0].lower()}{difference[1:]}")
+
+
+def _unusual(checked: Checked, baseline: Checked, changed: set[str]) -> list[str]:
+    """What is rewritten on the untouched project too, and by no more, is not the writer's concern."""
+
+    def is_usual(path: str) -> bool:
+        if path in checked.regenerated and path in baseline.regenerated:
+            is_noise = path not in checked.reworded or (path in baseline.reworded and path not in changed)
+            return is_noise and checked.regenerated[path] <= baseline.regenerated[path]
+        return path in baseline.rewrote and path not in changed
+
+    return [path for path in checked.rewrote if not is_usual(path)]
+
+
+class _Recorder:
+    def __init__(self, run: Run, most_seconds: float = math.inf, *, expects_failure: bool = False) -> None:
+        self._run, self._most_seconds, self._expects_failure = run, most_seconds, expects_failure
+        self._running: dict[str, str] = {}
+
+    def begin(self, step: str, label: str) -> tuple[Path, float]:
+        seconds = self._run.allow_seconds(self._run.settings.check_minutes)
+        self._run.emit("started", f"running {label}", step)
+        self._running[step] = label
+        return self._run.new_attempt(step) / "output.log", min(seconds, self._most_seconds)
+
+    def end(self, step: str, label: str, ran: Ran, result: CheckResult) -> None:
+        del self._running[step]
+        if ran.timed_out:
+            self._run.allow_seconds(0)  # it may be the run's time that ran out
+        kind = "finished" if result.passed or self._expects_failure else "failed"
+        self._run.emit(kind, f"{label}: {ran.summary} in {duration(ran.seconds)}", step)
+        log = Path(result.log)
+        result.log = log.relative_to(self._run.folder.path).as_posix()
+        log.with_name("result.json").write_text(result.model_dump_json(indent=1), encoding="utf-8")
+
+    def end_stopped(self) -> None:
+        while self._running:
+            step, label = self._running.popitem()
+            self._run.emit("finished", f"{label}: stopped, since its result is not needed", step)

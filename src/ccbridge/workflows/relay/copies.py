@@ -1,0 +1,88 @@
+"""What a relay's lead, writer and reviewer share: the two copies, the checks, the protected files and the prompts."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+
+from ccbridge.agents import restrictions_on
+from ccbridge.agents.contract import Access
+from ccbridge.checks.copied import find_copied
+from ccbridge.checks.protection import Protection, only_ticks
+from ccbridge.checks.workspace import Workspace
+from ccbridge.core.patterns import Patterns
+from ccbridge.repo.changes import Change, FileDiff
+from ccbridge.repo.copies import Copy
+from ccbridge.runs.run import Run
+from ccbridge.system.platform import join_command
+from ccbridge.workflows.relay.checks import RunChecks
+from ccbridge.workflows.shared.prompting import Prompts
+from ccbridge.workflows.shared.writing import Desk
+
+DIFF_CHARACTERS = 200_000
+
+
+class Site(ExitStack):
+    """On exit, the copies are given up."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        spec, repo = run.spec, run.repo
+        self.run, self.base = run, spec.base.tree
+        self.files = cache(partial(repo.files, self.base))
+        self.protection = Protection(spec.protected, run.settings.allow, self.files)
+        self.restrictions = restrictions_on(spec.author or "", repo.root)
+        self._uneditable = Protection(self.restrictions.uneditable, ())
+        copied = find_copied(repo, spec.base, run.settings.copied)
+        unreadable = Patterns(self.restrictions.unreadable)
+        denied = [path for path in self.files() if path in unreadable] if self.restrictions.unreadable else []
+        self.desk = Desk(run, self._may_change, builds=True, copied=copied, denied=denied)
+        self.callback(self.desk.clear)
+        self._fresh = Copy(repo, spec.base, self.desk.worktree.history, None, warmest=False)
+        self.callback(self._fresh.release)
+        self.checks = RunChecks(run, self.desk.workspace, Workspace(self._fresh, run.settings, copied))
+        self.out_of_scope = list(spec.out_of_scope)
+
+    def access(self) -> Access:
+        # Claude gets the lead's instruction and the findings, in which Codex could quote what Claude is denied.
+        return self.desk.workspace.access(self.restrictions if self.run.spec.author == "claude" else None)
+
+    @contextmanager
+    def writers_access(self, step: str) -> Iterator[Access]:
+        logs = self.run.folder.path / step / "commands"
+        with self.desk.workspace.serving(self.access(), self.restrictions, logs) as access:
+            yield access
+
+    def render(self, name: str, **values: object) -> str:
+        spec = self.run.spec
+        return Prompts.of(self.run).render(
+            name,
+            commands=[join_command(argv) for argv in spec.checks],
+            setup=[join_command(argv) for argv in spec.setup],
+            baseline=self.checks.baseline,
+            failed_setup=self.checks.failed_setup,
+            has_shell=self.desk.workspace.has_shell(self.restrictions),
+            copied=self.desk.workspace.copied,
+            allowed=", ".join(pattern.removeprefix("/") for pattern in spec.settings.allow),
+            out_of_scope=self.out_of_scope,
+            **values,
+        )
+
+    def within_budget(self, diffs: Sequence[FileDiff]) -> tuple[str, list[str]]:
+        """The diffs that fit in a request, and the paths that the agent must open itself."""
+        shown, unshown, size = [], [], 0
+        for diff in diffs:
+            if size + len(diff.text) <= DIFF_CHARACTERS:
+                shown.append(diff.text)
+                size += len(diff.text)
+            else:
+                unshown.append(diff.change.path)
+        return self.desk.masked("".join(shown)), unshown
+
+    def _may_change(self, change: Change, snapshot: str) -> bool:
+        if change.path in self._uneditable:
+            return False
+        if change.path not in self.protection:
+            return True
+        if change.status != "modified" or not change.path.lower().endswith((".md", ".markdown", ".txt")):
+            return False
+        return only_ticks(*(self.run.repo.read(tree, change.path) or b"" for tree in (self.base, snapshot)))

@@ -1,0 +1,124 @@
+"""`relay`: the reviewer scopes a task, the writer implements it, ccb checks it, the reviewer judges it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from ccbridge.checks.checker import Checked
+from ccbridge.core.decide import Decision, Rules
+from ccbridge.core.ledger import Ledger
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.replies import Review
+from ccbridge.core.secrets import mask, mask_bytes
+from ccbridge.repo.changes import FileDiff
+from ccbridge.runs.run import Run
+from ccbridge.runs.turns import Question
+from ccbridge.workflows.relay.copies import Site
+from ccbridge.workflows.relay.scope import prepare
+from ccbridge.workflows.relay.tests import Tests
+from ccbridge.workflows.relay.writer import Writer
+from ccbridge.workflows.shared.bundle import Request
+from ccbridge.workflows.shared.findings import measured_finding
+from ccbridge.workflows.shared.loop import Inspection, Round, converge
+from ccbridge.workflows.shared.review_parts import requests_for
+from ccbridge.workflows.shared.reviewable import Reviewable, reviewable
+from ccbridge.workflows.shared.writing import Draft
+
+
+def carry_out(run: Run) -> Decision:
+    run.state.no_checks = not run.spec.checks
+    run.state.skipped = [*run.spec.base.withheld, *run.spec.base.left_out]
+    with Site(run) as site:
+        brief = prepare(site)
+        if brief.blocker:
+            return Decision(Outcome.BLOCKED, brief.blocker)
+        criteria = list(dict.fromkeys([*run.spec.criteria, *brief.criteria]))
+        return converge(run, Relay(site, Writer(site, brief.next_prompt)), criteria, site.base)
+
+
+class Relay:
+    def __init__(self, site: Site, writer: Writer) -> None:
+        self.site, self.run, self.desk, self.writer = site, site.run, site.desk, writer
+        self.rules = Rules(rounds=site.run.settings.rounds)
+        self.tests = Tests(site)
+
+    def write(self, round: Round) -> Draft:
+        return self.writer.write(round)
+
+    def inspect(self, round: Round, draft: Draft) -> Inspection:
+        findings = [
+            measured_finding(
+                "high",
+                path,
+                f"The writer changed {path}, which is protected",
+                "ccb undid that change. The file defines how the work is built, checked or instructed.",
+                "Do the task without it, or report a blocker so that the user can "
+                + ("list it under `share`." if path in self.run.credentials else f"pass --allow {path}."),
+            )
+            for path in draft.undone
+            if path not in self.site.checks.baseline.rewrote
+        ]
+        standing = {entry.title for entry in round.ledger.open if "ccb" in entry.raised_by}
+        findings = [finding for finding in findings if finding.title not in standing]
+        findings += self.tests.inspect(round, [] if draft.blocker else [diff.change for diff in self.writer.diffs])
+        return Inspection(findings, round.objections, worth_reviewing=bool(self.writer.diffs))
+
+    @contextmanager
+    def checking(self, round: Round) -> Iterator[Callable[[], None]]:
+        checks, step = self.site.checks, f"{round.step}/checks"
+
+        def adopt(checked: Checked | None) -> None:
+            if checked and not round.is_confirmed:
+                round.checks, round.check_objections = checked.results, checks.objections(checked, round.snapshot)
+                round.is_confirmed = True
+
+        def wait() -> None:
+            if not job.done():
+                self.run.emit("note", "only the checks on a fresh copy remain")
+            adopt(job.result())
+
+        adopt(checks.confirmed(step, round.snapshot))
+        if round.is_past or not self.run.spec.checks:
+            yield lambda: None
+            return
+        with checks.confirming(step, round.snapshot) as job:
+            if round.checks_fail:  # the warm copy itself may be at fault, so the reviewer gets the fresh one's word
+                adopt(job.result())
+            yield wait
+        adopt(checks.confirmed(step, round.snapshot))
+
+    def subject(self, round: Round) -> Reviewable:
+        run, base = self.run, self.run.spec.base
+        subject = reviewable(run.repo, run.spec, (base.tree, round.snapshot), round.reviewed, round.seen)
+        run.state.skipped = [*base.withheld, *base.left_out, *subject.skipped]
+        return subject
+
+    def review_requests(self, round: Round, subject: Reviewable) -> tuple[Question[Review], list[Request]]:
+        def render(diff: str, findings: Ledger, is_part: bool) -> str:
+            values = {
+                "round": round,
+                "subject": subject,
+                "state": self.run.state,
+                "tests": self.tests,
+                "misreported": self.writer.misreported,
+            }
+            return self.site.render("review-work", diff=diff, findings=findings, is_part=is_part, **values)
+
+        question = Question(
+            step=f"{round.step}/review",
+            agent=self.run.spec.reviewers[0],
+            purpose=f"reviewing, round {round.number}",
+            prompt="",
+            shape=Review,
+            worktree=self.desk.worktree.path,
+            access=self.site.access(),
+            files=self._copies(round.snapshot, subject.diffs),
+        )
+        diffs = [FileDiff(diff.change, self.desk.masked(diff.text)) for diff in subject.diffs]
+        return question, requests_for(diffs, round.ledger, render)
+
+    def _copies(self, snapshot: str, diffs: Sequence[FileDiff]) -> dict[str, bytes]:
+        contents = self.run.repo.read_all(snapshot, [diff.change.path for diff in diffs])
+        for diff in diffs:
+            if mask(diff.text) != diff.text:
+                self.run.note_masked(diff.change.path)
+        return {path: mask_bytes(content) for path, content in contents.items()}

@@ -1,0 +1,157 @@
+"""The writer's part of a round: a turn, and up to two more while the checks fail in its own copy."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ccbridge.checks.mixing import edited_tests
+from ccbridge.checks.protection import is_lock
+from ccbridge.core.patterns import Patterns, is_within
+from ccbridge.core.replies import Report
+from ccbridge.core.text import some
+from ccbridge.repo.changes import FileDiff, file_diffs, make_patch
+from ccbridge.runs.state import FileChange
+from ccbridge.runs.store import PATCH
+from ccbridge.runs.turns import Memory, Question
+from ccbridge.system.platform import write_durably
+from ccbridge.workflows.relay.copies import Site
+from ccbridge.workflows.shared.loop import Round
+from ccbridge.workflows.shared.writing import Draft, written_masks
+
+TURNS_A_ROUND = 3
+# Refused outright where a CLI can. All other protected paths are compared, and undone, after the turn.
+_NEVER_EDITED = ("AGENTS.md", "CLAUDE.md", "/.codex/")
+
+
+class Writer:
+    def __init__(self, site: Site, instruction: str) -> None:
+        self.site, self.run, self.instruction = site, site.run, instruction
+        self.diffs: list[FileDiff] = []  # of the whole change
+        self.misreported = ""
+        self._summaries: list[str] = []
+        self._last: Draft | None = None
+
+    def write(self, round: Round) -> Draft:
+        if round.follows_user:
+            self.site.checks.forget()
+        drafts = [self._as_it_stands(round) or self._turn(round, 1)]
+        while self._goes_back(round, drafts[-1], len(drafts)):
+            drafts.append(self._turn(round, len(drafts) + 1))
+        return _as_one(drafts)
+
+    def objections(self, draft: Draft) -> list[str]:
+        """To the latest turn. Files that the checks rewrite by themselves are restored without one."""
+        undone = [path for path in draft.undone if path not in self.site.checks.baseline.rewrote]
+        found = [f"protected files were changed, and ccb undid that ({some(undone)})"] if undone else []
+        if draft.leaked:
+            found.append(f"a secret was written to {some(draft.leaked)}, and ccb undid that")
+        return [*found, *written_masks(self.diffs)] if self.diffs else [*found, "no file was changed"]
+
+    def _as_it_stands(self, round: Round) -> Draft | None:
+        """After a change of course, work that nobody has faulted goes straight to the checks."""
+        if self._last is None or self.run.has(_step(round, 1)):
+            return None
+        courses = [course for course in self.run.spec.courses if course.after_round == round.number - 1]
+        is_faulted = round.ledger.blocking or (round.review and not all(each.met for each in round.criteria))
+        needs_writer = is_faulted or self._last.blocker or not self.diffs or any(each.has_note for each in courses)
+        if not round.is_past and (needs_writer or not courses):
+            return None
+        return Draft(report=Report(summary="", files_changed=[], answers=[], blocker=None), snapshot=round.snapshot)
+
+    def _goes_back(self, round: Round, draft: Draft, turns: int) -> bool:
+        """Tries the draft in the warm copy."""
+        run, checks = self.run, self.site.checks
+        round.snapshot, round.objections, run.state.rounds = draft.snapshot, self.objections(draft), round.number
+        round.checks, round.check_objections, round.is_confirmed = [], [], False
+        if draft.blocker or not (self.diffs and run.spec.checks):
+            return False
+        is_open = not (round.is_past or run.has(f"{round.step}/checks") or run.has(f"{round.step}/review"))
+        is_new = checks.is_new(draft.snapshot)
+        if checked := checks.try_warm(f"{round.step}/warm-{turns}", draft.snapshot, may_run=is_open):
+            round.checks, round.check_objections = checked.results, checks.objections(checked, draft.snapshot)
+        return run.has(_step(round, turns + 1)) or (is_open and is_new and round.checks_fail and turns < TURNS_A_ROUND)
+
+    def _turn(self, round: Round, number: int) -> Draft:
+        site, step = self.site, _step(round, number)
+        question = Question(
+            step=step,
+            agent=self.run.spec.author or "",
+            purpose=f"{'writing' if number == 1 else 'repairing what the checks found'}, round {round.number}",
+            prompt="",
+            shape=Report,
+            worktree=site.desk.worktree.path,
+            writes=True,
+            protected=[name for name in _NEVER_EDITED if not self.run.settings.allow],
+            check=round.require_answers if number == 1 else lambda report: None,
+        )
+        if self.run.has(step):
+            draft = site.desk.write(round.snapshot, question)
+        else:
+            site.checks.furnish(step, round.snapshot)
+            prompt, memory = self._prompts(round, question.agent, is_repair=number > 1)
+            with site.writers_access(step) as access, site.checks.emptying_fresh_copy():
+                draft = site.desk.write(round.snapshot, replace(question, prompt=prompt, memory=memory, access=access))
+        self._deliver(round, draft)
+        return draft
+
+    def _prompts(self, round: Round, agent: str, *, is_repair: bool) -> tuple[str, Memory]:
+        """One for a writer that knows nothing, and one for a writer that still has its session."""
+        denied = Patterns(self.run.spec.denied if agent == "claude" else ())  # another writer may have edited one
+        readable = [each for each in self.diffs if not any(path in denied for path in each.change.paths)]
+        diff, unshown = self.site.within_budget(readable)
+        values = {"round": round, "is_repair": is_repair, "is_first": self._last is None}
+        earlier = {"diff": diff, "unshown": unshown, "summaries": self._summaries}
+        prompt = self.site.render("implement", instruction=self.instruction, **values, **earlier)
+        session = self.site.desk.session_of(self._last, agent)
+        return prompt, Memory(session, self.site.render("follow-up", **values) if session else "")
+
+    def _deliver(self, round: Round, draft: Draft) -> None:
+        """The patch is written after every draft, so that no ending can lose the work."""
+        run, state, self._last = self.run, self.run.state, draft
+        self.diffs = file_diffs(run.repo, self.site.base, draft.snapshot)
+        write_durably(run.folder.path / PATCH, make_patch(run.repo, self.site.base, draft.snapshot))
+        if (summary := draft.report.summary.strip()) and summary not in self._summaries:
+            # One that repeats an earlier summary and adds to it takes its place.
+            self._summaries = [*(each for each in self._summaries if each not in summary), summary]
+        state.rounds, state.snapshot, state.summary = round.number, draft.snapshot, " ".join(self._summaries)
+        state.files = list(map(_counted, self.diffs))
+        state.edited_tests = edited_tests(run.repo, self.site.base, draft.snapshot, [d.change for d in self.diffs])
+        self.misreported = _misreported(draft, self.diffs)
+        if self.misreported:
+            run.warn(f"Round {round.number}: {self.misreported}")
+        if draft.strays:
+            run.warn(f"Ignored by git or too large, so not in the patch but kept in the evidence: {some(draft.strays)}")
+        run.save()
+
+
+def _step(round: Round, turn: int) -> str:
+    return f"{round.step}/author" + (f"-{turn}" if turn > 1 else "")
+
+
+def _counted(diff: FileDiff) -> FileChange:
+    change, added, removed = diff.change, len(diff.lines("+")), len(diff.lines("-"))
+    old = change.old_path if change.status == "renamed" else None
+    return FileChange(path=change.path, status=change.status, added=added, removed=removed, renamed_from=old)
+
+
+def _as_one(drafts: Sequence[Draft]) -> Draft:
+    """The last draft, with the answers and the undone changes of the whole round."""
+    merged = drafts[-1].model_copy(deep=True)
+    merged.report.answers = [answer for draft in drafts for answer in draft.report.answers]
+    merged.undone = list(dict.fromkeys(path for draft in drafts for path in draft.undone))
+    return merged
+
+
+def _misreported(draft: Draft, diffs: Sequence[FileDiff]) -> str:
+    claimed = [path.removeprefix("./").rstrip("/") for path in draft.report.files_changed]
+    known = [*(path for diff in diffs for path in diff.change.paths), *draft.touched, *draft.strays]
+    unfounded = [place for place in claimed if not any(is_within(path, place) for path in known)]
+    implied = {diff.change.old_path for diff in diffs if diff.change.status == "renamed"}
+    unmentioned = [
+        path
+        for path in draft.touched
+        if not (path in implied or is_lock(path) or any(is_within(path, place) for place in claimed))
+    ]
+    problems = [f"claims {some(unfounded)}, which git shows unchanged"] if unfounded else []
+    if unmentioned:
+        problems.append(f"does not mention changing {some(unmentioned)}")
+    return f"the writer {' and '.join(problems)}." if problems else ""

@@ -1,0 +1,137 @@
+"""Turn what the user typed into the frozen spec of a review."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ccbridge.config import SETTINGS_FILE, Settings, load_settings
+from ccbridge.core.errors import UsageError
+from ccbridge.core.patterns import is_within
+from ccbridge.core.records import other
+from ccbridge.core.secrets import Credentials
+from ccbridge.repo.changes import list_changes
+from ccbridge.repo.git import Repo
+from ccbridge.repo.ignored import newly_ignored
+from ccbridge.repo.settings_files import is_personal
+from ccbridge.repo.snapshots import CREDENTIAL, ENCRYPTED, Skipped, Snapshot
+from ccbridge.repo.targets import Target, commit_target, paths_inside, unlisted, working_target
+from ccbridge.runs.dismissals import dismissed
+from ccbridge.runs.state import Document, Spec
+from ccbridge.workflows.review.carrying import carry_over
+from ccbridge.workflows.shared.bundle import include_mentions
+from ccbridge.workflows.shared.inputs import INSTRUCTION_FILES
+from ccbridge.workflows.shared.reading_spec import reading_spec
+
+
+def review_spec(
+    repo: Repo,
+    *,
+    base: str | None = None,
+    commit: str | None = None,
+    plan: Document | None = None,
+    paths: Sequence[Path] = (),
+    reviewer: str | None = None,
+    focus: str = "",
+    context: str = "",
+    references: Sequence[Path] = (),
+    verify: bool = False,
+    fresh: bool = False,
+) -> Spec:
+    if sum(each is not None for each in (base, commit, plan)) > 1 or (plan and paths):
+        raise UsageError("Give only one of --base, --commit and --plan, and no paths with --plan.")
+    settings = load_settings(repo.root)
+    if plan:
+        spec = reading_spec(repo, settings, "review", f"the plan {plan.path}", reviewer, context, references)
+        spec.plan, spec.target = plan, Target(old=spec.base.tree, description=spec.task, key=f"plan {plan.path}")
+        include_mentions(repo, spec, plan.text, plan.path.rpartition("/")[0])
+    else:
+        spec = _change_spec(repo, settings, base, commit, paths, reviewer, context, references)
+    assert spec.target
+    chosen = {"--base": base, "--commit": commit, "--plan": plan and ("-" if plan.path.startswith("(") else plan.path)}
+    chosen["--reviewer"] = reviewer
+    spec.target.arguments = [word for flag, value in chosen.items() if value for word in (flag, value)]
+    spec.target.arguments += map(str, paths)
+    spec.focus, spec.dismissed = focus, dismissed(repo)
+    spec.triager = other(spec.reviewers[-1]) if verify else None
+    if not fresh:
+        carry_over(repo, spec)
+    return spec
+
+
+def _change_spec(
+    repo: Repo,
+    settings: Settings,
+    base: str | None,
+    commit: str | None,
+    paths: Sequence[Path],
+    reviewer: str | None,
+    context: str,
+    references: Sequence[Path],
+) -> Spec:
+    def collect() -> tuple[Target, Snapshot]:
+        credentials = settings.credentials()
+        return commit_target(repo, commit, credentials) if commit else working_target(repo, base, credentials)
+
+    target, snapshot = collect()
+    changed = {path for change in list_changes(repo, target.old, snapshot.tree) for path in change.paths}
+    warnings = []
+    trusted = settings
+    # A change must not set the rules of its own review.
+    if snapshot.head and _is_changed(repo, SETTINGS_FILE, changed):
+        trusted = load_settings(repo.root, _text_in(repo, target.old, SETTINGS_FILE) or "")
+        # Attributes can make git see an edit in a file that nobody has touched.
+        is_edited = _text_in(repo, snapshot.head, SETTINGS_FILE) != _text_in(repo, snapshot.tree, SETTINGS_FILE)
+        if not is_edited or any(path.endswith(".gitattributes") for path in changed):
+            settings = trusted
+            target, snapshot = collect()
+            warnings.append(f"The change edits {SETTINGS_FILE}, so the review used the base's settings.")
+    credentials = settings.credentials()
+    known = {each.path for each in snapshot.withheld}
+    snapshot.withheld += [Skipped(path=p, reason=CREDENTIAL) for p in sorted(changed - known) if p in credentials]
+    _mark_hidden_by_change(snapshot, changed, credentials, trusted.credentials())
+    if not commit:
+        snapshot.left_out += newly_ignored(repo, target.old, changed)
+    files = repo.files(snapshot.tree)
+    if not commit:
+        snapshot.left_out += unlisted(repo, [*files, *(each.path for each in snapshot.left_out)])
+    if inside := paths_inside(repo, paths):
+        known_paths = [*files, *changed, *(each.path for each in snapshot.left_out)]
+        for path in inside:
+            if not any(is_within(each, path) for each in known_paths):
+                raise UsageError(f"{path} matches no file that git sees here. Check the path.")
+        target.paths, target.key = inside, f"{target.key} {inside}"
+        target.description += f", in {', '.join(inside)}"
+    spec = reading_spec(repo, settings, "review", target.description, reviewer, context, references, snapshot)
+    spec.target, spec.warnings = target, warnings
+    if snapshot.head:
+        edited = [name for name in INSTRUCTION_FILES if _is_changed(repo, name, changed)]
+        spec.instructions = [each for each in spec.instructions if each.path not in edited] + [
+            Document(path=name, text=text) for name in edited if (text := _text_in(repo, target.old, name))
+        ]
+    return spec
+
+
+def _mark_hidden_by_change(snapshot: Snapshot, changed: set[str], present: Credentials, trusted: Credentials) -> None:
+    """What only the change's own rules keep back is not sent, since it may be secret, and is not passed either."""
+    has_new_attributes = any(path.endswith(".gitattributes") for path in changed)
+    for each in [*snapshot.withheld, *snapshot.left_out]:
+        if each.path in present and each.path not in trusted:
+            each.source = True
+            each.reason = f"withheld by this change's own {SETTINGS_FILE}; put that rule in your personal one"
+        elif each.reason == CREDENTIAL and each.path not in present and not is_personal(each.path):
+            each.source, each.reason = True, "withheld: it spells out a secret; take that out, or have git ignore it"
+        elif each.reason == ENCRYPTED and has_new_attributes:
+            each.source = True
+
+
+def _is_changed(repo: Repo, name: str, changed: set[str]) -> bool:
+    """Also when the file, or its folder, is a link and the change edits what that leads to."""
+    file = repo.root / name
+    if name in changed or name.partition("/")[0] in changed:
+        return True
+    return Path(os.path.realpath(file)) != file and repo.relative(Path(os.path.realpath(file))) in changed
+
+
+def _text_in(repo: Repo, tree: str, path: str) -> str | None:
+    content = repo.read_all(tree, [path], follow_links=True).get(path)
+    return None if content is None else content.decode("utf-8-sig", errors="replace")

@@ -1,0 +1,1 @@
+"""What several workflows use: the loop, findings, requests and prompt parts."""

@@ -1,0 +1,150 @@
+"""What a read-only turn is sent: the request, and whole copies of the files that it relies on."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ccbridge.checks.confinement import reader_access
+from ccbridge.core.errors import CcbError
+from ccbridge.core.mentions import find_mentions
+from ccbridge.core.patterns import Patterns
+from ccbridge.core.records import Record
+from ccbridge.core.secrets import KEY_HINT
+from ccbridge.places import project_copies
+from ccbridge.repo.changes import list_changes
+from ccbridge.repo.git import Repo
+from ccbridge.repo.reading_history import ReadingHistory
+from ccbridge.repo.search import files_matching
+from ccbridge.repo.snapshots import CREDENTIAL, Skipped
+from ccbridge.repo.worktrees import Worktree
+from ccbridge.runs.run import Run
+from ccbridge.runs.state import Document, Spec
+from ccbridge.runs.store import load, to_json
+from ccbridge.workflows.shared.denials import denied_files
+
+MENTIONED_CHARACTERS = 250_000
+_FEW_CHANGES = 300
+
+
+@dataclass
+class Request:
+    name: str
+    prompt: str
+    paths: Sequence[str] = ()  # files of the snapshot that it relies on
+    findings: Sequence[str] = ()  # the ids that it shows
+    smaller: Callable[[], list["Request"]] = list  # the same in parts, if it can be divided
+
+
+@dataclass
+class Bundle:
+    requests: list[Request] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    masked: list[str] = field(default_factory=list)
+
+
+def include_mentions(repo: Repo, spec: Spec, text: str, folder: str = "") -> None:
+    """Add the files that `text` mentions to the spec. Each one that is not sent is listed, with the reason."""
+    kept_back = {each.path: each for each in [*spec.base.withheld, *spec.base.left_out]}
+    found, missing = find_mentions(text, [*{*repo.files(spec.base.tree), *kept_back}], folder)
+    sent = {document.path for document in spec.documents}
+    wanted = [path for path in found if path not in sent]
+    contents = repo.read_all(spec.base.tree, [path for path in wanted if path not in kept_back])
+    room = MENTIONED_CHARACTERS
+    for path in wanted:
+        content = contents.get(path, b"\0")
+        if path in kept_back or b"\0" in content:
+            spec.unsent.append(kept_back.get(path) or Skipped(path=path, reason="binary"))
+        elif len(content) > room:
+            spec.unsent.append(Skipped(path=path, reason="too long to quote; the agent can open it"))
+        else:
+            spec.mentioned.append(Document(path=path, text=content.decode(errors="replace")))
+            room -= len(content)
+    credentials = spec.settings.credentials()
+    for path in missing:
+        if not repo.exists(path):
+            spec.missing.append(path)
+        else:
+            reason = CREDENTIAL if path in credentials else "ignored by git or outside the project; send it with --ref"
+            spec.unsent.append(Skipped(path=path, reason=reason))
+
+
+@contextmanager
+def reading_room(run: Run) -> Iterator[Worktree]:
+    """The run's snapshot in a worktree that earlier runs left, so that only what differs is written."""
+    (run.repo.home / "worktrees").mkdir(exist_ok=True)
+    for number in count(1):
+        folder = run.repo.home / "worktrees" / f"reading-{number}"
+        lock = FileLock(folder.with_suffix(".lock"))
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            continue
+        try:
+            yield _furnish(run, Worktree(run.repo, folder, run.spec.base))
+            return
+        finally:
+            lock.release()
+
+
+def _furnish(run: Run, room: Worktree) -> Worktree:
+    """Neither its files nor its git nor the way back to the checkout gives an agent what was withheld or masked."""
+    repo, spec = run.repo, run.spec
+    room.hidden = list(dict.fromkeys([*room.hidden, *denied_files(repo, spec)]))
+    room.reset(spec.base.tree)
+    decisive = [KEY_HINT, run.mask.values, room.hidden, spec.denied, run.settings.withhold, run.settings.share]
+    rules = hashlib.sha256(ascii(decisive).encode()).hexdigest()
+    _mask_keys(run, room, rules)
+    if "codex" in spec.agents:  # Claude has no shell here
+        hidden, denied = set(room.hidden), Patterns(spec.denied)
+
+        def is_private(path: str) -> bool:
+            return path in hidden or path in run.credentials or path in denied
+
+        ReadingHistory(room, is_private, run.mask.in_bytes).furnish(rules)
+    originals = [repo.root / path for path in [*room.masked, *room.hidden] if not (repo.root / path).is_symlink()]
+    confine(run, [room.folder], [*originals, project_copies(repo.root)])
+    return room
+
+
+def confine(run: Run, needed: Sequence[Path], hidden: Sequence[Path]) -> None:
+    """Sets what the run's agents can reach, in a run without commands."""
+    transcript = [Path(run.spec.transcript)] if run.spec.transcript else []
+    run.access = reader_access(run.repo, run.settings, [*needed, *transcript], hidden)
+
+
+class Scanned(Record):
+    """The last snapshot that was searched for keys in a worktree, and the files that held one."""
+
+    rules: str
+    tree: str
+    masked: list[str]
+
+
+def _mask_keys(run: Run, worktree: Worktree, rules: str) -> None:
+    record, tree, suspects = worktree.folder / "scanned.json", run.spec.base.tree, None
+    with suppress(CcbError):  # only a shortcut: without it, or its tree, everything is searched
+        if (last := load(record, Scanned)).rules == rules:
+            changed = [change.path for change in list_changes(run.repo, last.tree, tree, renames=False)]
+            suspects = [*last.masked, *changed] if len(changed) <= _FEW_CHANGES else None
+    masked_copies(run, worktree, files_matching(worktree, KEY_HINT, run.mask.values) if suspects is None else suspects)
+    record.write_text(to_json(Scanned(rules=rules, tree=tree, masked=sorted(worktree.masked))), encoding="utf-8")
+
+
+def masked_copies(run: Run, worktree: Worktree, paths: Sequence[str]) -> dict[str, bytes]:
+    """These files without their secrets, which also go from the worktree that the agent reads."""
+    copies = {}
+    for path in paths:
+        file = worktree.path / path
+        if file.is_file() and not file.is_symlink():
+            content = file.read_bytes()
+            copies[path] = run.mask.in_bytes(content)
+            if copies[path] != content:
+                file.write_bytes(copies[path])
+                worktree.masked.add(path)
+                run.note_masked(path)
+    return copies

@@ -1,0 +1,199 @@
+"""The one loop: the author's work, guards, then the review beside the checks, then `decide`."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Protocol
+
+from ccbridge.core.admission import Admitted, Heard
+from ccbridge.core.decide import CheckResult, Criterion, Decision, Facts, Rules, assess, decide
+from ccbridge.core.ledger import Cited, Ledger
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import Record
+from ccbridge.core.replies import Report, Review
+from ccbridge.runs.readable import reply_as_markdown
+from ccbridge.runs.run import Run, answer_step
+from ccbridge.runs.turns import Question
+from ccbridge.system.platform import join_command, write_durably
+from ccbridge.workflows.shared.bundle import Request
+from ccbridge.workflows.shared.findings import apply_dismissals, open_ledger, snapshot_reader, take_in
+from ccbridge.workflows.shared.opinions import Panel, as_one
+from ccbridge.workflows.shared.reviewable import Reviewable
+from ccbridge.workflows.shared.writing import Desk, Draft
+
+
+@dataclass
+class Round:
+    """What is known in a round. Both agents' prompts are written from this."""
+
+    number: int
+    ledger: Ledger
+    criteria: list[Criterion]
+    snapshot: str
+    report: Report | None = None
+    objections: list[str] = field(default_factory=list)
+    checks: list[CheckResult] = field(default_factory=list)
+    check_objections: list[str] = field(default_factory=list)
+    is_confirmed: bool = False  # the checks are those of a fresh copy
+    review: Review | None = None  # the latest one, which may be an earlier round's
+    reviewed: str | None = None  # the snapshot that it was about
+    seen: dict[str, str] = field(default_factory=dict)  # the versions of the files that it got to see
+    admitted: Admitted = field(default_factory=Admitted)
+    is_past: bool = False  # the run has gone beyond it, so it is only read from the journal
+    follows_user: bool = False  # the user has answered, or changed course, just before it
+
+    @property
+    def step(self) -> str:
+        return f"round-{self.number}"
+
+    @property
+    def checks_fail(self) -> bool:
+        return bool(self.check_objections) or not all(result.passed for result in self.checks)
+
+    def require_answers(self, report: Report) -> None:
+        if not (report.blocker or "").strip():
+            self.ledger.require_answers(report.answers)
+
+
+@dataclass
+class Inspection:
+    """What ccb's own guards make of a draft."""
+
+    findings: Sequence[Cited] = ()
+    objections: Sequence[str] = ()
+    worth_reviewing: bool = True
+
+
+class Preset(Protocol):
+    rules: Rules
+    desk: Desk
+
+    def write(self, round: Round) -> Draft: ...
+    def inspect(self, round: Round, draft: Draft) -> Inspection: ...
+    def subject(self, round: Round) -> Reviewable: ...
+    def review_requests(self, round: Round, subject: Reviewable) -> tuple[Question[Review], list[Request]]: ...
+    def checking(self, round: Round) -> AbstractContextManager[Callable[[], None]]:
+        """Runs the checks on a fresh copy during the block. Calling what it gives waits for them."""
+
+
+class Verdict(Record):
+    review: Review
+    snapshot: str  # what the worktree held when the reviewer had finished
+    seen: dict[str, str] | None = None  # None from release 0.1, which did not record it
+
+
+def converge(run: Run, preset: Preset, criteria: Sequence[str], start: str) -> Decision:
+    numbered = [Criterion(id=f"C{number}", text=text) for number, text in enumerate(criteria, 1)]
+    round = Round(0, open_ledger(run), numbered, start)
+    run.state.criteria, run.state.trend = round.criteria, []
+    seen: set[str] = set()
+    course_changes = [course.after_round for course in run.spec.courses]
+    for round.number in count(1):
+        is_answered = run.has(answer_step(round.step))
+        round.is_past = is_answered or round.number <= max([_last_round(run) - 1, *course_changes])
+        decision = _play(run, preset, round, seen)
+        round.follows_user = is_answered or round.number in course_changes
+        if round.follows_user:  # that is news, and always earns a round
+            seen.clear()
+            preset.rules = replace(preset.rules, rounds=max(preset.rules.rounds, round.number + 1))
+        if round.number in course_changes:
+            round.reviewed, round.seen, round.checks, round.check_objections = None, {}, [], []
+        if decision and decision.outcome:
+            run.state.waiting_at = round.step if decision.outcome in (Outcome.BLOCKED, Outcome.STALLED) else None
+            return decision
+        if decision:
+            run.emit("note", f"round {round.number} is not accepted: {decision.reason}")
+    raise AssertionError("unreachable")
+
+
+def _last_round(run: Run) -> int:
+    names = [step.partition("/")[0] for step in list(run.journal.results) if step.startswith("round-")]
+    return max((int(name.removeprefix("round-")) for name in names), default=0)
+
+
+def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision | None:
+    """None for a past round."""
+    ledger = round.ledger
+    draft = preset.write(round)
+    run.state.rounds, round.report, round.snapshot, run.state.checks = round.number, draft.report, draft.snapshot, []
+    ledger.record_answers(draft.report.answers, run.spec.seats(round.number)[0], round.number)
+    inspection = preset.inspect(round, draft)
+    round.objections = list(inspection.objections)
+    for finding in inspection.findings:
+        ledger.add_measured(finding, round.number)
+    apply_dismissals(run, ledger, len(run.state.trend))
+    if draft.blocker:
+        return None if round.is_past else Decision(Outcome.BLOCKED, draft.blocker)
+
+    # With nothing new to judge, another review would only be asking until the answer is yes.
+    has_news = draft.snapshot not in seen or _has_new_argument(round)
+    seen.add(draft.snapshot)
+    earns_review = inspection.worth_reviewing and has_news and not round.is_past
+    with preset.checking(round) if inspection.worth_reviewing else nullcontext(lambda: None) as wait_for_checks:
+        subject = Reviewable() if round.is_past else preset.subject(round)
+        verdict = _review(run, preset, round, subject) if earns_review or run.has(f"{round.step}/review") else None
+        if round.is_past:
+            return None
+        facts = Facts(
+            snapshot=draft.snapshot,
+            review=verdict.review if verdict else None,
+            reviewed_snapshot=verdict.snapshot if verdict else None,
+            findings=ledger.entries,
+            criteria=round.criteria,
+            objections=round.objections,
+            coverage=subject.coverage(round.seen),
+            overruled=verdict is not None and round.admitted.is_overruled,
+            made_progress=has_news,
+            trend=run.state.trend,
+            round=round.number,
+        )
+        if_checks_pass = decide(facts, preset.rules)
+        needs_checks = if_checks_pass.outcome not in (None, Outcome.BLOCKED)
+        if needs_checks:
+            wait_for_checks()
+    if not (needs_checks or round.is_confirmed):
+        return if_checks_pass
+    run.state.checks = round.checks if round.is_confirmed else []
+    required = [join_command(argv) for argv in run.spec.checks]
+    objections = [*round.objections, *round.check_objections]
+    return decide(
+        replace(facts, required_checks=required, checks=run.state.checks, objections=objections), preset.rules
+    )
+
+
+def _has_new_argument(round: Round) -> bool:
+    """An unchanged snapshot earns a review through a rebuttal, or the first answer to a finding of ccb's."""
+    return any(
+        remark.action == "rebutted" or ("ccb" in entry.raised_by and entry.round == round.number - 1)
+        for entry in round.ledger.open
+        for remark in entry.history
+        if remark.round == round.number and remark.by != "ccb"
+    )
+
+
+def _review(run: Run, preset: Preset, round: Round, subject: Reviewable) -> Verdict:
+    def judge() -> Verdict:
+        preset.desk.show(round.snapshot)
+        question, requests = preset.review_requests(round, subject)
+        panel = Panel(run, [question], requests, round.ledger, [criterion.id for criterion in round.criteria])
+        panel.needs_reasons = not (round.objections or round.checks_fail)
+        panel.journalled_as = lambda step: f"{step}/reply"
+        panel.hear()
+        return Verdict(review=as_one(panel.opinions), snapshot=preset.desk.look(), seen=subject.seen(panel.judged))
+
+    verdict = run.step(f"{round.step}/review", Verdict, judge)
+    read = snapshot_reader(run, round.snapshot, run.spec.base.tree)
+    reviewer = run.spec.seats(round.number)[1]
+    heard = Heard(reviewer, verdict.review, round.ledger.ids)
+    round.admitted = take_in(run, round.ledger, [heard], [reviewer], round.number, read)
+    if (earlier := run.spec.earlier_ledger) and earlier.round == round.number:
+        round.ledger.restore(earlier.entries)
+    apply_dismissals(run, round.ledger, len(run.state.trend) + 1)
+    round.seen = subject.seen(diff.change.path for diff in subject.diffs) if verdict.seen is None else verdict.seen
+    write_durably(run.folder.path / f"{reviewer}-review.md", reply_as_markdown(verdict.review.model_dump()))
+    round.review, round.reviewed = verdict.review, round.snapshot
+    run.state.criteria = round.criteria = assess(round.criteria, verdict.review)
+    run.state.unsure = verdict.review.uncertainty.strip()
+    run.state.trend.append(len(round.ledger.blocking))
+    return verdict

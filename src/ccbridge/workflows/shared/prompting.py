@@ -1,0 +1,65 @@
+"""Prompts are Markdown templates. A run reads its own copy, so an upgrade cannot change one while it runs."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from ccbridge.core.records import CALLER
+from ccbridge.core.text import escape_markdown, fence
+from ccbridge.runs.run import Run
+from ccbridge.runs.state import Spec
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_PACKAGED = tuple(sorted(Path(__file__).parents[1].glob("*/prompts")))
+
+
+def packaged_prompts() -> dict[str, str]:
+    return {path.name: path.read_text(encoding="utf-8") for folder in _PACKAGED for path in sorted(folder.glob("*.md"))}
+
+
+def hashes(prompts: dict[str, str]) -> dict[str, str]:
+    return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in prompts.items()}
+
+
+@cache
+def _packaged_hashes() -> dict[str, str]:
+    return hashes(packaged_prompts())
+
+
+@dataclass(frozen=True)
+class Prompts:
+    spec: Spec
+    folders: tuple[Path, ...] = _PACKAGED
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        if run.spec.prompts == _packaged_hashes():
+            return cls(run.spec, (run.folder.path / "prompts",))
+        # A template reads Python names, so another version's cannot be filled in. Its copy stays as evidence.
+        run.warn("This run began under another version of ccb, and goes on with this version's prompts.")
+        return cls(run.spec)
+
+    def render(self, name: str, **values: Any) -> str:
+        # The caller has the conversation and the project's instructions already.
+        seat = {"draft": self.spec.author, "triage": self.spec.triager, "review-work": self.spec.reviewers[0]}.get(name)
+        template = _environment(self.folders).get_template(f"{name}.md")
+        return template.render(spec=self.spec, to_caller=seat == CALLER, **values)
+
+
+@cache
+def _environment(folders: tuple[Path, ...]) -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(folders),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(fence=fence, escape_markdown=escape_markdown)
+    return environment

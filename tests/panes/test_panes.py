@@ -1,0 +1,139 @@
+"""`ccb start`, `stop` and `restart`, with both real terminal UIs."""
+
+import os
+import shutil
+import subprocess
+
+import psutil
+import pytest
+from project import Project, until
+from terminals import ESCALATED, FETCH, Pane, heard, onboard, send, started
+
+from ccbridge.core.errors import UsageError
+from ccbridge.demo.script import Call, Say, Shell, Tool
+from ccbridge.live.codex_server import codex_server
+from ccbridge.panes.session import Session
+
+
+def servers(project):
+    """The command lines of everything that runs in the project."""
+    found = psutil.process_iter(["cwd", "cmdline"])
+    return [" ".join(each.info["cmdline"] or []) for each in found if each.info["cwd"] == str(project.root)]
+
+
+def test_a_message_goes_there_and_back_and_drafts_and_dialogs_survive(project, stage):
+    onboard(stage, project.root)
+    with started(project, "--codex-args", "-a on-request") as (claude, codex):
+        stage.claude.play(Call("ccb", "reply", {"text": "ping-1"}), Say("Sent."), FETCH, Say("Claude is done."))
+        stage.codex.play(FETCH, Call("ccb", "send_message", {"text": "pong-1"}), Say("Codex is done."))
+        claude.submit("say hello to Codex")
+        heard(stage.codex, "ping-1")
+        heard(stage.claude, "pong-1")
+        claude.shows("Claude is done.")
+        codex.shows("Codex is done.")
+
+        sides = [(claude, stage.claude), (codex, stage.codex)]
+        for pane, model in sides:
+            pane.type("my half-typed draft")
+            model.play(FETCH, Say("Read the second."))
+            send(project, pane.side, "second-message")
+        for pane, model in sides:
+            assert "half-typed" not in heard(model, "second-message").text
+            pane.shows("Read the second.")
+            pane.shows("my half-typed draft")
+
+        stage.claude.play(Shell("touch by-claude"))
+        stage.codex.play(Tool("exec_command", ESCALATED))
+        for pane, _ in sides:
+            pane.press("Enter")
+        for pane, model in sides:
+            pane.shows("1. Yes")
+            model.default = lambda request: Say("Read the third.") if "third-message" in request.text else FETCH
+            send(project, pane.side, "third-message")
+        until(lambda: queued_for_claude(stage) and queued_for_codex(stage))
+        for pane, model in sides:
+            assert "1. Yes" in pane.screen()
+            assert not (project.root / f"by-{pane.side}").exists()
+            pane.press("Enter")
+            heard(model, "third-message")
+            assert (project.root / f"by-{pane.side}").exists()
+
+        assert project.ccb("stop").code == 0
+        assert servers(project) == []
+
+
+def queued_for_claude(stage):
+    transcripts = (stage.home / ".claude/projects").rglob("*.jsonl")
+    return any("[ccb notice 3]" in transcript.read_text(errors="replace") for transcript in transcripts)
+
+
+def queued_for_codex(stage):
+    (socket,) = (stage.folder / "tmp").glob("ccb-*/codex")
+    with codex_server(str(socket)) as ask:
+        (thread,) = ask("thread/list")["data"]
+        return ask("thread/queue/list", threadId=thread["id"])["data"]
+
+
+def test_only_the_watched_thread_of_the_chosen_slot_is_woken(project, stage):
+    onboard(stage, project.root)
+    assert project.ccb("init").code == 0
+    with started(project, "--slot", "two") as (claude, codex):
+        until(lambda: sum("mcp --as" in line for line in servers(project)) >= 2)
+        codex.submit("the old conversation")
+        codex.shows("Nothing more to do.")
+        codex.shows("Worked for")
+        codex.submit("/new")
+        until(lambda: "Nothing more to do." not in codex.screen(), 20)
+        stage.codex.play(Call("ccb-two", "check_messages"), Say("Read it here."))
+        send(project, "codex", "after-new", "--slot", "two")
+        heard(stage.codex, "after-new")
+        codex.shows("Read it here.")
+        assert not any("the old conversation" in request.text for request in stage.codex.requests[1:])
+        assert not any("--slot default" in line for line in servers(project))
+
+        codex.shows("Worked for")
+        codex.submit("/quit")
+        until(lambda: not any("app-server" in line or "--as codex" in line for line in servers(project)), 20)
+        claude.ready()
+
+
+@pytest.fixture
+def stand_ins(stage):
+    """Agents that only show their arguments."""
+    for side in ("claude", "codex"):
+        (stage.bin / side).write_text(f'#!/bin/sh\necho "{side} got $*"\nexec sleep 600\n')
+
+
+def test_sessions_of_the_same_name_never_affect_each_other(project, stand_ins):
+    other = Project(project.root.with_name("app2")).with_sample()
+    mine, theirs = Session(project.root, "bridge"), Session(other.root, "bridge")
+    subprocess.run(["tmux", "new-session", "-d", "-s", "bridge", "sleep 600"], check=True)
+    try:
+        assert project.ccb("start", "--claude-args", "--model 'a b;'").code == other.ccb("start").code == 0
+        first, untouched = mine.pane_pids(), theirs.pane_pids()
+        assert "already runs" in project.ccb("start").out
+        assert "other options" in project.ccb("start", "--slot", "two").err
+        assert project.ccb("restart").code == 0
+        Pane(mine, "claude").shows("claude got --model a b;")
+        assert set(first).isdisjoint(mine.pane_pids())
+        assert "Stopped" in project.ccb("stop").out
+        assert servers(project) == []
+        assert theirs.pane_pids() == untouched != []
+        assert subprocess.run(["tmux", "has-session", "-t", "=bridge"]).returncode == 0
+    finally:
+        mine.stop()
+        theirs.stop()
+        subprocess.run(["tmux", "kill-session", "-t", "=bridge"], check=True)
+
+
+def test_without_a_multiplexer_the_two_commands_are_printed(project, stage):
+    (stage.bin / "git").symlink_to(shutil.which("git"))
+    done = project.ccb("start", "--codex-args", "-m small", env={**os.environ, "PATH": str(stage.bin)})
+    assert (done.code, done.out.splitlines()[-2:]) == (0, ["  claude", "  codex -m small"])
+
+
+@pytest.mark.parametrize("arguments", [["a:b"], ["--claude-args", "'open"], ["--slot", "../x"]])
+def test_bad_input_starts_nothing(project, arguments):
+    done = project.ccb("start", *arguments)
+    assert done.code == UsageError.exit_code
+    assert servers(project) == []

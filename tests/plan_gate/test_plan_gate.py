@@ -1,0 +1,117 @@
+"""The plan hook: in the real Claude, then fed by hand."""
+
+import json
+import os
+import re
+import time
+import uuid
+from contextlib import suppress
+
+from lines import finding, review
+from project import until
+from terminals import onboard, opened_by_hand
+
+from ccbridge.demo.script import Call, HttpError, Say, Tool, Write
+from ccbridge.install.plugin import PLUGIN
+from ccbridge.plan_gate.arming import arm, gates_folder, is_armed
+
+PLAN = "# Jobs\nPut every job in a queue, and let one worker take them out in order and store each result.\n"
+OBJECTION = review("revise", [finding("Jobs get lost", file=None, dimension="rationality")])
+
+
+def fire(project, plan=PLAN, session="one", **event):
+    event = {
+        "hook_event_name": "PreToolUse",
+        "tool_name": "ExitPlanMode",
+        "tool_input": {"plan": plan},
+        "tool_use_id": str(uuid.uuid4()),
+        "session_id": session,
+        "cwd": str(project.root),
+        "transcript_path": str(project.root / "none.jsonl"),
+    } | event
+    done = project.ccb("hook", stdin=json.dumps(event))
+    assert (done.code, done.err) == (0, "")
+    return done.out
+
+
+def send_back(claude, feedback):
+    claude.shows("Would you like to proceed")
+    until(lambda: "❯ 3." in claude.screen() or claude.press("Down"), 10)
+    claude.type(feedback)
+    confirm(claude, f"3. {feedback}")
+
+
+def confirm(claude, dialog_text):
+    claude.shows(dialog_text)
+    for _ in range(10):  # the dialog ignores an answer that comes too quickly, so pause between tries
+        claude.press("Enter")
+        with suppress(AssertionError):
+            return until(lambda: dialog_text not in claude.screen(), 1)
+    raise AssertionError(claude.screen())
+
+
+def test_real_claude_is_held_once_and_its_revision_reaches_the_user(project, stage):
+    def writes(text):
+        return lambda request: Write({re.search(r"/\S+/plans/[\w-]+\.md", request.text)[0]: text})
+
+    onboard(stage, project.root)
+    project.ccb("init")
+    stage.codex.play(OBJECTION)
+    leave = Tool("ExitPlanMode")
+    stage.claude.play(writes(PLAN), leave, writes(PLAN + "Keep it on disk.\n"), leave)
+    # With the plugin as well, every hook fires twice.
+    with opened_by_hand(project, f"claude --permission-mode plan --plugin-dir {PLUGIN}", "cat") as (claude, _):
+        claude.ready().submit("/codex-bridge we run on ARM")
+        claude.shows("Keep it on disk")
+        [request] = stage.codex.requests
+        assert "one worker" in request.text and "we run on ARM" in request.text
+        assert "Jobs get lost" in stage.claude.requests[-1].text
+
+        stage.codex.play(HttpError(401))
+        stage.claude.play(writes("Use cron instead"), leave, Call("ccb", "stop_plan_reviews"), Say("Delivered"))
+        send_back(claude, "Try another way")
+        claude.shows("ccb: plan not reviewed")
+        claude.shows("Would you like to proceed")
+        assert "Use cron instead" in claude.screen() and "ccb: plan not reviewed" in claude.screen()
+
+        send_back(claude, "Enough reviews")
+        confirm(claude, "Do you want to proceed?")  # plan mode asks about any tool that changes something
+        until(lambda: not list(gates_folder().glob("*/")), 20)
+
+
+def test_only_the_conversation_that_invoked_it_and_not_for_ever(project, stage, monkeypatch):
+    fire(project, hook_event_name="UserPromptSubmit", tool_name=None, prompt="What is /codex-bridge?")
+    assert not is_armed("one")
+    fire(project, tool_name="Skill", tool_input={"skill": "ccb:codex-bridge"})
+    assert is_armed("one") and fire(project, session="two") == ""
+    assert fire(project.write({"ccb.toml": 'review_plans = "never"'})) == ""
+    project.write({"ccb.toml": ""})
+    with monkeypatch.context() as inside:
+        inside.setenv("CCBRIDGE_TURN", "1")
+        assert fire(project) == ""
+    os.utime(arm("one"), (0, 0))
+    assert fire(project) == "" and stage.codex.requests == []
+
+
+def test_rewrites_are_reviewed_up_to_the_cap_and_failure_is_visible(project, stage):
+    project.write({"ccb.toml": 'review_plans = "always"'})
+    stage.codex.play(OBJECTION, OBJECTION, HttpError(401))
+    assert "deny" in fire(project) and "deny" in fire(project, "Use cron instead")
+    assert "plan not reviewed" in fire(project, "A thread for each")
+    assert "limit of 3" in fire(project, "Buy some service") and len(stage.codex.requests) == 3
+
+
+def test_a_plan_that_the_tool_reviewed_is_not_reviewed_twice(project, stage, connect):
+    [claude] = connect((project, "claude"))
+    stage.codex.play(review())
+    fire(project, tool_name="mcp__ccb__review")
+    assert claude.call("review", plan=PLAN)["finished"]
+    assert "plan reviewed (accepted" in fire(project) and len(stage.codex.requests) == 1
+
+
+def test_out_of_quota_is_said_once_and_costs_one_call(project, stage):
+    stage.codex.play(HttpError(429, {"error": {"type": "usage_limit_reached", "resets_at": int(time.time()) + 7200}}))
+    arm("one")
+    first, *later = (fire(project) for _ in range(10))
+    assert "plan not reviewed" in first and "deny" not in first
+    assert later == [""] * 9 and len(stage.codex.requests) == 1
