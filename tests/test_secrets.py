@@ -13,6 +13,7 @@ from lines import WITH_SUB, brief, drafts, finding, review, writes
 from project import Project, everything_sent
 
 from ccbridge.checks.private_values import private_values, project_mask
+from ccbridge.control.launch import prepare
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns, literal
 from ccbridge.core.secret_values import mask_values
@@ -29,7 +30,7 @@ from ccbridge.runs.store import RunFolder
 from ccbridge.transcripts import claude as transcript_claude
 from ccbridge.workflows.plan.prepare import plan_spec
 from ccbridge.workflows.relay.prepare import change_course, codify_spec
-from ccbridge.workflows.review.prepare import review_spec
+from ccbridge.workflows.review.records import ReviewRequest
 from ccbridge.workflows.shared.denials import honour_denials
 
 KEY, OLD_KEY = "ghp_" + "a1B2" * 9, "sk-" + "c3D4" * 8
@@ -262,9 +263,13 @@ def test_a_question_that_goes_on_with_claude_drops_what_claude_is_denied(project
 def test_claudes_rules_hold_in_every_seat(app, monkeypatch):
     monkeypatch.chdir(app.commit(DENY | PRIVATE).root)
     repo, given = Repo(app.root), {"references": [Path("private/notes.md")]}
-    alone, hosted, resumed = (review_spec(repo, **given) for _ in range(3))
+    alone, hosted, resumed = (prepare(repo, ReviewRequest(**given)) for _ in range(3))
     hosted.host = Host(side="claude", slot="default")
-    specs = [hosted, review_spec(repo, verify=True, **given), codify_spec(repo, "Add", no_checks=True, **given)]
+    specs = [
+        hosted,
+        prepare(repo, ReviewRequest(verify=True, **given)),
+        codify_spec(repo, "Add", no_checks=True, **given),
+    ]
     for spec in [alone, *specs]:
         honour_denials(repo, spec)
     resumed.triager = "claude"

@@ -30,7 +30,20 @@ RELEASES = [file.parent for folder in FORMATS for file in sorted(folder.glob("*/
 each_format = pytest.mark.parametrize("stored", FORMATS, ids=lambda folder: folder.name)
 
 # Fields of a run's state that only ccb reads, so `--json` need not show them.
-BOOKKEEPING = {"format", "pid", "steps", "starts", "key", "compared", "again", "speaker", "waiting_at", "limit_flag"}
+BOOKKEEPING = {
+    "format",
+    "pid",
+    "steps",
+    "starts",
+    "key",
+    "compared",
+    "again",
+    "speaker",
+    "waiting_at",
+    "limit_flag",
+    "snapshot",
+    "pending",
+}
 NOTE = ["--note", "64 bits"]
 REVIEWED = {"calc.py": WITH_SUB, "other.py": "x = a - b\ny = a - c\n"}
 TRIAGED = {"finding_id": "F1", "decision": "accept", "reason": "seen", "root_cause": "unsigned", "no_pattern": None}

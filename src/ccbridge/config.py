@@ -20,7 +20,7 @@ _USER_ONLY = ("notify", "share_transcript")
 WakeChoice = Literal["auto", "mux_send_keys", "http_post", "none"]
 
 
-class Section(Record):
+class SettingsTable(Record):
     """A table that a person wrote: a misspelt key is an error, never a silent default."""
 
     model_config = ConfigDict(strict=True, serialize_by_alias=True)
@@ -35,15 +35,24 @@ class Section(Record):
                 raise ValueError(f"unknown setting `{key}`; did you mean `{nearest}`?")
         return table
 
+    @classmethod
+    def without_unknown(cls, table: Any) -> Any:
+        """For settings that a run stored, so that removing a setting never damages the run."""
+        if not isinstance(table, dict):
+            return table
+        kinds = {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
+        inner = {key: kind for key, kind in kinds.items() if isinstance(kind, type) and issubclass(kind, SettingsTable)}
+        return {key: inner[key].without_unknown(v) if key in inner else v for key, v in table.items() if key in kinds}
 
-class AgentSettings(Section):
+
+class AgentSettings(SettingsTable):
     model: str | None = None
     effort: str | None = None
     native_schema: bool | None = None
     use_api_key: bool = False
 
 
-class LiveSettings(Section):
+class LiveSettings(SettingsTable):
     claude_wake: WakeChoice = "auto"
     codex_wake: WakeChoice = "auto"
     wake_url: str | None = None
@@ -52,7 +61,7 @@ class LiveSettings(Section):
     nudge_seconds: PositiveFloat = 180
 
 
-class Settings(Section):
+class Settings(SettingsTable):
     checks: list[str | list[str]] = []
     setup: str | list[str | list[str]] = []
     sandbox: bool = True

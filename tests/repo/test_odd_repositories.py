@@ -11,12 +11,12 @@ from lines import WITH_SUB, brief, writes
 from project import CALC, Project
 from test_repo import apply, worktree_of
 
-from ccbridge.control.launch import preview
+from ccbridge.control.launch import prepare, preview
 from ccbridge.core.errors import CcbError
 from ccbridge.repo.apply import DoesNotApply
 from ccbridge.repo.git import Repo
 from ccbridge.repo.reading_history import ReadingHistory
-from ccbridge.workflows.review.prepare import review_spec
+from ccbridge.workflows.review.records import ReviewRequest
 
 needs_lfs = pytest.mark.skipif(
     not shutil.which("git-lfs") and os.environ.get("CI") != "true", reason="Git LFS is not installed"
@@ -40,7 +40,7 @@ def git_files(app):
 
 def review(app, **options):
     before, repo = app.fingerprint(), Repo(app.root)
-    seen = preview(repo, review_spec(repo, **options))
+    seen = preview(repo, prepare(repo, ReviewRequest(**options)))
     assert app.fingerprint() == before
     return seen
 
@@ -197,7 +197,7 @@ def test_odd_names(app):
     names = NAMES if sys.platform == "linux" else NAMES[:-1]  # macOS allows only UTF-8
     round_trip(app, dict.fromkeys(names, "odd\n"))
     assert reviewed(app) == sorted(names)
-    assert review_spec(Repo(app.root)).model_dump_json()
+    assert prepare(Repo(app.root), ReviewRequest()).model_dump_json()
 
 
 def test_an_odd_name_for_the_checkout_itself(tmp_path):

@@ -11,14 +11,13 @@ from lines import WITH_SUB, brief, finding, overflowing, review, review_fields, 
 from project import Project
 
 from ccbridge.control.dismissing import dismiss_finding
-from ccbridge.control.launch import freeze, preview
-from ccbridge.control.resuming import reopen
+from ccbridge.control.launch import freeze, prepare, preview
+from ccbridge.control.resuming import Wishes, reopen
 from ccbridge.control.worker import work
 from ccbridge.core.coverage import is_text
 from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.repo.git import Repo
-from ccbridge.workflows import review as reviewing
-from ccbridge.workflows.review.prepare import review_spec
+from ccbridge.workflows.review.records import ReviewRequest
 from ccbridge.workflows.shared import review_parts
 
 TEXT = "FROM python\nRUN échо 語\n"
@@ -32,7 +31,7 @@ def app(tmp_path):
 def shown(app):
     """All that a review would send, and for each path that it lists, whether that blocks a pass."""
     repo = Repo(app.root)
-    found = preview(repo, review_spec(repo))
+    found = preview(repo, prepare(repo, ReviewRequest()))
     return "".join(each["text"] for each in found["requests"]), {e["path"]: e["source"] for e in found["skipped"]}
 
 
@@ -143,7 +142,7 @@ def test_no_history_passes_unseen_text_or_loses_a_finding(app, seed, monkeypatch
     app.git("checkout", "-qb", "feature")
 
     def play(folder):
-        work(folder, Repo(app.root), lambda: agents, reviewing.carry_out, lambda *_: None)
+        work(folder, Repo(app.root), lambda: agents, lambda *_: None)
         return folder.state()
 
     for step in range(14):
@@ -159,10 +158,12 @@ def test_no_history_passes_unseen_text_or_loses_a_finding(app, seed, monkeypatch
             with suppress(UsageError):
                 dismissed.add(dismiss_finding(Repo(app.root), folder, dice.choice(found).id, "No").title)
         elif action == "resume" and runs and runs[-1].state().outcome in ("paused", "failed"):
-            reopen(runs[-1])
+            reopen(Repo(app.root), runs[-1], Wishes())
             raised.update(entry.title for entry in play(runs[-1]).findings)
         repo = Repo(app.root)
-        runs.append(freeze(repo, review_spec(repo, reviewer=dice.choice(["codex", "codex", "claude", "both"]))))
+        runs.append(
+            freeze(repo, prepare(repo, ReviewRequest(reviewer=dice.choice(["codex", "codex", "claude", "both"]))))
+        )
         state = play(runs[-1])
 
         assert "ccb itself failed" not in state.reason

@@ -8,9 +8,11 @@ from ccbridge.cli.output import print_blocks
 from ccbridge.cli.progress import watching
 from ccbridge.control.delivery import patch_of
 from ccbridge.control.launch import launch
+from ccbridge.core.blocks import Block
 from ccbridge.core.outcomes import Outcome
 from ccbridge.demo.show import staged
-from ccbridge.report.blocks import Block, describe_work
+from ccbridge.report.describing import describe_work
+from ccbridge.workflows.relay.records import RelayState
 
 _LABEL = (
     "The models in this demo are SCRIPTED. Claude Code, Codex, git and the checks are real, in a throw-away "
@@ -32,7 +34,7 @@ def demo() -> None:
             print_blocks([Block("text", f"{show.sandbox_problem} {remedy}", "warning")])
         with watching() as watcher:
             folder = launch(show.repo, show.spec, watcher, check_sandbox=False)
-        state = folder.state()
+        state = folder.state_as(RelayState)
         print_blocks(describe_work(state))
         if state.files:
             print_blocks([Block("heading", "The patch"), Block("code", patch_of(folder).read_text("utf-8"))])

@@ -8,9 +8,9 @@ import click
 
 from ccbridge.cli.options import json_option
 from ccbridge.cli.output import print_blocks, print_json
+from ccbridge.core.blocks import Block, Tone
 from ccbridge.install.health import Status, examine
 from ccbridge.places import workspace_root
-from ccbridge.report.blocks import Block, Tone
 
 _LOOKS: dict[Status, tuple[str, Tone]] = {"ok": ("✓", "plain"), "warning": ("!", "warning"), "failed": ("✗", "bad")}
 

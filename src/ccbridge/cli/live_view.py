@@ -13,6 +13,7 @@ from rich.text import Text
 from ccbridge.core.text import count, duration, one_line
 from ccbridge.runs.events import Event
 from ccbridge.runs.state import State
+from ccbridge.workflows.shared.loop_records import LoopState
 
 _MARKS = {"finished": ("✓", "green"), "failed": ("✗", "red"), "note": ("·", "dim"), "began": ("·", "dim")}
 _FINDINGS_SHOWN = 5
@@ -59,7 +60,7 @@ class LiveView:
             )
             for start, activity in list(self._busy.values())
         ]  # fmt: skip
-        for result in state.checks:
+        for result in state.checks if isinstance(state, LoopState) else ():
             rows.append(Text(one_line(f"{result.command}: {result.summary}"), "green" if result.passed else "red"))
         unresolved = [entry for entry in state.findings if entry.status == "open"]
         for entry in unresolved[:_FINDINGS_SHOWN]:

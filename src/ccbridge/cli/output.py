@@ -10,14 +10,16 @@ from typing import Any, NoReturn
 
 import click
 
+from ccbridge.core.blocks import Block
 from ccbridge.core.outcomes import JUDGED, Outcome
 from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import printable
-from ccbridge.report.blocks import Block, describe
+from ccbridge.report.describing import describe
 from ccbridge.report.github import as_annotations
 from ccbridge.report.result import as_json, as_markdown
 from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder
+from ccbridge.workflows.registry import look_at
 
 FORMS = ["text", "md", "sarif", "github"]
 _COLOURS = {"good": "green", "bad": "red", "warning": "yellow"}
@@ -52,7 +54,7 @@ def print_blocks(blocks: Iterable[Block]) -> None:
 
 
 def print_run(folder: RunFolder, form: str) -> str:
-    state, status = folder.look()
+    state, status = look_at(folder)
     if form == "json":
         print_json(as_json(state, folder, status))
     elif form == "md":

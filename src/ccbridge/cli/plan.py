@@ -7,16 +7,15 @@ import click
 
 from ccbridge.cli.options import context_option, ref_option, rounds_option
 from ccbridge.cli.output import print_json, print_run
-from ccbridge.cli.starting import Manner, run_options, start
-from ccbridge.control.delivery import require_free
+from ccbridge.cli.starting import RunOptions, run_options, start
 from ccbridge.core.debate import latest
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
 from ccbridge.core.text import one_line
 from ccbridge.repo.git import Repo
 from ccbridge.runs.store import RunFolder, find_run
-from ccbridge.workflows.debate.prepare import debate_spec
-from ccbridge.workflows.plan.prepare import plan_spec
+from ccbridge.workflows.debate.records import DebateRequest, DebateState
+from ccbridge.workflows.plan.records import PlanRequest
 
 
 @click.command()
@@ -28,18 +27,13 @@ from ccbridge.workflows.plan.prepare import plan_spec
 @context_option
 @ref_option
 @run_options
-def plan(out: Path | None, manner: Manner, **options: Any) -> None:
+def plan(how: RunOptions, **options: Any) -> None:
     """Have one agent draft a design and the other attack it.
 
     \b
     ccb plan "Move sessions out of process memory" --out docs/sessions
     """
-    repo = Repo(Path.cwd())
-    spec = plan_spec(repo, **options)
-    if out:
-        require_free(out)
-        spec.out = str(out.absolute())
-    start(repo, spec, manner)
+    start(PlanRequest(**options), how)
 
 
 @click.command()
@@ -55,7 +49,7 @@ def plan(out: Path | None, manner: Manner, **options: Any) -> None:
 @click.option("--headless", is_flag=True, help="Leave open conversations out of it.")
 @click.option("--format", "form", type=click.Choice(["md", "json"]), default="md", help="The form of `export`.")
 @run_options
-def debate(topic: str, run: str | None, form: str, manner: Manner, **options: Any) -> None:
+def debate(topic: str, run: str | None, form: str, how: RunOptions, **options: Any) -> None:
     """Have both argue a question to one conclusion, then divide the work.
 
     \b
@@ -63,27 +57,26 @@ def debate(topic: str, run: str | None, form: str, manner: Manner, **options: An
     ccb debate status
     ccb debate export --format json
     """
-    repo = Repo(Path.cwd())
     if topic == "status":
-        _print_status(_find_debate(repo, run), manner.wants_json)
+        _print_status(_find_debate(run), how.wants_json)
     elif topic == "export":
-        print_run(_find_debate(repo, run), manner.form(form))
+        print_run(_find_debate(run), how.form(form))
     elif run is not None:
         raise UsageError("Put the topic in quotes, as one argument.")
     else:
-        manner.wants_json |= form == "json"
-        start(repo, debate_spec(repo, topic, **options), manner)
+        how.wants_json |= form == "json"
+        start(DebateRequest(topic=topic, **options), how)
 
 
-def _find_debate(repo: Repo, run: str | None) -> RunFolder:
-    folder = find_run(repo, run, lambda state: state.workflow == "debate")
+def _find_debate(run: str | None) -> RunFolder:
+    folder = find_run(Repo(Path.cwd()), run, lambda state: state.workflow == "debate")
     if folder.state().workflow != "debate":
         raise UsageError('There is no such debate. Start one with `ccb debate "TOPIC"`.')
     return folder
 
 
 def _print_status(folder: RunFolder, wants_json: bool) -> None:
-    state, status = folder.look()
+    status, state = folder.look()[1], folder.state_as(DebateState)
     limit, sides = max(folder.spec().settings.debate_rounds, state.rounds), latest(state.debate)
     speaker = state.speaker if status == "running" else ""
     if wants_json:

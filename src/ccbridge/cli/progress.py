@@ -11,6 +11,7 @@ from ccbridge.core.text import duration
 from ccbridge.runs.events import Event, EventReader, Watcher
 from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder
+from ccbridge.workflows.registry import state_of
 
 _GLANCE_SECONDS = 0.2
 
@@ -39,6 +40,6 @@ def watch_from_outside(folder: RunFolder) -> None:
         while is_running:
             is_running = folder.is_running(_GLANCE_SECONDS)
             if news := events.read():
-                state = folder.state()
+                state = state_of(folder)
                 for event in news:
                     watcher(event, state)

@@ -9,11 +9,10 @@ import click
 from ccbridge.checks.proposals import NoChecks
 from ccbridge.cli.offer import in_terminal, offer
 from ccbridge.cli.options import context_option, ref_option, rounds_option
-from ccbridge.cli.starting import Manner, run_options, start
+from ccbridge.cli.starting import RunOptions, run_options, start
 from ccbridge.core.records import AGENTS
 from ccbridge.repo.git import Repo
-from ccbridge.runs.state import Spec
-from ccbridge.workflows.relay.prepare import codify_spec, relay_spec
+from ccbridge.workflows.relay.records import RelayRequest
 
 _SHARED: list[Callable[[Any], Any]] = [
     click.argument("task", metavar="TASK|FILE", required=False),
@@ -39,33 +38,31 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @_shared_options
 @rounds_option
-def relay(**options: Any) -> None:
+def relay(how: RunOptions, **options: Any) -> None:
     """Implement, check and review a task, unattended.
 
     \b
     ccb relay "Add a category filter" --setup "npm ci" --check "npm test"
     """
-    _start(relay_spec, **options)
+    _start(how, RelayRequest(**options))
 
 
 @click.command()
 @_shared_options
-def codify(**options: Any) -> None:
+def codify(how: RunOptions, **options: Any) -> None:
     """Have Codex write and Claude review, for two rounds at most.
 
     \b
     ccb codify design.md --check pytest
     """
-    _start(codify_spec, **options)
+    _start(how, RelayRequest(workflow="codify", **options))
 
 
-def _start(make_spec: Callable[..., Spec], manner: Manner, **options: Any) -> None:
-    repo = Repo(Path.cwd())
+def _start(how: RunOptions, request: RelayRequest) -> None:
     try:
-        spec = make_spec(repo, **options)
+        start(request, how)
     except NoChecks as missing:
-        can_ask = missing.proposal.checks and in_terminal() and not manner.wants_json
-        if not (can_ask and offer(repo.root, missing.proposal)):
+        can_ask = missing.proposal.checks and in_terminal() and not how.wants_json
+        if not (can_ask and offer(Repo(Path.cwd()).root, missing.proposal)):
             raise
-        spec = make_spec(repo, **options)
-    start(repo, spec, manner)
+        start(request, how)

@@ -8,21 +8,23 @@ import click
 
 from ccbridge.cli.options import context_option, json_option, or_stdin, ref_option
 from ccbridge.cli.output import FORMS, print_blocks, print_json
-from ccbridge.cli.starting import Manner, run_options, start
+from ccbridge.cli.starting import RunOptions, run_options, start
 from ccbridge.control.dismissing import dismiss_finding
-from ccbridge.control.launch import preview
+from ccbridge.control.launch import prepare, preview
+from ccbridge.core.blocks import Block
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS
 from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import count, one_line
 from ccbridge.repo.git import Repo
-from ccbridge.report.blocks import Block
-from ccbridge.runs.state import Document, Spec
+from ccbridge.report.result import finding_as_json
+from ccbridge.runs.state import Document
 from ccbridge.runs.store import find_run
-from ccbridge.workflows.ask.prepare import ask_spec
-from ccbridge.workflows.review.prepare import review_spec
+from ccbridge.workflows.ask.records import AskRequest
+from ccbridge.workflows.review.records import ReviewRequest
+from ccbridge.workflows.shared.contract import WorkflowRequest
 from ccbridge.workflows.shared.inputs import MAX_REFERENCE_CHARACTERS, STDIN, read_stdin
-from ccbridge.workflows.shared.reading_spec import plan_document, read_plan
+from ccbridge.workflows.shared.preparing import plan_document, read_plan
 
 _AGENT_OR_BOTH = click.Choice([*AGENTS, "both"])
 
@@ -45,18 +47,17 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would b
 @click.option("--fail-on", type=click.Choice(SEVERITIES), help="Exit 1 only for an open finding this severe or worse.")
 @run_options
 def review(
-    plan: str | None, dry_run: bool, form: str, fail_on: Severity | None, manner: Manner, **options: Any
+    plan: str | None, dry_run: bool, form: str, fail_on: Severity | None, how: RunOptions, **options: Any
 ) -> None:
     """Review the branch and all uncommitted work, a commit, or a plan.
 
     \b
     ccb review --reviewer both --focus "the retry logic"
     """
-    repo = Repo(Path.cwd())
-    spec = review_spec(repo, plan=None if plan is None else _plan(repo, plan), **options)
+    request = ReviewRequest(plan=None if plan is None else _plan(plan), **options)
     if dry_run:
-        _preview(repo, spec, manner)
-    start(repo, spec, manner, form, fail_on)
+        _preview(request, how)
+    start(request, how, form, fail_on)
 
 
 @click.command()
@@ -67,17 +68,13 @@ def review(
 @click.option("--continue", "follow_up", is_flag=True, help="Follow up on the last answer.")
 @dry_run_option
 @run_options
-def ask(dry_run: bool, manner: Manner, **options: Any) -> None:
+def ask(dry_run: bool, how: RunOptions, **options: Any) -> None:
     """Get advice from an agent that can read the project.
 
     \b
     ccb ask "Why does src/cache.py miss after a restart?" --to both
     """
-    repo = Repo(Path.cwd())
-    spec = ask_spec(repo, **options)
-    if dry_run:
-        _preview(repo, spec, manner)
-    start(repo, spec, manner)
+    (_preview if dry_run else start)(AskRequest(**options), how)
 
 
 @click.command()
@@ -101,7 +98,7 @@ def dismiss(finding: str, reason: str, run: str | None, wants_json: bool) -> Non
     folder = find_run(repo, run, lambda state: bool(state.findings))
     entry = dismiss_finding(repo, folder, finding, reason)
     if wants_json:
-        print_json(entry.model_dump())
+        print_json(finding_as_json(entry))
     else:
         click.echo(f"Dismissed {entry.id}: {one_line(entry.title)}")
         for other in folder.state().findings:
@@ -109,18 +106,20 @@ def dismiss(finding: str, reason: str, run: str | None, wants_json: bool) -> Non
                 click.echo(f"Still open at the same place: {other.id} {one_line(other.title)}")
 
 
-def _plan(repo: Repo, name: str) -> Document:
+def _plan(name: str) -> Document:
     if name == STDIN:
         return plan_document(read_stdin("plan", MAX_REFERENCE_CHARACTERS))
-    return read_plan(repo, Path(name))
+    return read_plan(Repo(Path.cwd()), Path(name))
 
 
-def _preview(repo: Repo, spec: Spec, manner: Manner) -> NoReturn:
+def _preview(request: WorkflowRequest, how: RunOptions) -> NoReturn:
+    repo = Repo(Path.cwd())
+    spec = prepare(repo, request)
     shown = preview(repo, spec)
-    if manner.wants_json:
+    if how.wants_json:
         print_json(shown)
     else:
-        blocks = [Block("text", request["text"]) for request in shown["requests"]]
+        blocks = [Block("text", each["text"]) for each in shown["requests"]]
         size = f"{count(len(shown['requests']), 'request')}, {count(shown['characters'], 'character')}"
         blocks += [
             Block("heading", f"Dry run: {spec.task}"),

@@ -17,7 +17,7 @@ from ccbridge.core.errors import CcbError
 from ccbridge.core.text import count, printable
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import as_json
-from ccbridge.runs.state import CODE_WORKFLOWS, State
+from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder, find_run, list_runs, runs_left_behind
 
 run_argument = click.argument("run", required=False)
@@ -45,7 +45,7 @@ def runs(wants_json: bool) -> None:
 
 
 def _writes_code(state: State) -> bool:
-    return state.workflow in CODE_WORKFLOWS
+    return state.workflow in ("relay", "codify")
 
 
 def _row(folder: RunFolder) -> dict[str, Any]:
@@ -57,7 +57,8 @@ def _row(folder: RunFolder) -> dict[str, Any]:
         return {**row, **unknown, "outcome": "unreadable", "title": str(error)}
     return {
         **row,
-        **state.model_dump(include={"created", "workflow", "rounds", "applied", "title"}),
+        **state.model_dump(include={"created", "workflow", "rounds", "title"}),
+        "applied": getattr(state, "applied", False),
         "outcome": status,
     }
 

@@ -13,15 +13,15 @@ from ccbridge.cli.options import json_option, or_stdin, rounds_option
 from ccbridge.cli.output import finish, print_run
 from ccbridge.cli.progress import watching
 from ccbridge.control.background import detach_worker
-from ccbridge.control.launch import carry_on, freeze, launch, refuse_nesting
-from ccbridge.control.resuming import reopen
+from ccbridge.control.launch import Origin, freeze, launch, prepare, refuse_nesting, resume_work
+from ccbridge.control.resuming import Wishes, reopen
 from ccbridge.control.worker import preflight
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
 from ccbridge.core.replies import Severity
 from ccbridge.repo.git import Repo
-from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder, find_run
+from ccbridge.workflows.shared.contract import Replacements, WorkflowRequest
 from ccbridge.workflows.shared.inputs import allowed_pattern
 
 _POSITIVE = click.FloatRange(0, min_open=True)
@@ -36,7 +36,7 @@ _OPTIONS = [
 
 
 @dataclass
-class Manner:
+class RunOptions:
     """How a run is to go, whatever its workflow."""
 
     background: bool
@@ -55,31 +55,32 @@ class Manner:
 
 
 def run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options of every command that runs a workflow, and passes them as `manner`."""
+    """Adds the options of every command that runs a workflow, and passes them as `how`."""
 
     @wraps(command)
-    def with_manner(**options: Any) -> None:
-        manner = Manner(**{each.name: options.pop(each.name) for each in fields(Manner)})
-        command(manner=manner, **options)
+    def with_run_options(**options: Any) -> None:
+        how = RunOptions(**{each.name: options.pop(each.name) for each in fields(RunOptions)})
+        command(how=how, **options)
 
-    decorated: Callable[..., None] = with_manner
+    decorated: Callable[..., None] = with_run_options
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
 
 
-def start(repo: Repo, spec: Spec, manner: Manner, form: str = "text", fail_on: Severity | None = None) -> NoReturn:
-    spec.settings = spec.settings.overridden(**manner.limits)
-    if manner.background:
+def start(request: WorkflowRequest, how: RunOptions, form: str = "text", fail_on: Severity | None = None) -> NoReturn:
+    repo = Repo(Path.cwd())
+    spec = prepare(repo, request, Origin(how.limits))
+    if how.background:
         if fail_on or form != "text":
             flag = "--fail-on" if fail_on else "--format"
             raise UsageError(f"--background returns before there is a result, so {flag} would do nothing. Drop one.")
         refuse_nesting()
         preflight(repo, spec)
-        _detach(repo, freeze(repo, spec), manner)
+        _detach(repo, freeze(repo, spec), how)
     with watching() as watcher:
         folder = launch(repo, spec, watcher)
-    finish(folder, manner.form(form), fail_on)
+    finish(folder, how.form(form), fail_on)
 
 
 @click.command()
@@ -98,42 +99,36 @@ def start(repo: Repo, spec: Spec, manner: Manner, form: str = "text", fail_on: S
 @click.option("--writer", type=click.Choice(AGENTS), help="Who writes from now on; the other reviews.")
 @run_options
 def resume(
-    run: str | None, note: str, rounds: int | None, allow: tuple[str, ...], manner: Manner, **course: Any
+    run: str | None, note: str, rounds: int | None, allow: tuple[str, ...], how: RunOptions, **course: Any
 ) -> None:
     """Go on with a run that stopped, paying for no finished turn twice.
 
     \b
     ccb resume --note "Keep the cache in process; one server is all we will have"
     """
-    from ccbridge.workflows.relay.prepare import change_course
-
     refuse_nesting()
     repo = Repo(Path.cwd())
     folder = find_run(repo, run)
-
-    def change(spec: Spec) -> None:
-        change_course(repo, spec, folder.state(), **course)
-        preflight(repo, spec)  # before anything about the run is stored
-
     allowed = [allowed_pattern(repo, path) for path in allow]
-    reopen(folder, note=note, rounds=rounds, allow=allowed, without_caller=True, change=change, **manner.limits)
-    if manner.background:
-        _detach(repo, folder, manner)
+    wishes = Wishes(note, rounds, allowed, how.limits, Replacements(**course), without_caller=True)
+    reopen(repo, folder, wishes, lambda spec: preflight(repo, spec))
+    if how.background:
+        _detach(repo, folder, how)
     with watching() as watcher:
-        carry_on(repo, folder, watcher)
-    finish(folder, manner.form())
+        resume_work(repo, folder, watcher)
+    finish(folder, how.form())
 
 
 @click.command(hidden=True)
 @click.argument("run")
 def work(run: str) -> None:
     repo = Repo(Path.cwd())
-    carry_on(repo, find_run(repo, run), lambda event, state: None, detached=True)
+    resume_work(repo, find_run(repo, run), lambda event, state: None, detached=True)
 
 
-def _detach(repo: Repo, folder: RunFolder, manner: Manner) -> NoReturn:
+def _detach(repo: Repo, folder: RunFolder, how: RunOptions) -> NoReturn:
     detach_worker(repo, folder)
     if not folder.is_running():
-        finish(folder, manner.form())
-    print_run(folder, manner.form())
+        finish(folder, how.form())
+    print_run(folder, how.form())
     sys.exit(0)

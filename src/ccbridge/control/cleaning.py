@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 
 from filelock import FileLock, Timeout
 
-from ccbridge.control.delivery import holds_only_copy
+from ccbridge.control.delivery import has_unapplied_work, holds_only_copy
 from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.copies import remove_copies
 from ccbridge.repo.git import GitError, Repo
 from ccbridge.repo.keeping import keep_only
 from ccbridge.runs.journal import Journal
+from ccbridge.runs.lifecycle import is_under_way
 from ccbridge.runs.store import DRAFT, RunFolder, list_runs, trees_of
 from ccbridge.system.platform import remove_tree
+from ccbridge.workflows.registry import workflow_named
 
 _DAY = 86_400
 
@@ -57,8 +59,8 @@ def _reason_to_keep(folder: RunFolder, force: bool) -> str | None:
         return "it cannot be read"
     if holds_only_copy(folder):
         return "it holds accepted work that was never applied or copied out"
-    has_work = (state.files and not state.applied) or (folder.path / DRAFT).exists()
-    is_open = state.outcome in (None, Outcome.PAUSED) or (has_work and state.outcome is not Outcome.ACCEPTED)
+    has_work = has_unapplied_work(folder) or (folder.path / DRAFT).exists()
+    is_open = is_under_way(state) or (has_work and state.outcome is not Outcome.ACCEPTED)
     return "it can be resumed" if is_open else None
 
 
@@ -76,4 +78,5 @@ def _prune(repo: Repo, spared_seconds: float) -> None:
 
 def _trees(folder: RunFolder) -> list[str]:
     state = folder.state()
-    return trees_of(folder.spec(), state, Journal(folder.path / "journal.jsonl", state.steps).results.values())
+    spec = folder.spec_as(workflow_named(state.workflow).spec)
+    return trees_of(spec, state, Journal(folder.path / "journal.jsonl", state.steps).results.values())

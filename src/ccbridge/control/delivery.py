@@ -16,21 +16,23 @@ from ccbridge.report.result import save_result
 from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import DEBATE, DRAFT, PATCH, RunFolder, damaged, list_runs
 from ccbridge.system.platform import join_command
+from ccbridge.workflows.plan.records import PlanSpec, PlanState
+from ccbridge.workflows.relay.records import RelaySpec, RelayState
 
 
 def patch_of(folder: RunFolder) -> Path:
-    if not folder.state().files:
+    if not folder.state_as(RelayState).files:
         raise UsageError(f"Run {folder.id} changed no files. See `ccb show {folder.id}`, or pick one from `ccb runs`.")
     if not (folder.path / PATCH).exists():
         raise damaged(folder.path / PATCH, "it is missing")
     return folder.path / PATCH
 
 
-def apply_run(repo: Repo, folder: RunFolder, *, force: bool = False) -> State:
-    was_applied = folder.state().applied
+def apply_run(repo: Repo, folder: RunFolder, *, force: bool = False) -> RelayState:
+    was_applied = folder.state_as(RelayState).applied
     finish_interrupted_apply(repo)
     with folder.locked():
-        spec, state = folder.spec(), folder.state()
+        spec, state = folder.spec_as(RelaySpec), folder.state_as(RelayState)
         if state.applied and not was_applied:
             return state
         patch_of(folder)
@@ -52,8 +54,8 @@ def finish_interrupted_apply(repo: Repo) -> str | None:
         for folder in (each for each in list_runs(repo) if each.id == run):
             with folder.locked():
                 # With no outcome, the worker died as it delivered. `resume` ends the run, and finds the work there.
-                if (state := folder.state()).outcome:
-                    _record_applied(folder, folder.spec(), state, has_moved_on=True)
+                if (state := folder.state_as(RelayState)).outcome:
+                    _record_applied(folder, folder.spec_as(RelaySpec), state, has_moved_on=True)
 
     if (recovered := recover(repo, record)) is None:
         return None
@@ -64,12 +66,7 @@ def finish_interrupted_apply(repo: Repo) -> str | None:
     return f"{news}, and is now undone{kept}. Start again with `ccb apply {recovered.label}`."
 
 
-def require_writable_checkout(repo: Repo) -> None:
-    if not os.access(repo.root, os.W_OK):
-        raise UsageError(f"--apply cannot write to {repo.root}. Make it writable, or start a run without --apply.")
-
-
-def _apply(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
+def _apply(repo: Repo, folder: RunFolder, spec: RelaySpec, state: RelayState) -> None:
     patch = patch_of(folder)
     if lacking := {file.path for file in state.files} - {edit.path for edit in read_patch(patch.read_bytes())}:
         raise damaged(patch, f"it lacks {some(sorted(lacking))}")
@@ -78,7 +75,7 @@ def _apply(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
     apply_patch(repo, patch, spec.base.tree, spec.settings.credentials(), folder.id, renamed=renamed, on_written=record)
 
 
-def _record_applied(folder: RunFolder, spec: Spec, state: State, has_moved_on: bool) -> None:
+def _record_applied(folder: RunFolder, spec: RelaySpec, state: RelayState, has_moved_on: bool) -> None:
     warnings = []
     if has_moved_on:
         warnings.append("The checkout had changed since the run began. Run your checks on the merged result.")
@@ -100,32 +97,33 @@ def discard_run(folder: RunFolder, *, force: bool = False) -> None:
     folder.remove()
 
 
-def holds_unapplied_work(state: State) -> bool:
-    return state.outcome is Outcome.ACCEPTED and bool(state.files) and not state.applied
+def has_unapplied_work(folder: RunFolder) -> bool:
+    state = folder.state_as(RelayState)
+    return bool(state.files) and not state.applied
 
 
 def holds_only_copy(folder: RunFolder) -> bool:
-    state = folder.state()
-    is_plan = state.outcome is Outcome.ACCEPTED and (folder.path / DRAFT).exists()
-    return holds_unapplied_work(state) or (is_plan and not (folder.path / "delivered" / DRAFT).exists())
+    is_uncopied_plan = (folder.path / DRAFT).exists() and not (folder.path / "delivered" / DRAFT).exists()
+    return folder.state().outcome is Outcome.ACCEPTED and (has_unapplied_work(folder) or is_uncopied_plan)
 
 
-def require_free(out: Path) -> None:
-    taken = [out] if out.is_file() else [path for path in (out / DRAFT, out / DEBATE) if os.path.lexists(path)]
-    if taken:
-        raise UsageError(f"{taken[0]} exists, and ccb does not overwrite it. Give --out a new folder.")
-    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise UsageError(f"{nearest} is not a folder that ccb can write to. Give --out another.")
+def require_deliverable(repo: Repo, spec: Spec) -> None:
+    if isinstance(spec, RelaySpec) and spec.apply and not os.access(repo.root, os.W_OK):
+        raise UsageError(f"--apply cannot write to {repo.root}. Make it writable, or start a run without --apply.")
 
 
 def deliver(repo: Repo, folder: RunFolder, spec: Spec, state: State) -> None:
     """What the user asked to have done at the end: --apply, or --out."""
-    if spec.apply and holds_unapplied_work(state):
-        _apply(repo, folder, spec, state)
-    for name in (DRAFT, DEBATE) if spec.out else ():
-        source, target = folder.path / name, Path(spec.out or "", name)
-        delivered = folder.path / "delivered" / name
+    match spec, state:
+        case RelaySpec(apply=True) as relay, RelayState(outcome=Outcome.ACCEPTED, applied=False) as done if done.files:
+            _apply(repo, folder, relay, done)
+        case PlanSpec(out=str(out)), PlanState() as planned:
+            _copy_out(folder, Path(folder.after_moves(out)), planned)
+
+
+def _copy_out(folder: RunFolder, out: Path, state: PlanState) -> None:
+    for name in (DRAFT, DEBATE):
+        source, target, delivered = folder.path / name, out / name, folder.path / "delivered" / name
         if not source.exists():
             continue
         # After a resume the earlier copy is replaced, unless the user has edited it.

@@ -10,22 +10,23 @@ from ccbridge.runs.dismissals import FILE, Dismissals, dismissed
 from ccbridge.runs.state import DismissedHere
 from ccbridge.runs.store import RunFolder, to_json
 from ccbridge.system.platform import write_durably
+from ccbridge.workflows.registry import state_of
 
 
 def dismiss_finding(repo: Repo, folder: RunFolder, finding_id: str, reason: str) -> Entry:
     if not reason.strip():
         raise UsageError("The reason is empty. Later reviewers are told it, so say why the finding does not apply.")
     with folder.locked(), FileLock(repo.home / f"{FILE}.lock"):
-        state = folder.state()
+        state = state_of(folder)
         entry = Ledger(state.findings).find(finding_id)
         if entry is None or entry.status == "dismissed":
             problem = "is dismissed already" if entry else "does not exist"
             raise UsageError(f"{finding_id} {problem} in run {folder.id}. See `ccb show`, or pick a run with --run.")
         entry.dismiss(reason, state.rounds)
         spec = folder.spec()
-        reviews = len(state.trend) if spec.author else int(entry.round == spec.round)
+        reviews = state.reviews_since(entry.round, spec)
         here = DismissedHere(id=entry.id, title=entry.title, reason=reason, round=state.rounds, after_reviews=reviews)
-        folder.save(spec.model_copy(update={"dismissed_here": [*spec.dismissed_here, here]}))
+        folder.save(spec.changed(dismissed_here=[*spec.dismissed_here, here]))
         earlier = dismissed(repo)
         # Numbers start again on each branch, so a dismissal has one of its own.
         kept = entry.model_copy(update={"id": f"D{len(earlier) + 1}"})

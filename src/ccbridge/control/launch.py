@@ -1,9 +1,10 @@
-"""From a spec to an outcome. Commands and tools start every run through here."""
+"""From a request to an outcome. Commands and tools start every run through here."""
 
 import os
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,38 @@ from ccbridge.places import copies_home
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.run import mask_of
-from ccbridge.runs.state import Spec
+from ccbridge.runs.state import Host, Spec
 from ccbridge.runs.store import RunFolder, create_run
+from ccbridge.workflows.registry import workflow_named
+from ccbridge.workflows.shared.contract import WorkflowRequest
 from ccbridge.workflows.shared.denials import honour_denials
-from ccbridge.workflows.shared.prompting import Prompts, hashes, packaged_prompts
+from ccbridge.workflows.shared.prompting import hashes, packaged_prompts
 
-_MODULES = {"codify": "relay", "reply": "ask"}
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a request comes from, and what comes with it."""
+
+    limits: Mapping[str, Any] = field(default_factory=dict)  # settings, for this run only
+    host: Host | None = None
+    goal: str = ""
+    tried: str = ""
+    warnings: Sequence[str] = ()
+    bring_along: Callable[[Spec], Spec] = lambda spec: spec  # adds the conversation
+
+
+def prepare(repo: Repo, request: WorkflowRequest, origin: Origin | None = None) -> Spec:
+    origin = origin or Origin()
+    spec: Spec = workflow_named(request.workflow).prepare(repo, request)
+    # What the author has tried and confirmed is an assurance, which would blunt a verdict on its code.
+    told = {"Goal": origin.goal, "Tried, confirmed and ruled out": "" if spec.judges_code else origin.tried}
+    spec = spec.changed(
+        settings=spec.settings.overridden(**origin.limits),
+        context="\n\n".join(filter(None, [spec.context, *(f"{name}: {text}" for name, text in told.items() if text)])),
+        host=origin.host,
+        warnings=[*spec.warnings, *origin.warnings],
+    )
+    return honour_denials(repo, origin.bring_along(spec))
 
 
 def launch(repo: Repo, spec: Spec, watcher: Watcher, *, check_sandbox: bool = True) -> RunFolder:
@@ -29,35 +56,32 @@ def launch(repo: Repo, spec: Spec, watcher: Watcher, *, check_sandbox: bool = Tr
     with ThreadPoolExecutor() as pool:
         connecting = pool.submit(preflight, repo, spec, check_sandbox=check_sandbox)
         folder = freeze(repo, spec)
-        work(folder, repo, connecting.result, _module(spec).carry_out, watcher)
+        work(folder, repo, connecting.result, watcher)
     return folder
 
 
-def carry_on(repo: Repo, folder: RunFolder, watcher: Watcher, *, detached: bool = False) -> None:
+def resume_work(repo: Repo, folder: RunFolder, watcher: Watcher, *, detached: bool = False) -> None:
     refuse_nesting()
-    spec = folder.spec()
-    on_ended = partial(tell_host, repo, folder) if detached else None
-    agents = preflight(repo, spec)
-    work(folder, repo, lambda: agents, _module(spec).carry_out, watcher, on_ended)
+    agents = preflight(repo, folder.spec_as(workflow_named(folder.state().workflow).spec))
+    work(folder, repo, lambda: agents, watcher, partial(tell_host, repo, folder) if detached else None)
 
 
 def freeze(repo: Repo, spec: Spec) -> RunFolder:
-    honour_denials(repo, spec)
     prompts = packaged_prompts()
-    spec.prompts = hashes(prompts)
     files = {"task.md": spec.task + "\n"} | {f"prompts/{name}": text for name, text in prompts.items()}
     if spec.conversation:
         files["conversation.md"] = spec.conversation
     for document in spec.documents:
         files[f"references/{document.stored_name}"] = document.text
-    return create_run(repo, spec, read_task_text(mask(spec.task)).title, files)
+    return create_run(repo, spec.changed(prompts=hashes(prompts)), read_task_text(mask(spec.task)).title, files)
 
 
 def preview(repo: Repo, spec: Spec) -> dict[str, Any]:
     """What a review or a question would send. Nothing is stored, and no CLI is started."""
-    honour_denials(repo, spec)
     hide = partial(mask_of(repo, spec), spared=spec.own_words)
-    bundle = _module(spec).bundle_of(repo, spec, Prompts(spec))
+    bundle_of = workflow_named(spec.workflow).preview
+    assert bundle_of
+    bundle = bundle_of(repo, spec)
     texts = [hide(request.prompt) for request in bundle.requests]
     documents = [each.path for each in [*spec.documents, *spec.mentioned] if hide(each.text) != each.text]
     return {
@@ -75,7 +99,3 @@ def preview(repo: Repo, spec: Spec) -> dict[str, Any]:
 def refuse_nesting() -> None:
     if os.environ.get("CCBRIDGE_TURN") or Path.cwd().is_relative_to(copies_home()):
         raise UsageError("An agent or check that ccb started cannot start another run. Answer without one.")
-
-
-def _module(spec: Spec) -> Any:
-    return import_module(f"ccbridge.workflows.{_MODULES.get(spec.workflow, spec.workflow)}.run")

@@ -4,19 +4,18 @@ import asyncio
 from pathlib import Path
 
 from ccbridge.config import load_settings
-from ccbridge.control.launch import launch
+from ccbridge.control.launch import launch, prepare
 from ccbridge.core.errors import CcbError
 from ccbridge.live.auto_reply import answer_unread
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.repo.git import Repo
-from ccbridge.workflows.ask.prepare import ask_spec
+from ccbridge.workflows.ask.records import AskRequest
 
 
 def stand_in(root: Path, side: str, slot: str) -> None:
     async def think(prompt: str) -> str:
         repo = Repo(root)
-        spec = ask_spec(repo, prompt, to=side)
-        spec.workflow = "reply"
+        spec = prepare(repo, AskRequest(workflow="reply", question=prompt, to=side))
         state = launch(repo, spec, lambda event, state: None).state()
         if not state.answers:
             raise CcbError(f"Run {state.run} {state.outcome}: {state.reason}")

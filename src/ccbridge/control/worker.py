@@ -9,7 +9,7 @@ from ccbridge.agents import connect
 from ccbridge.agents.claude.settings import LOCAL_SETTINGS
 from ccbridge.agents.codex.sandbox import SandboxUnavailable, require_sandbox
 from ccbridge.agents.contract import Agent
-from ccbridge.control.delivery import deliver, require_writable_checkout
+from ccbridge.control.delivery import deliver, require_deliverable
 from ccbridge.control.notifying import notify
 from ccbridge.core.decide import Decision
 from ccbridge.core.errors import Cancelled, CcbError, TurnFailure, UsageError
@@ -18,22 +18,22 @@ from ccbridge.repo.git import Repo
 from ccbridge.repo.keeping import keep
 from ccbridge.report.result import save_result
 from ccbridge.report.shown import drop_shown, keep_shown
+from ccbridge.runs import lifecycle
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.run import Connected, Run, Stop
-from ccbridge.runs.state import CODE_WORKFLOWS, Spec
+from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder, trees_of
 from ccbridge.system import process
+from ccbridge.workflows.registry import workflow_named
 
 
 def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str, Agent]:
     """Connect to the run's agents. Whatever is wrong is a UsageError, before anything is spent."""
-    if spec.apply:
-        require_writable_checkout(repo)
-    names = [] if spec.slot else spec.agents
+    require_deliverable(repo, spec)
+    names = spec.headless_agents
     is_own = repo.has_git and (repo.root / LOCAL_SETTINGS).exists() and not repo.tracks(LOCAL_SETTINGS)
-    runs_commands = spec.checks or (spec.workflow in CODE_WORKFLOWS and spec.settings.shell)
     with ThreadPoolExecutor() as pool:
-        sandbox = pool.submit(require_sandbox) if runs_commands and spec.settings.sandbox else None
+        sandbox = pool.submit(require_sandbox) if spec.runs_commands and spec.settings.sandbox else None
         agents = pool.map(
             lambda name: connect(
                 name,
@@ -56,7 +56,6 @@ def work(
     folder: RunFolder,
     repo: Repo,
     connected: Connected,
-    workflow: Callable[[Run], Decision],
     watcher: Watcher,
     on_ended: Callable[[], None] | None = None,
 ) -> None:
@@ -65,7 +64,8 @@ def work(
     A detached worker has nobody to raise it to. It passes `on_ended`, and its run ends as `failed`.
     """
     with folder.locked(), process.cancel_on_signals(), process.guardian_ready(), folder.marked_active():
-        run = Run(folder, repo, connected, watcher)
+        workflow = workflow_named(folder.state().workflow)
+        run: Run = Run(folder, repo, folder.spec_as(workflow.spec), folder.state_as(workflow.state), connected, watcher)
         state = run.state
         _begin(run)
         try:
@@ -73,7 +73,7 @@ def work(
             with run.aside(lambda group: _keep(run, trees)):
                 if run.spec.author:  # setup and checks run long before the first turn
                     run.agents()
-                decision = workflow(run)
+                decision = workflow.run(run)
         except Exception as error:
             if isinstance(error, UsageError) and not state.usage and state.starts == 1 and not on_ended:
                 folder.remove()
@@ -81,7 +81,7 @@ def work(
             decision = _ending(run, error)
         # The outcome is stored only after delivery: a run that is killed before that can still be resumed.
         run.save()
-        state.outcome, state.reason, state.pid = decision.outcome, decision.reason, None
+        lifecycle.end(state, decision.outcome, decision.reason)
         try:
             deliver(repo, folder, run.spec, state)
         except (CcbError, OSError) as error:
@@ -96,10 +96,8 @@ def work(
 
 def _begin(run: Run) -> None:
     state = run.state
-    state.pid, state.starts = os.getpid(), state.starts + 1
-    state.outcome = state.resets_at = state.pending = None
-    state.reason = state.limit_flag = state.undelivered = ""
-    state.missing, state.answers, state.needs_allowing = run.spec.missing, [], []
+    lifecycle.begin(state, os.getpid())
+    state.missing = run.spec.missing
     drop_shown(run.folder)
     run.save()
     run.emit("began", f"{state.workflow} {state.run}: {state.title}")

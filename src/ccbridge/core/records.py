@@ -1,6 +1,6 @@
 """The common shape of what ccb validates and stores."""
 
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -20,6 +20,9 @@ def agent_name(name: str) -> AgentName:
 class Record(BaseModel):
     # Validators are built on first use: most commands need few of them.
     model_config = ConfigDict(defer_build=True)
+
+
+RecordT = TypeVar("RecordT", bound=Record)
 
 
 class Usage(Record):

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ccbridge.agents.codex.sandbox import SandboxUnavailable, require_sandbox
+from ccbridge.control.launch import prepare
 from ccbridge.demo import sample
 from ccbridge.demo.stage import Stage
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec
 from ccbridge.system import process
 from ccbridge.system.platform import join_command
-from ccbridge.workflows.relay.prepare import relay_spec
+from ccbridge.workflows.relay.records import RelayRequest
 
 _KEPT_FOR_DISPLAY = ("TERM", "COLORTERM", "NO_COLOR", "COLUMNS")
 
@@ -48,10 +49,11 @@ def _prepare(project: Path) -> Show:
         (project / name).write_text(text, encoding="utf-8")
     process.capture(["git", "init", "-q"], cwd=project)
     repo = Repo(project)
-    spec = relay_spec(repo, sample.TASK, checks=[join_command([Path(sys.executable).name, "-m", "unittest"])])
+    spec = prepare(
+        repo, RelayRequest(task=sample.TASK, checks=[join_command([Path(sys.executable).name, "-m", "unittest"])])
+    )
     try:
         require_sandbox()
     except SandboxUnavailable as problem:
-        spec.settings.sandbox = False
-        return Show(repo, spec, str(problem))
+        return Show(repo, spec.changed(settings=spec.settings.overridden(sandbox=False)), str(problem))
     return Show(repo, spec, None)

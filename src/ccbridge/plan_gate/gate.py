@@ -4,12 +4,14 @@ import re
 import time
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from ccbridge.control.launch import launch
+from ccbridge.config import load_settings
+from ccbridge.control.launch import Origin, launch, prepare
 from ccbridge.core.ledger import worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
@@ -21,8 +23,8 @@ from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import DRAFT, RunFolder, finished_runs, load, to_json
 from ccbridge.system.platform import write_durably
 from ccbridge.transcripts.conversation import bring_along
-from ccbridge.workflows.review.prepare import review_spec
-from ccbridge.workflows.shared.reading_spec import plan_document
+from ccbridge.workflows.review.records import ReviewRequest, ReviewSpec
+from ccbridge.workflows.shared.preparing import plan_document
 
 Json = dict[str, Any]
 
@@ -88,24 +90,23 @@ def _judge(repo: Repo, gate: Gate, since: float, event: Json) -> Json | None:
 
 
 def _spec(repo: Repo, plan: str, transcript: Path) -> Spec:
-    spec = review_spec(repo, plan=plan_document(plan), reviewer="codex")
-    limits = {name: min(getattr(spec.settings, name), _REVIEW_MINUTES) for name in ("turn_minutes", "total_minutes")}
-    spec.settings = spec.settings.overridden(**limits)
-    bring_along(spec, "claude", transcript)
-    return spec
+    settings = load_settings(repo.root)
+    limits = {name: min(getattr(settings, name), _REVIEW_MINUTES) for name in ("turn_minutes", "total_minutes")}
+    origin = Origin(limits, bring_along=partial(bring_along, "claude", transcript))
+    return prepare(repo, ReviewRequest(plan=plan_document(plan), reviewer="codex"), origin)
 
 
 def _reviewed_plans(repo: Repo, since: float, session: str) -> Iterator[tuple[str, State]]:
     """Whether the hook or a tool asked for the review."""
     for workflow, outcomes in (("review", _VERDICTS), ("plan", [Outcome.ACCEPTED])):
-        for run, state in finished_runs(repo, workflow, outcomes):
+        for run, state in finished_runs(repo, workflow, outcomes, State):
             if state.created < since:
                 break
             if run.spec().session not in ("", session):
                 continue
             if workflow == "plan":
                 yield (run.path / DRAFT).read_text(encoding="utf-8"), state
-            elif plan := run.spec().plan:
+            elif plan := run.spec_as(ReviewSpec).plan:
                 yield plan.text, state
 
 

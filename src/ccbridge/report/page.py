@@ -1,21 +1,25 @@
-"""Any run as one self-contained page: no network, no script, and everything escaped."""
+"""Any run as one self-contained page: no network, no script, and everything escaped.
+
+The template leaves out each part whose fields a workflow's state lacks.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader
 
 from ccbridge.core.ledger import worst_first
 from ccbridge.core.replies import SEVERITIES
 from ccbridge.core.text import count, cut, duration, printable
-from ccbridge.report.blocks import tone_of
+from ccbridge.report.describing import tone_of
 from ccbridge.report.next_commands import next_commands
 from ccbridge.report.shown import shown_text
 from ccbridge.runs.events import Event, EventReader
 from ccbridge.runs.state import State
 from ccbridge.runs.store import DRAFT, PATCH, RunFolder
+from ccbridge.workflows.registry import look_at
 
 _SHOWN_CHARACTERS = 1_000_000
 _LINE_KINDS = {
@@ -38,12 +42,11 @@ class Span:
 
 
 def as_page(folder: RunFolder) -> str:
-    state, status = folder.look()
+    state, status = look_at(folder)
     spans = _spans(EventReader(folder.path).read())
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
-        undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )

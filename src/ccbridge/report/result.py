@@ -2,24 +2,35 @@
 
 from typing import Any
 
-from ccbridge.core.ledger import worst_first
+from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.text import escape_markdown, fence, printable
-from ccbridge.report.blocks import describe
+from ccbridge.report.describing import describe
 from ccbridge.report.next_commands import next_commands
 from ccbridge.runs.state import State
 from ccbridge.runs.store import DRAFT, PATCH, RunFolder
 from ccbridge.system.platform import write_durably
 
+# Scripts read these, so the list is documented and does not follow what ccb happens to store.
+_PUBLIC = """
+    run workflow title created reason seconds rounds accounts usage answers skipped masked missing warnings resets_at
+    undelivered
+""".split()  # noqa: SIM905
+_PRIVATE_TO_FINDING = {"origin", "file_digest", "same_as"}
+
 
 def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[str, Any]:
-    return state.model_dump(exclude={"pid", "steps", "starts", "seen"}) | {
+    return state.model_dump(include={*_PUBLIC, *state.public}) | {
         "outcome": status or state.outcome,
         "dir": str(folder.path),
-        "findings": [entry.model_dump() for entry in worst_first(state.findings)],
-        "patch": str(folder.path / PATCH) if state.files else None,
+        "findings": list(map(finding_as_json, worst_first(state.findings))),
+        "patch": str(folder.path / PATCH) if state.commands_to_see_work() else None,
         "draft": str(folder.path / DRAFT) if (folder.path / DRAFT).exists() else None,
         "next": next_commands(state, status),
     }
+
+
+def finding_as_json(entry: Entry) -> dict[str, Any]:
+    return entry.model_dump(exclude=_PRIVATE_TO_FINDING)
 
 
 def as_markdown(state: State, folder: RunFolder, status: str | None = None) -> str:

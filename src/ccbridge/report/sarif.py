@@ -31,7 +31,7 @@ def as_sarif(state: State) -> dict[str, Any]:
         "tool": {"driver": {"name": "ccb", "version": version("ccbridge"), "rules": rules}},
         "invocations": [{"executionSuccessful": state.outcome in JUDGED, "toolExecutionNotifications": notes}],
         "results": results,
-        "properties": {"outcome": state.outcome, "compared": state.compared},
+        "properties": {"outcome": state.outcome, "compared": getattr(state, "compared", "")},
     }
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
 

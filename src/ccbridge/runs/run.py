@@ -6,24 +6,28 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Final, Generic
 
 from pydantic import ValidationError
+from typing_extensions import TypeVar
 
 from ccbridge.agents.contract import Access, Agent
 from ccbridge.checks.private_values import project_mask
 from ccbridge.core.errors import Cancelled
 from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import RecordT
 from ccbridge.core.secret_values import Mask, mask_record
 from ccbridge.core.text import duration, one_line
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import EVENTS, Event, Watcher
 from ccbridge.runs.journal import Journal
 from ccbridge.runs.state import Spec, State
-from ccbridge.runs.store import RecordT, RunFolder, damaged
+from ccbridge.runs.store import RunFolder, damaged
 from ccbridge.system import process
 
 T = TypeVar("T")
+SpecT_co = TypeVar("SpecT_co", bound=Spec, default=Spec, covariant=True)
+StateT_co = TypeVar("StateT_co", bound=State, default=State, covariant=True)
 Connected = Callable[[], dict[str, Agent]]  # waits for the preflight
 
 _MOST_AT_ONCE = 8
@@ -46,17 +50,18 @@ def answer_step(step: str) -> str:
 
 
 def mask_of(repo: Repo, spec: Spec) -> Mask:
-    # A change under review may be what puts a secret into the project.
-    public_tree = spec.target.old if spec.target else spec.base.tree
-    return project_mask(repo, spec.base, spec.settings.credentials(), public_tree)
+    return project_mask(repo, spec.base, spec.settings.credentials(), spec.trees[0])
 
 
-class Run:
-    def __init__(self, folder: RunFolder, repo: Repo, connected: Connected, watcher: Watcher) -> None:
+class Run(Generic[SpecT_co, StateT_co]):
+    def __init__(
+        self, folder: RunFolder, repo: Repo, spec: SpecT_co, state: StateT_co, connected: Connected, watcher: Watcher
+    ) -> None:
         self.folder, self.repo = folder, repo
         self._connected = connected
         self._agents: dict[str, Agent] | None = None
-        self.spec, self.state = folder.spec(), folder.state()
+        self.spec: Final = spec
+        self.state: Final = state
         self.settings = self.spec.settings
         self.credentials = self.settings.credentials()
         self.mask = mask_of(repo, self.spec)
@@ -184,7 +189,7 @@ class Run:
         """Masked, except for what the user wrote, wherever that is repeated."""
         return self.mask(text, self.spec.own_words)
 
-    def shown_state(self) -> State:
+    def shown_state(self) -> StateT_co:
         """The only form in which the state leaves the run, so that no way of showing it needs a mask of its own."""
         return mask_record(self.state, self.mask, lambda field: field not in _NAMING_FIELDS)
 

@@ -17,13 +17,15 @@ from pydantic import ValidationError
 from ccbridge.config import explain
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.outcomes import Outcome
-from ccbridge.core.records import Record
+from ccbridge.core.records import Record, RecordT
 from ccbridge.places import after_moves, record_owner
 from ccbridge.repo.git import Repo
+from ccbridge.runs.lifecycle import INTERRUPTED, RUNNING
 from ccbridge.runs.state import FORMAT, Spec, State
 from ccbridge.system.platform import remove_tree, write_durably
 
-RecordT = TypeVar("RecordT", bound=Record)
+SpecT = TypeVar("SpecT", bound=Spec)
+StateT = TypeVar("StateT", bound=State)
 
 PATCH, DRAFT, DEBATE = "changes.patch", "draft.md", "debate.md"
 ANSWER = "answer.json"
@@ -69,12 +71,21 @@ class RunFolder:
         return self.path.parents[1] / "worktrees" / self.id
 
     def spec(self) -> Spec:
-        spec, home = load(self.path / "spec.json", Spec), self.path.parents[1]
-        spec.checkout, spec.out = after_moves(home, spec.checkout), spec.out and after_moves(home, spec.out)
-        return spec
+        return self.spec_as(Spec)
+
+    def spec_as(self, shape: type[SpecT]) -> SpecT:
+        spec = load(self.path / "spec.json", shape)
+        return spec.changed(checkout=self.after_moves(spec.checkout))
+
+    def after_moves(self, path: str) -> str:
+        """Where a path in the project is now."""
+        return after_moves(self.path.parents[1], path)
 
     def state(self) -> State:
-        return load(self.path / "state.json", State)
+        return self.state_as(State)
+
+    def state_as(self, shape: type[StateT]) -> StateT:
+        return load(self.path / "state.json", shape)
 
     def save(self, record: Spec | State) -> None:
         write_durably(self.path / ("spec.json" if isinstance(record, Spec) else "state.json"), to_json(record))
@@ -131,13 +142,13 @@ class RunFolder:
     def look(self) -> tuple[State, str]:
         """The state and its status: the outcome, `running`, or `interrupted` when its worker is gone."""
         if self.is_starting():
-            return self.state().model_copy(update={"outcome": None, "reason": ""}), "running"
+            return self.state().model_copy(update={"outcome": None, "reason": ""}), RUNNING
         state = self.state()
         if state.outcome is None:
             if self.is_running():
-                return state, "running"
+                return state, RUNNING
             state = self.state()  # it may have ended just now
-        return state, state.outcome or "interrupted"
+        return state, state.outcome or INTERRUPTED
 
     def remove(self) -> None:
         remove_tree(self.worktrees)
@@ -162,7 +173,7 @@ def create_run(repo: Repo, spec: Spec, title: str, files: dict[str, str]) -> Run
 
 def trees_of(spec: Spec, state: State, steps: Iterable[Mapping[str, Any]]) -> list[str]:
     """All that a resume, an apply or the next review may read."""
-    named = [spec.target and spec.target.old, spec.reviewed_before, spec.base.tree, state.snapshot]
+    named = [*spec.trees, state.snapshot]
     return [tree for tree in [*named, *(step.get("snapshot") for step in steps)] if tree]
 
 
@@ -184,10 +195,12 @@ def list_runs(repo: Repo) -> list[RunFolder]:
     return [RunFolder(path) for path in sorted((repo.home / "runs").glob("[0-9]*"), reverse=True)]
 
 
-def finished_runs(repo: Repo, workflow: str, outcomes: Sequence[Outcome]) -> Iterator[tuple[RunFolder, State]]:
+def finished_runs(
+    repo: Repo, workflow: str, outcomes: Sequence[Outcome], shape: type[StateT]
+) -> Iterator[tuple[RunFolder, StateT]]:
     for folder in list_runs(repo):
         with suppress(CcbError):  # `ccb runs` names a damaged run; it must not stop new ones
-            state = folder.state()
+            state = folder.state_as(shape)
             if state.workflow == workflow and state.outcome in outcomes:
                 yield folder, state
 

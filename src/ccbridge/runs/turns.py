@@ -17,7 +17,7 @@ from ccbridge.core.secret_values import mask_record
 from ccbridge.core.text import cut, duration, fence, one_line
 from ccbridge.runs.readable import reply_as_markdown
 from ccbridge.runs.run import Run, Stop
-from ccbridge.runs.state import CODE_WORKFLOWS, Pending
+from ccbridge.runs.state import Pending
 from ccbridge.runs.store import ANSWER
 from ccbridge.system import process
 
@@ -101,7 +101,7 @@ def _wait_for_quota(run: Run, question: Question[ReplyT], resets_at: float) -> N
 
 def _ask_caller(run: Run, question: Question[ReplyT]) -> ReplyT:
     """Parks the run. `answer_run` leaves a reply and starts it again, and it replays to here."""
-    where = question.worktree if run.spec.workflow in CODE_WORKFLOWS else "the project itself"
+    where = question.worktree if run.spec.writes_code else "the project itself"
     place = f'\n"Your working folder" above is {where}. Answer with answer_run; edit no files for this.\n'
     folder = _write_request(run, question, question.prompt + place, schema_of(question.shape))
     answer, refused = run.folder.path / question.step / ANSWER, ""

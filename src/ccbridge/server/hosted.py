@@ -3,13 +3,14 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ccbridge.control.background import awaited, detach_worker
 from ccbridge.control.delivery import finish_interrupted_apply
-from ccbridge.control.launch import freeze, refuse_nesting
+from ccbridge.control.launch import Origin, freeze, prepare, refuse_nesting
 from ccbridge.core.errors import CcbError
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
@@ -17,14 +18,18 @@ from ccbridge.core.text import cut
 from ccbridge.live.mailbox import MODERATOR, RESULT_BYTES, encoded_size
 from ccbridge.repo.git import Repo
 from ccbridge.report.next_commands import next_commands
-from ccbridge.report.result import as_json
+from ccbridge.report.result import as_json, finding_as_json
 from ccbridge.report.shown import shown_text
 from ccbridge.runs.events import EventReader
-from ccbridge.runs.state import Host, Spec, State
+from ccbridge.runs.lifecycle import is_under_way
+from ccbridge.runs.state import Host, State
 from ccbridge.runs.store import DRAFT, RunFolder
+from ccbridge.server.requests import request_from
+from ccbridge.server.run_arguments import StartArguments
 from ccbridge.server.tools import Call, Json
 from ccbridge.transcripts.conversation import bring_along
 from ccbridge.transcripts.finding import find_transcript
+from ccbridge.workflows.registry import look_at
 
 # Claude moves a call to the background at 120 s. Codex tells its model "still running" at 30 s.
 HOST_SECONDS = {"claude": 100.0, "codex": 25.0}
@@ -33,7 +38,7 @@ _WATCH_SECONDS = 2
 _GAPS_SHOWN = 30
 _watched: dict[str, asyncio.Task[None]] = {}
 _ALWAYS = {"run", "outcome", "rounds", "dir", "findings"}
-_LEFT_TO_EVIDENCE = {"format", "created", "key", "snapshot", "baseline", "accounts", "pending", "speaker", "waiting_at"}
+_LEFT_TO_EVIDENCE = {"created", "baseline", "accounts"}
 _ESSENCE = {"id", "severity", "title", "file", "line", "verified", "status"}
 _WEIGH = "Weigh each finding against what you know, then give the user your own conclusion, not the raw list."
 _ADVICE = {
@@ -46,31 +51,25 @@ _ADVICE = {
 }
 
 
-async def start(call: Call, build: Callable[[Repo], Spec], seconds: float | None) -> Json:
-    began = time.monotonic()
+async def start(call: Call, given: StartArguments) -> Json:
+    began, side = time.monotonic(), call.side
 
     def launch() -> RunFolder:
         refuse_nesting()
-        repo = Repo(call.side.box.root)
-        recovered = finish_interrupted_apply(repo)
-        spec = build(repo)
-        spec.warnings += [recovered] if recovered else []
-        spec.host = Host(side=call.side.name, slot=call.side.box.slot)
-        _bring_conversation(call, spec)
-        folder = freeze(repo, spec)
+        repo = Repo(side.box.root)
+        warnings = list(filter(None, [finish_interrupted_apply(repo)]))
+        origin = Origin(
+            host=Host(side=side.name, slot=side.box.slot), goal=given.goal, tried=given.tried, warnings=warnings
+        )
+        if transcript := find_transcript(side.name, side.box.root, dict(call.context.meta or {})):
+            origin = replace(origin, bring_along=partial(bring_along, side.name, transcript))
+        else:
+            warnings.append("This conversation's transcript was not found, so only the arguments were sent.")
+        folder = freeze(repo, prepare(repo, request_from(repo, side.name, given), origin))
         detach_worker(repo, folder)
         return folder
 
-    return await result_within(call, await asyncio.to_thread(launch), seconds, began)
-
-
-def _bring_conversation(call: Call, spec: Spec) -> None:
-    side = call.side.name
-    transcript = find_transcript(side, call.side.box.root, dict(call.context.meta or {}))
-    if transcript is None:
-        spec.warnings.append("This conversation's transcript was not found, so only the arguments were sent.")
-    else:
-        bring_along(spec, side, transcript)
+    return await result_within(call, await asyncio.to_thread(launch), given.wait_seconds, began)
 
 
 async def result_within(call: Call, folder: RunFolder, seconds: float | None, began: float | None = None) -> Json:
@@ -83,7 +82,7 @@ async def result_within(call: Call, folder: RunFolder, seconds: float | None, be
                 shown, doing = shown + 1, f"{news[-1].actor}: {news[-1].text}"
                 await call.context.session.report_progress(shown, None, doing)
             await asyncio.sleep(_GLANCE_SECONDS)
-    state, status = folder.look()
+    state, status = look_at(folder)
     if status == "running":
         if folder.id not in _watched:
             _watched[folder.id] = asyncio.create_task(_tell_if_killed(call, folder))
@@ -134,10 +133,12 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
         advice = f"The work was NOT delivered: {state.undelivered} Tell the user."
     commands = "; ".join(next_commands(state, status))
     result: Json = {
-        "finished": state.outcome not in (None, Outcome.PAUSED),
+        "finished": not is_under_way(state),
         **{key: value for key, value in whole.items() if key in _ALWAYS or (value and key not in _LEFT_TO_EVIDENCE)},
-        "checks": [{"command": each.command, "summary": each.summary} for each in state.checks],
-        "debate": [each.model_dump(include={"agent", "position", "open_issues"}) for each in state.debate[-2:]],
+        "checks": [{key: each[key] for key in ("command", "summary")} for each in whole.get("checks", [])],
+        "debate": [
+            {key: each[key] for key in ("agent", "position", "open_issues")} for each in whole.get("debate", [])[-2:]
+        ],
         "findings": [_finding(entry) for entry in worst_first(state.findings)],
         "next": f"{advice or 'This is not a pass. Tell the user why.'} {commands and f'They can run: {commands}'}",
     }
@@ -155,7 +156,7 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
 
 
 def _finding(entry: Entry) -> dict[str, Any]:
-    details = (
-        entry.model_dump(exclude={"round", "confidence", "origin", "file_digest"}) if entry.status == "open" else {}
-    )
-    return entry.model_dump(include=_ESSENCE) | {key: value for key, value in details.items() if value}
+    details = finding_as_json(entry) if entry.status == "open" else {}
+    return entry.model_dump(include=_ESSENCE) | {
+        k: v for k, v in details.items() if v and k not in ("round", "confidence")
+    }

@@ -4,135 +4,80 @@ The workflows are imported on first use: most conversations never start a run.
 """
 
 import asyncio
-from typing import TYPE_CHECKING, Any, Literal
-
-from pydantic import Field
+from typing import TYPE_CHECKING
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
-from ccbridge.core.records import AgentName
-from ccbridge.server.tools import Arguments, Call, Json, Tool
+from ccbridge.server.run_arguments import (
+    AnswerArguments,
+    AskArguments,
+    CodifyArguments,
+    DebateArguments,
+    PlanArguments,
+    RelayArguments,
+    ReviewArguments,
+    RunArguments,
+    StartArguments,
+)
+from ccbridge.server.tools import Call, Json, Tool
 
 if TYPE_CHECKING:
     from ccbridge.runs.store import RunFolder
 
 
-class Patient(Arguments):
-    wait_seconds: float | None = Field(None, ge=0)
+async def _start(call: Call, arguments: StartArguments) -> Json:
+    from ccbridge.server import hosted
+
+    return await hosted.start(call, arguments)
 
 
-class Start(Patient):
-    goal: str = Field("", description="What the user wants, in their terms")
-    tried: str = Field("", description="What was tried, confirmed and ruled out")
-    refs: list[str] = Field([], description="Files to send whole")
-
-
-class Ask(Start):
-    question: str
-    to: AgentName | Literal["both"] | None = None
-    follow_up: bool = False
-
-
-class Review(Start):
-    plan: str | None = Field(None, description="A plan's text, to review instead of code")
-    plan_file: str | None = None
-    base: str | None = None
-    commit: str | None = None
-    paths: list[str] = []
-    reviewer: AgentName | Literal["both"] | None = None
-    focus: str = ""
-    verify: bool = Field(False, description="You triage the findings; ccb then hunts for their siblings")
-
-
-class Plan(Start):
-    topic: str | None = None
-    from_file: str | None = None
-    author: AgentName | Literal["caller"] = Field("caller", description="caller is you")
-    rounds: int | None = Field(None, ge=1)
-
-
-class Codify(Start):
-    task: str | None = None
-    plan_run: str | None = Field(None, description="An accepted plan's run id")
-    criteria: list[str] = Field([], description="Observable results that mean it is done")
-    allow: list[str] = Field([], description="Protected paths that the user lets the writer change")
-    no_checks: bool = False
-    apply: bool = Field(False, description="Apply the work to the checkout if it is accepted")
-
-
-class Relay(Codify):
-    writer: AgentName | None = None
-    rounds: int | None = Field(None, ge=1)
-
-
-class Debate(Start):
-    topic: str
-    template: str | None = None
-    rounds: int | None = Field(None, ge=1)
-
-
-class OfRun(Patient):
-    run: str | None = Field(None, description="By default the latest that you started")
-
-
-class Answer(OfRun):
-    reply: dict[str, Any] | None = None
-    note: str | None = Field(None, description="The user's answer to a blocked or stalled run")
-
-
-async def _start(call: Call, arguments: Start) -> Json:
-    from ccbridge.server import hosted, specs
-
-    return await hosted.start(call, lambda repo: specs.build(repo, call.side.name, arguments), arguments.wait_seconds)
-
-
-async def ask(call: Call, arguments: Ask) -> Json:
+async def ask(call: Call, arguments: AskArguments) -> Json:
     """Get the other agent's advice. It can read the project, and is told what this conversation is about."""
     return await _start(call, arguments)
 
 
-async def review(call: Call, arguments: Review) -> Json:
+async def review(call: Call, arguments: ReviewArguments) -> Json:
     """Have the other agent review a plan or, by default, the branch with all uncommitted work."""
     return await _start(call, arguments)
 
 
-async def plan(call: Call, arguments: Plan) -> Json:
+async def plan(call: Call, arguments: PlanArguments) -> Json:
     """Harden a design: the author drafts and answers while the other agent attacks, until ccb ends it."""
     return await _start(call, arguments)
 
 
-async def relay(call: Call, arguments: Relay) -> Json:
+async def relay(call: Call, arguments: RelayArguments) -> Json:
     """Have a task implemented, checked and reviewed unattended in a copy of the project. Checks come from ccb.toml."""
     return await _start(call, arguments)
 
 
-async def codify(call: Call, arguments: Codify) -> Json:
+async def codify(call: Call, arguments: CodifyArguments) -> Json:
     """Have the other agent implement a task in a copy of the project. You review it, for two rounds at most."""
     return await _start(call, arguments)
 
 
-async def debate(call: Call, arguments: Debate) -> Json:
+async def debate(call: Call, arguments: DebateArguments) -> Json:
     """Have a fresh Claude and a fresh Codex argue a question to one conclusion."""
     return await _start(call, arguments)
 
 
-async def wait_for_run(call: Call, arguments: OfRun) -> Json:
+async def wait_for_run(call: Call, arguments: RunArguments) -> Json:
     """Get a run's result, waiting a while for it. Also picks up a run from an earlier conversation."""
     from ccbridge.server.hosted import result_within
 
     return await result_within(call, _find(call, arguments.run), arguments.wait_seconds)
 
 
-async def answer_run(call: Call, arguments: Answer) -> Json:
+async def answer_run(call: Call, arguments: AnswerArguments) -> Json:
     """Give a run the `reply` that it asked you for, or the user's `note`, and go on with it."""
     from ccbridge.control.background import detach_worker
     from ccbridge.control.launch import refuse_nesting
-    from ccbridge.control.resuming import reopen, take_answer
+    from ccbridge.control.resuming import Wishes, reopen, take_answer
     from ccbridge.repo.git import Repo
     from ccbridge.server.hosted import result_within
 
     refuse_nesting()
-    folder = _find(call, arguments.run)
+    repo, folder = Repo(call.side.box.root), _find(call, arguments.run)
     if arguments.reply is not None:
         take_answer(folder, arguments.reply, arguments.note)
     elif not arguments.note:
@@ -141,12 +86,12 @@ async def answer_run(call: Call, arguments: Answer) -> Json:
         # This tool is pre-approved, so it must not revive a run that was cancelled, or that no host began.
         raise UsageError(f"Run {folder.id} is not waiting for your note. The user can run `ccb resume {folder.id}`.")
     else:
-        reopen(folder, note=arguments.note)
-    await asyncio.to_thread(detach_worker, Repo(call.side.box.root), folder)
+        reopen(repo, folder, Wishes(arguments.note))
+    await asyncio.to_thread(detach_worker, repo, folder)
     return await result_within(call, folder, arguments.wait_seconds)
 
 
-async def cancel_run(call: Call, arguments: OfRun) -> Json:
+async def cancel_run(call: Call, arguments: RunArguments) -> Json:
     """Stop a run. What it has done is kept."""
     from ccbridge.control import stopping
     from ccbridge.control.background import awaited

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_type_hints
 import mcp_types
 from mcp.server.context import ServerRequestContext
 
-from ccbridge.config import Section
+from ccbridge.config import SettingsTable
 
 if TYPE_CHECKING:
     from ccbridge.server.side import Side
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 
-class Arguments(Section):
+class Arguments(SettingsTable):
     """Strict, so that `confirm: "false"` is an error and not a yes."""
 
 

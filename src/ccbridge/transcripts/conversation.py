@@ -44,6 +44,15 @@ class _Digest:
     summary: str = ""
 
 
+def bring_along(side: str, transcript: Path, spec: Spec) -> Spec:
+    if not transcript.exists():
+        return spec.changed(session=transcript.stem)
+    text = conversation(side, transcript, requirements_only=spec.judges_code)
+    if spec.settings.share_transcript and not spec.judges_code:
+        spec, text = spec.changed(transcript=str(transcript.resolve())), f"{text}\nThe whole transcript: {transcript}\n"
+    return spec.changed(session=transcript.stem, conversation=text)
+
+
 def conversation(side: str, transcript: Path, *, requirements_only: bool) -> str:
     """With `requirements_only`, nothing that the assistant wrote appears."""
     form = _FORMATS[side]
@@ -97,12 +106,3 @@ def _shorten(text: str, width: int) -> str:
         text = f"{head.rsplit(None, 1)[0] if head.strip() else ''} … {''.join(tail.split(None, 1)[1:]) or tail}"
     line = " ".join(mask(printable(text)).split())
     return line if len(line) <= width else f"{line[: width * 2 // 3]} … {line[-(width // 3) :]}"
-
-
-def bring_along(spec: Spec, side: str, transcript: Path) -> None:
-    spec.session = transcript.stem
-    if transcript.exists():
-        spec.conversation = conversation(side, transcript, requirements_only=spec.judges_code)
-        if spec.settings.share_transcript and not spec.judges_code:
-            spec.transcript = str(transcript.resolve())
-            spec.conversation += f"\nThe whole transcript: {transcript}\n"

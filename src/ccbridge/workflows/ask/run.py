@@ -5,18 +5,21 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import Advice
 from ccbridge.repo.git import Repo
 from ccbridge.runs.run import Run
-from ccbridge.runs.state import Spec
+from ccbridge.workflows.ask.prepare import prepare
+from ccbridge.workflows.ask.records import AskSpec, AskState
 from ccbridge.workflows.shared.bundle import Bundle, Request, reading_room
+from ccbridge.workflows.shared.contract import Workflow
 from ccbridge.workflows.shared.findings import apply_dismissals, open_ledger, snapshot_reader, take_in
 from ccbridge.workflows.shared.opinions import reading_panel
 from ccbridge.workflows.shared.prompting import Prompts
 
 
-def bundle_of(repo: Repo, spec: Spec, prompts: Prompts) -> Bundle:
+def bundle_of(repo: Repo, spec: AskSpec, prompts: Prompts | None = None) -> Bundle:
+    prompts = prompts or Prompts(spec)
     return Bundle([Request("", prompts.render("ask"), [each.path for each in spec.mentioned])], list(spec.unsent))
 
 
-def carry_out(run: Run) -> Decision:
+def run_ask(run: Run[AskSpec, AskState]) -> Decision:
     bundle, ledger = bundle_of(run.repo, run.spec, Prompts.of(run)), open_ledger(run)
     run.state.rounds, run.state.skipped = 1, bundle.skipped
     with reading_room(run) as worktree:
@@ -31,3 +34,6 @@ def carry_out(run: Run) -> Decision:
     if stuck := [each.agent for each in opinions if each.review.verdict == "blocked"]:
         return Decision(Outcome.BLOCKED, f"{' and '.join(stuck)} could not answer without more from you.")
     return Decision(Outcome.ANSWERED, "")
+
+
+WORKFLOW = Workflow(AskSpec, AskState, prepare, run_ask, preview=bundle_of)

@@ -1,18 +1,15 @@
 """Turn a topic into the frozen spec of a debate."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from ccbridge.config import AgentSettings, load_settings
 from ccbridge.core.errors import UsageError
+from ccbridge.core.records import AGENTS
 from ccbridge.live.moderator import both_attached
 from ccbridge.live.slots import DEFAULT_SLOT
 from ccbridge.repo.git import Repo
-from ccbridge.runs.state import Spec
-from ccbridge.workflows.shared.bundle import include_mentions
-from ccbridge.workflows.shared.inputs import files_named, text_or_file
+from ccbridge.workflows.debate.records import DebateRequest, DebateSpec
+from ccbridge.workflows.shared.inputs import text_or_file
+from ccbridge.workflows.shared.preparing import common_fields, with_mentions
 from ccbridge.workflows.shared.prompting import packaged_prompts
-from ccbridge.workflows.shared.reading_spec import reading_spec
 
 PROJECT_TEMPLATES = ".ccbridge/templates"
 
@@ -20,30 +17,20 @@ PROJECT_TEMPLATES = ".ccbridge/templates"
 _PACKAGED_PREFIX = "template-"
 
 
-def debate_spec(
-    repo: Repo,
-    topic: str,
-    *,
-    rounds: int | None = None,
-    template: str | None = None,
-    slot: str | None = None,
-    headless: bool = False,
-    context: str = "",
-    references: Sequence[Path] = (),
-) -> Spec:
-    settings = load_settings(repo.root).overridden(debate_rounds=rounds)
-    spec = reading_spec(repo, settings, "debate", text_or_file(topic, "topic")[0], "both", context, references)
-    spec.read_from += files_named(topic)
-    spec.focus = _template(repo, template) if template else ""
-    if not headless and both_attached(repo.root, slot or DEFAULT_SLOT):
-        spec.slot = slot or DEFAULT_SLOT
+def prepare(repo: Repo, request: DebateRequest) -> DebateSpec:
+    settings = load_settings(repo.root).overridden(debate_rounds=request.rounds)
+    task, slot = text_or_file(request.topic, "topic")[0], request.slot or DEFAULT_SLOT
+    fields = common_fields(repo, settings, request, task, request.topic)
+    spec = DebateSpec(
+        **fields, reviewers=list(AGENTS), focus=_template(repo, request.template) if request.template else ""
+    )
+    if not request.headless and both_attached(repo.root, slot):
         # An open conversation takes no schema, and has the project's instructions already.
-        settings.claude, settings.codex = AgentSettings(native_schema=False), AgentSettings(native_schema=False)
-        spec.instructions = []
-    elif slot and not headless:
+        plain = AgentSettings(native_schema=False)
+        spec = spec.changed(slot=slot, instructions=[], settings=settings.overridden(claude=plain, codex=plain))
+    elif request.slot and not request.headless:
         raise UsageError(f"The slot `{slot}` does not have both sides open. Run `ccb start`, or drop --slot.")
-    include_mentions(repo, spec, spec.task)
-    return spec
+    return with_mentions(repo, spec, task)
 
 
 def _template(repo: Repo, name: str) -> str:

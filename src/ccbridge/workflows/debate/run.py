@@ -12,13 +12,16 @@ from ccbridge.core.replies import DebateTurn, Division, InvalidReply
 from ccbridge.live.moderator import announce, moderating
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question, ask
+from ccbridge.workflows.debate.prepare import prepare
+from ccbridge.workflows.debate.records import DebateSpec, DebateState
 from ccbridge.workflows.shared.bundle import reading_room
+from ccbridge.workflows.shared.contract import Workflow
 from ccbridge.workflows.shared.prompting import Prompts
 
 _DIVISION_TURNS = 4
 
 
-def carry_out(run: Run) -> Decision:
+def run_debate(run: Run[DebateSpec, DebateState]) -> Decision:
     run.state.debate, run.state.assignments, run.state.skipped = [], [], run.spec.unsent
     if run.spec.slot:
         return _moderate(run, run.spec.slot)
@@ -27,7 +30,7 @@ def carry_out(run: Run) -> Decision:
         return _divide(run, worktree.path, decision) if decision.outcome is Outcome.AGREED else decision
 
 
-def _moderate(run: Run, slot: str) -> Decision:
+def _moderate(run: Run[DebateSpec, DebateState], slot: str) -> Decision:
     """The same debate, in the two open conversations."""
     root, ending, mode = run.repo.root, "The debate was broken off. Wait for the user.", "freeform"
     with moderating(root, slot, run.state.title, run.settings.live.nudge_seconds) as conversations:
@@ -49,7 +52,7 @@ def _moderate(run: Run, slot: str) -> Decision:
             announce(root, slot, ending, mode)
 
 
-def _argue(run: Run, worktree: Path) -> Decision:
+def _argue(run: Run[DebateSpec, DebateState], worktree: Path) -> Decision:
     turns, rounds = run.state.debate, run.settings.debate_rounds
     run.state.rounds, run.state.speaker = 1, "both"
     run.save()
@@ -69,7 +72,7 @@ def _argue(run: Run, worktree: Path) -> Decision:
     raise AssertionError("unreachable")
 
 
-def _speak(run: Run, worktree: Path, agent: str, round: int) -> Spoken:
+def _speak(run: Run[DebateSpec, DebateState], worktree: Path, agent: str, round: int) -> Spoken:
     previous = latest(run.state.debate).get(agent)
     question = Question(
         step=f"round-{round}/{agent}",
@@ -85,7 +88,7 @@ def _speak(run: Run, worktree: Path, agent: str, round: int) -> Spoken:
     return Spoken(round=round, agent=agent, **dict(turn))
 
 
-def _divide(run: Run, worktree: Path, agreement: Decision) -> Decision:
+def _divide(run: Run[DebateSpec, DebateState], worktree: Path, agreement: Decision) -> Decision:
     """One side analyses and assigns. It stands once the other confirms it; an amendment goes back."""
 
     def require_tasks(division: Division) -> None:
@@ -110,3 +113,6 @@ def _divide(run: Run, worktree: Path, agreement: Decision) -> Decision:
         if number % _DIVISION_TURNS == 0 and not run.is_answered(question.step):
             return Decision(Outcome.BLOCKED, f"They agree that: {agreement.reason} But not on who does what.")
     raise AssertionError("unreachable")
+
+
+WORKFLOW = Workflow(DebateSpec, DebateState, prepare, run_debate)

@@ -1,37 +1,44 @@
 """Turn a topic into the frozen spec of a plan."""
 
-from collections.abc import Sequence
+import os
 from pathlib import Path
 
 from ccbridge.config import load_settings
 from ccbridge.core.errors import UsageError
-from ccbridge.core.records import other
+from ccbridge.core.records import CALLER, other
 from ccbridge.repo.git import Repo
 from ccbridge.runs.dismissals import dismissed
-from ccbridge.runs.state import Spec
-from ccbridge.workflows.shared.bundle import include_mentions
-from ccbridge.workflows.shared.inputs import files_named, text_or_file
-from ccbridge.workflows.shared.reading_spec import read_plan, reading_spec
+from ccbridge.runs.store import DEBATE, DRAFT
+from ccbridge.workflows.plan.records import PlanRequest, PlanSpec
+from ccbridge.workflows.shared.inputs import text_or_file
+from ccbridge.workflows.shared.preparing import common_fields, read_plan, with_mentions
 
 
-def plan_spec(
-    repo: Repo,
-    topic: str | None,
-    *,
-    source: Path | None = None,
-    writer: str | None = None,
-    rounds: int | None = None,
-    context: str = "",
-    references: Sequence[Path] = (),
-) -> Spec:
-    if topic is None and source is None:
+def prepare(repo: Repo, request: PlanRequest) -> PlanSpec:
+    topic, out = request.topic, request.out
+    if topic is None and request.source is None:
         raise UsageError("Give a topic, or --from FILE to harden a plan that you have.")
-    settings = load_settings(repo.root).overridden(plan_rounds=rounds)
-    plan = read_plan(repo, source) if source else None
+    settings = load_settings(repo.root).overridden(plan_rounds=request.rounds)
+    plan = read_plan(repo, request.source) if request.source else None
     task = text_or_file(topic, "topic")[0] if topic is not None else f"Harden the plan in {plan and plan.path}"
-    author = writer or settings.writer
-    spec = reading_spec(repo, settings, "plan", task, other(author), context, references)
-    spec.author, spec.plan, spec.dismissed = author, plan, dismissed(repo)
-    spec.read_from += files_named(topic)
-    include_mentions(repo, spec, f"{task}\n{plan.text if plan else ''}")
-    return spec
+    writer = request.writer or settings.writer
+    spec = PlanSpec(
+        **common_fields(repo, settings, request, task, topic),
+        author=CALLER if request.is_drafted_by_caller else writer,
+        reviewers=[other(writer)],
+        plan=plan,
+        dismissed=dismissed(repo),
+        out=str(out.absolute()) if out else None,
+    )
+    if out:
+        _require_free(out)
+    return with_mentions(repo, spec, f"{task}\n{plan.text if plan else ''}")
+
+
+def _require_free(out: Path) -> None:
+    taken = [out] if out.is_file() else [path for path in (out / DRAFT, out / DEBATE) if os.path.lexists(path)]
+    if taken:
+        raise UsageError(f"{taken[0]} exists, and ccb does not overwrite it. Give --out a new folder.")
+    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise UsageError(f"{nearest} is not a folder that ccb can write to. Give --out another.")

@@ -14,12 +14,15 @@ from ccbridge.runs.run import Run
 from ccbridge.runs.store import DEBATE, DRAFT
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system.platform import write_durably
+from ccbridge.workflows.plan.prepare import prepare
+from ccbridge.workflows.plan.records import PlanSpec, PlanState
 from ccbridge.workflows.shared.bundle import Request, confine
+from ccbridge.workflows.shared.contract import Workflow
 from ccbridge.workflows.shared.denials import denied_files
 from ccbridge.workflows.shared.loop import Inspection, Round, converge
 from ccbridge.workflows.shared.prompting import Prompts
 from ccbridge.workflows.shared.reviewable import Reviewable
-from ccbridge.workflows.shared.writing import Desk, Draft, written_masks
+from ccbridge.workflows.shared.writing import Draft, WriterCopy, written_masks
 
 EXTRA_ROUNDS = 2
 
@@ -32,13 +35,13 @@ _REJECTED = re.compile(r"reject|alternativ|why not|rejet|descart|verworfen|от�
 _UNDECIDED = re.compile(r"\W*+(?:(?:todo|n/?a|none)?\W*$|tbd\b|undecided|to be de|it depends|either\b.*\bor\b)", re.I)
 
 
-def carry_out(run: Run) -> Decision:
+def run_plan(run: Run[PlanSpec, PlanState]) -> Decision:
     plan = Plan(run)
     try:
         return converge(run, plan, [], plan.start)
     finally:
         plan.record()
-        plan.desk.clear()
+        plan.writer_copy.clear()
 
 
 def gaps(text: str) -> list[str]:
@@ -51,17 +54,17 @@ def gaps(text: str) -> list[str]:
 
 
 class Plan:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run[PlanSpec, PlanState]) -> None:
         self.run, self.spec, self.prompts = run, run.spec, Prompts.of(run)
         self.rules = Rules(run.settings.plan_rounds, EXTRA_ROUNDS, patience=1, low_findings_approve=True)
         denied = [path for path in denied_files(run.repo, run.spec) if path != DRAFT]
-        self.desk = Desk(run, lambda change, snapshot: change.path == DRAFT, denied=denied)
-        copy, repo = self.desk.worktree, run.repo
+        self.writer_copy = WriterCopy(run, lambda change, snapshot: change.path == DRAFT, denied=denied)
+        copy, repo = self.writer_copy.worktree, run.repo
         hidden = [*copy.neighbours(), *(repo.root / path for path in denied)]
         confine(run, [copy.folder, repo.store, *repo.borrowed_objects()], hidden)
         self.text = run.spec.plan.text if run.spec.plan else ""
         # Putting it in the first snapshot also keeps a .gitignore from hiding the draft.
-        self.start = self.desk.worktree.with_file(run.spec.base.tree, DRAFT, self.text.encode())
+        self.start = self.writer_copy.worktree.with_file(run.spec.base.tree, DRAFT, self.text.encode())
         run.state.skipped = run.spec.unsent
 
     def write(self, round: Round) -> Draft:
@@ -74,18 +77,18 @@ class Plan:
             step=f"{round.step}/author",
             agent=self.spec.author or "",
             purpose=f"drafting, round {round.number}",
-            prompt=self.prompts.render("draft", round=round, draft=self.text),
+            prompt=self.prompts.render("draft", self.spec.author, round=round, draft=self.text),
             shape=Report,
-            worktree=self.desk.worktree.path,
+            worktree=self.writer_copy.worktree.path,
             writes=True,
             only=DRAFT,
             check=round.require_answers,
         )
-        return self.desk.write(round.snapshot, question)
+        return self.writer_copy.write(round.snapshot, question)
 
     def _take_from_caller(self, round: Round) -> Draft:
-        step, worktree = f"{round.step}/author", self.desk.worktree
-        prompt = self.prompts.render("draft", round=round, draft=self.text)
+        step, worktree = f"{round.step}/author", self.writer_copy.worktree
+        prompt = self.prompts.render("draft", self.spec.author, round=round, draft=self.text)
         question = Question(step, CALLER, "drafting", prompt, PlanReport, worktree.path, check=round.require_answers)
 
         def turn() -> Draft:
@@ -126,7 +129,7 @@ class Plan:
             purpose=f"attacking, round {round.number}",
             prompt="",
             shape=Review,
-            worktree=self.desk.worktree.path,
+            worktree=self.writer_copy.worktree.path,
             files={DRAFT: self.text.encode(), DEBATE: self._debate().encode()},
         )
         return question, [Request("", prompt, [DRAFT, DEBATE], round.ledger.ids)]
@@ -138,3 +141,6 @@ class Plan:
 
     def _debate(self) -> str:
         return self.prompts.render("plan-debate", state=self.run.state)
+
+
+WORKFLOW = Workflow(PlanSpec, PlanState, prepare, run_plan)

@@ -18,6 +18,7 @@ from ccbridge.core.text import duration, one_line, some
 from ccbridge.repo.changes import list_changes
 from ccbridge.runs.run import Run
 from ccbridge.system.process import Group
+from ccbridge.workflows.relay.records import RelaySpec, RelayState
 
 _FAILED_BEFORE = "already failed before any change"
 # A new test may never end on the old code. A probe gets this many times the slowest command so far, and a margin.
@@ -25,7 +26,7 @@ _PROBE_FACTOR, _PROBE_MARGIN_SECONDS = 10, 120
 
 
 class RunChecks:
-    def __init__(self, run: Run, warm: Workspace, fresh: Workspace) -> None:
+    def __init__(self, run: Run[RelaySpec, RelayState], warm: Workspace, fresh: Workspace) -> None:
         spec = run.spec
         self.run, self._base = run, spec.base.tree
         self._recorder = _Recorder(run)
@@ -221,7 +222,9 @@ def _unusual(checked: Checked, baseline: Checked, changed: set[str]) -> list[str
 
 
 class _Recorder:
-    def __init__(self, run: Run, most_seconds: float = math.inf, *, expects_failure: bool = False) -> None:
+    def __init__(
+        self, run: Run[RelaySpec, RelayState], most_seconds: float = math.inf, *, expects_failure: bool = False
+    ) -> None:
         self._run, self._most_seconds, self._expects_failure = run, most_seconds, expects_failure
         self._running: dict[str, str] = {}
 

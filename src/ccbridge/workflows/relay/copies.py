@@ -15,16 +15,18 @@ from ccbridge.repo.copies import Copy
 from ccbridge.runs.run import Run
 from ccbridge.system.platform import join_command
 from ccbridge.workflows.relay.checks import RunChecks
+from ccbridge.workflows.relay.deliverable import reasons_not_to_go_on
+from ccbridge.workflows.relay.records import RelaySpec, RelayState
 from ccbridge.workflows.shared.prompting import Prompts
-from ccbridge.workflows.shared.writing import Desk
+from ccbridge.workflows.shared.writing import WriterCopy
 
 DIFF_CHARACTERS = 200_000
 
 
-class Site(ExitStack):
+class RelayCopies(ExitStack):
     """On exit, the copies are given up."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run[RelaySpec, RelayState]) -> None:
         super().__init__()
         spec, repo = run.spec, run.repo
         self.run, self.base = run, spec.base.tree
@@ -35,33 +37,37 @@ class Site(ExitStack):
         copied = find_copied(repo, spec.base, run.settings.copied)
         unreadable = Patterns(self.restrictions.unreadable)
         denied = [path for path in self.files() if path in unreadable] if self.restrictions.unreadable else []
-        self.desk = Desk(run, self._may_change, builds=True, copied=copied, denied=denied)
-        self.callback(self.desk.clear)
-        self._fresh = Copy(repo, spec.base, self.desk.worktree.history, None, warmest=False)
+        obstacle = partial(reasons_not_to_go_on, repo, spec)
+        self.writer_copy = WriterCopy(
+            run, self._may_change, builds=True, copied=copied, denied=denied, obstacle=obstacle
+        )
+        self.callback(self.writer_copy.clear)
+        self._fresh = Copy(repo, spec.base, self.writer_copy.worktree.history, None, warmest=False)
         self.callback(self._fresh.release)
-        self.checks = RunChecks(run, self.desk.workspace, Workspace(self._fresh, run.settings, copied))
+        self.checks = RunChecks(run, self.writer_copy.workspace, Workspace(self._fresh, run.settings, copied))
         self.out_of_scope = list(spec.out_of_scope)
 
     def access(self) -> Access:
         # Claude gets the lead's instruction and the findings, in which Codex could quote what Claude is denied.
-        return self.desk.workspace.access(self.restrictions if self.run.spec.author == "claude" else None)
+        return self.writer_copy.workspace.access(self.restrictions if self.run.spec.author == "claude" else None)
 
     @contextmanager
     def writers_access(self, step: str) -> Iterator[Access]:
         logs = self.run.folder.path / step / "commands"
-        with self.desk.workspace.serving(self.access(), self.restrictions, logs) as access:
+        with self.writer_copy.workspace.serving(self.access(), self.restrictions, logs) as access:
             yield access
 
     def render(self, name: str, **values: object) -> str:
         spec = self.run.spec
         return Prompts.of(self.run).render(
             name,
-            commands=[join_command(argv) for argv in spec.checks],
+            spec.reviewers[0] if name == "review-work" else None,
+            commands=spec.required_checks,
             setup=[join_command(argv) for argv in spec.setup],
             baseline=self.checks.baseline,
             failed_setup=self.checks.failed_setup,
-            has_shell=self.desk.workspace.has_shell(self.restrictions),
-            copied=self.desk.workspace.copied,
+            has_shell=self.writer_copy.workspace.has_shell(self.restrictions),
+            copied=self.writer_copy.workspace.copied,
             allowed=", ".join(pattern.removeprefix("/") for pattern in spec.settings.allow),
             out_of_scope=self.out_of_scope,
             **values,
@@ -76,7 +82,7 @@ class Site(ExitStack):
                 size += len(diff.text)
             else:
                 unshown.append(diff.change.path)
-        return self.desk.masked("".join(shown)), unshown
+        return self.writer_copy.masked("".join(shown)), unshown
 
     def _may_change(self, change: Change, snapshot: str) -> bool:
         if change.path in self._uneditable:

@@ -12,11 +12,15 @@ from ccbridge.core.secrets import mask, mask_bytes
 from ccbridge.repo.changes import FileDiff
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question
-from ccbridge.workflows.relay.copies import Site
-from ccbridge.workflows.relay.scope import prepare
+from ccbridge.workflows.relay.copies import RelayCopies
+from ccbridge.workflows.relay.course import change_course
+from ccbridge.workflows.relay.prepare import prepare
+from ccbridge.workflows.relay.records import RelaySpec, RelayState
+from ccbridge.workflows.relay.scope import scope_task
 from ccbridge.workflows.relay.tests import Tests
 from ccbridge.workflows.relay.writer import Writer
 from ccbridge.workflows.shared.bundle import Request
+from ccbridge.workflows.shared.contract import Workflow
 from ccbridge.workflows.shared.findings import measured_finding
 from ccbridge.workflows.shared.loop import Inspection, Round, converge
 from ccbridge.workflows.shared.review_parts import requests_for
@@ -24,22 +28,22 @@ from ccbridge.workflows.shared.reviewable import Reviewable, reviewable
 from ccbridge.workflows.shared.writing import Draft
 
 
-def carry_out(run: Run) -> Decision:
-    run.state.no_checks = not run.spec.checks
+def run_relay(run: Run[RelaySpec, RelayState]) -> Decision:
+    run.state.no_checks, run.state.needs_allowing = not run.spec.checks, []
     run.state.skipped = [*run.spec.base.withheld, *run.spec.base.left_out]
-    with Site(run) as site:
-        brief = prepare(site)
+    with RelayCopies(run) as copies:
+        brief = scope_task(copies)
         if brief.blocker:
             return Decision(Outcome.BLOCKED, brief.blocker)
         criteria = list(dict.fromkeys([*run.spec.criteria, *brief.criteria]))
-        return converge(run, Relay(site, Writer(site, brief.next_prompt)), criteria, site.base)
+        return converge(run, Relay(copies, Writer(copies, brief.next_prompt)), criteria, copies.base)
 
 
 class Relay:
-    def __init__(self, site: Site, writer: Writer) -> None:
-        self.site, self.run, self.desk, self.writer = site, site.run, site.desk, writer
-        self.rules = Rules(rounds=site.run.settings.rounds)
-        self.tests = Tests(site)
+    def __init__(self, copies: RelayCopies, writer: Writer) -> None:
+        self.copies, self.run, self.writer_copy, self.writer = copies, copies.run, copies.writer_copy, writer
+        self.rules = Rules(rounds=copies.run.settings.rounds)
+        self.tests = Tests(copies)
 
     def write(self, round: Round) -> Draft:
         return self.writer.write(round)
@@ -55,7 +59,7 @@ class Relay:
                 + ("list it under `share`." if path in self.run.credentials else f"pass --allow {path}."),
             )
             for path in draft.undone
-            if path not in self.site.checks.baseline.rewrote
+            if path not in self.copies.checks.baseline.rewrote
         ]
         standing = {entry.title for entry in round.ledger.open if "ccb" in entry.raised_by}
         findings = [finding for finding in findings if finding.title not in standing]
@@ -64,7 +68,7 @@ class Relay:
 
     @contextmanager
     def checking(self, round: Round) -> Iterator[Callable[[], None]]:
-        checks, step = self.site.checks, f"{round.step}/checks"
+        checks, step = self.copies.checks, f"{round.step}/checks"
 
         def adopt(checked: Checked | None) -> None:
             if checked and not round.is_confirmed:
@@ -101,7 +105,7 @@ class Relay:
                 "tests": self.tests,
                 "misreported": self.writer.misreported,
             }
-            return self.site.render("review-work", diff=diff, findings=findings, is_part=is_part, **values)
+            return self.copies.render("review-work", diff=diff, findings=findings, is_part=is_part, **values)
 
         question = Question(
             step=f"{round.step}/review",
@@ -109,11 +113,11 @@ class Relay:
             purpose=f"reviewing, round {round.number}",
             prompt="",
             shape=Review,
-            worktree=self.desk.worktree.path,
-            access=self.site.access(),
+            worktree=self.writer_copy.worktree.path,
+            access=self.copies.access(),
             files=self._copies(round.snapshot, subject.diffs),
         )
-        diffs = [FileDiff(diff.change, self.desk.masked(diff.text)) for diff in subject.diffs]
+        diffs = [FileDiff(diff.change, self.writer_copy.masked(diff.text)) for diff in subject.diffs]
         return question, requests_for(diffs, round.ledger, render)
 
     def _copies(self, snapshot: str, diffs: Sequence[FileDiff]) -> dict[str, bytes]:
@@ -122,3 +126,6 @@ class Relay:
             if mask(diff.text) != diff.text:
                 self.run.note_masked(diff.change.path)
         return {path: mask_bytes(content) for path, content in contents.items()}
+
+
+WORKFLOW = Workflow(RelaySpec, RelayState, prepare, run_relay, change_course)

@@ -16,7 +16,7 @@ from ccbridge.core.ledger import Cited, Entry
 from ccbridge.core.records import Record
 from ccbridge.core.text import cut, some
 from ccbridge.repo.changes import Change
-from ccbridge.workflows.relay.copies import Site
+from ccbridge.workflows.relay.copies import RelayCopies
 from ccbridge.workflows.shared.findings import measured_finding
 from ccbridge.workflows.shared.loop import Round
 
@@ -37,17 +37,17 @@ class _Earlier(Record):
 
 
 class Tests:
-    def __init__(self, site: Site) -> None:
-        self.site, self.run = site, site.run
+    def __init__(self, copies: RelayCopies) -> None:
+        self.copies, self.run = copies, copies.run
         self.still_pass = self.warning = ""  # of the present round
         self._raised = ""  # the edits of the last finding, while they stay the same
         self._failure = ""
         self._earlier = self._of_first_release()
 
     def inspect(self, round: Round, changes: Sequence[Change]) -> list[Cited]:
-        run, step, checks = self.run, f"{round.step}/tests", self.site.checks
+        run, step, checks = self.run, f"{round.step}/tests", self.copies.checks
         commands = [*run.spec.setup, *run.spec.checks]
-        mix = partial(Mix, self.site.desk.worktree, round.snapshot, changes, commands, checks.baseline)
+        mix = partial(Mix, self.copies.writer_copy.worktree, round.snapshot, changes, commands, checks.baseline)
         is_open = not (round.is_past or run.has(f"{round.step}/review"))
         if run.has(step) or (is_open and changes and run.spec.checks and self._checks_pass(round)):
             tested = run.step(step, Tested, lambda: self._measure(round, mix()))
@@ -67,31 +67,31 @@ class Tests:
         """The warm copy may be at fault. Then the fresh one can still accept the work, so its word counts."""
         if round.checks and not round.checks_fail:
             return True
-        with self.site.checks.confirming(f"{round.step}/checks", round.snapshot) as job:
+        with self.copies.checks.confirming(f"{round.step}/checks", round.snapshot) as job:
             return job.result().passed
 
     def _measure(self, round: Round, mix: Mix) -> Tested:
         tested, step = Tested(edits=self._digest(mix)), f"{round.step}/tests"
         if mix.restored and (tested.edits != self._raised or self._failure):
-            old = self.site.checks.probe(f"{step}/old-tests", mix.old_tests(), "with the old tests")
+            old = self.copies.checks.probe(f"{step}/old-tests", mix.old_tests(), "with the old tests")
             if not old.passed:
                 # A ruling covers the failure that it was about. New code may break more behind the same edit.
                 tested.failure = _failure_digest(old)
                 if (tested.edits, tested.failure) != (self._raised, self._failure):
-                    tested.findings = [_old_tests_fail(mix.restored, old, self.site.checks.baseline)]
+                    tested.findings = [_old_tests_fail(mix.restored, old, self.copies.checks.baseline)]
             elif silenced := self._silenced(step, mix, round.snapshot):
                 tested.findings = [_cannot_fail(mix.restored_harness, silenced)]
             else:
                 tested.still_pass = some(mix.restored, 20)
         tested.warning = self._what_they_miss(step, mix, round.snapshot)
-        self.site.desk.show(round.snapshot)
+        self.copies.writer_copy.show(round.snapshot)
         return tested
 
     def _silenced(self, step: str, mix: Mix, snapshot: str) -> list[CheckResult]:
         """The checks that an edited script keeps from failing. While the code is right, only broken tests show it."""
         if not mix.restored_harness or (broken := mix.with_broken_tests(snapshot)) == snapshot:
             return []
-        probe = self.site.checks.probe
+        probe = self.copies.checks.probe
         now = probe(f"{step}/broken", broken, "with tests broken on purpose")
         if not (passing := {result.command for result in now.results if result.passed}):
             return []
@@ -101,7 +101,7 @@ class Tests:
 
     def _what_they_miss(self, step: str, mix: Mix, snapshot: str) -> str:
         """Nothing, when some check fails without the change. Failing to compile or to import counts."""
-        checks = self.site.checks
+        checks = self.copies.checks
         if not checks.baseline.passed:
             return ""
         reasons, is_sure = [], not mix.untried

@@ -9,11 +9,11 @@ from ccbridge.core.patterns import Patterns, is_within
 from ccbridge.core.replies import Report
 from ccbridge.core.text import some
 from ccbridge.repo.changes import FileDiff, file_diffs, make_patch
-from ccbridge.runs.state import FileChange
 from ccbridge.runs.store import PATCH
 from ccbridge.runs.turns import Memory, Question
 from ccbridge.system.platform import write_durably
-from ccbridge.workflows.relay.copies import Site
+from ccbridge.workflows.relay.copies import RelayCopies
+from ccbridge.workflows.relay.records import FileChange
 from ccbridge.workflows.shared.loop import Round
 from ccbridge.workflows.shared.writing import Draft, written_masks
 
@@ -23,8 +23,8 @@ _NEVER_EDITED = ("AGENTS.md", "CLAUDE.md", "/.codex/")
 
 
 class Writer:
-    def __init__(self, site: Site, instruction: str) -> None:
-        self.site, self.run, self.instruction = site, site.run, instruction
+    def __init__(self, copies: RelayCopies, instruction: str) -> None:
+        self.copies, self.run, self.instruction = copies, copies.run, instruction
         self.diffs: list[FileDiff] = []  # of the whole change
         self.misreported = ""
         self._summaries: list[str] = []
@@ -32,7 +32,7 @@ class Writer:
 
     def write(self, round: Round) -> Draft:
         if round.follows_user:
-            self.site.checks.forget()
+            self.copies.checks.forget()
         drafts = [self._as_it_stands(round) or self._turn(round, 1)]
         while self._goes_back(round, drafts[-1], len(drafts)):
             drafts.append(self._turn(round, len(drafts) + 1))
@@ -40,7 +40,7 @@ class Writer:
 
     def objections(self, draft: Draft) -> list[str]:
         """To the latest turn. Files that the checks rewrite by themselves are restored without one."""
-        undone = [path for path in draft.undone if path not in self.site.checks.baseline.rewrote]
+        undone = [path for path in draft.undone if path not in self.copies.checks.baseline.rewrote]
         found = [f"protected files were changed, and ccb undid that ({some(undone)})"] if undone else []
         if draft.leaked:
             found.append(f"a secret was written to {some(draft.leaked)}, and ccb undid that")
@@ -59,7 +59,7 @@ class Writer:
 
     def _goes_back(self, round: Round, draft: Draft, turns: int) -> bool:
         """Tries the draft in the warm copy."""
-        run, checks = self.run, self.site.checks
+        run, checks = self.run, self.copies.checks
         round.snapshot, round.objections, run.state.rounds = draft.snapshot, self.objections(draft), round.number
         round.checks, round.check_objections, round.is_confirmed = [], [], False
         if draft.blocker or not (self.diffs and run.spec.checks):
@@ -71,25 +71,27 @@ class Writer:
         return run.has(_step(round, turns + 1)) or (is_open and is_new and round.checks_fail and turns < TURNS_A_ROUND)
 
     def _turn(self, round: Round, number: int) -> Draft:
-        site, step = self.site, _step(round, number)
+        copies, step = self.copies, _step(round, number)
         question = Question(
             step=step,
             agent=self.run.spec.author or "",
             purpose=f"{'writing' if number == 1 else 'repairing what the checks found'}, round {round.number}",
             prompt="",
             shape=Report,
-            worktree=site.desk.worktree.path,
+            worktree=copies.writer_copy.worktree.path,
             writes=True,
             protected=[name for name in _NEVER_EDITED if not self.run.settings.allow],
             check=round.require_answers if number == 1 else lambda report: None,
         )
         if self.run.has(step):
-            draft = site.desk.write(round.snapshot, question)
+            draft = copies.writer_copy.write(round.snapshot, question)
         else:
-            site.checks.furnish(step, round.snapshot)
+            copies.checks.furnish(step, round.snapshot)
             prompt, memory = self._prompts(round, question.agent, is_repair=number > 1)
-            with site.writers_access(step) as access, site.checks.emptying_fresh_copy():
-                draft = site.desk.write(round.snapshot, replace(question, prompt=prompt, memory=memory, access=access))
+            with copies.writers_access(step) as access, copies.checks.emptying_fresh_copy():
+                draft = copies.writer_copy.write(
+                    round.snapshot, replace(question, prompt=prompt, memory=memory, access=access)
+                )
         self._deliver(round, draft)
         return draft
 
@@ -97,24 +99,24 @@ class Writer:
         """One for a writer that knows nothing, and one for a writer that still has its session."""
         denied = Patterns(self.run.spec.denied if agent == "claude" else ())  # another writer may have edited one
         readable = [each for each in self.diffs if not any(path in denied for path in each.change.paths)]
-        diff, unshown = self.site.within_budget(readable)
+        diff, unshown = self.copies.within_budget(readable)
         values = {"round": round, "is_repair": is_repair, "is_first": self._last is None}
         earlier = {"diff": diff, "unshown": unshown, "summaries": self._summaries}
-        prompt = self.site.render("implement", instruction=self.instruction, **values, **earlier)
-        session = self.site.desk.session_of(self._last, agent)
-        return prompt, Memory(session, self.site.render("follow-up", **values) if session else "")
+        prompt = self.copies.render("implement", instruction=self.instruction, **values, **earlier)
+        session = self.copies.writer_copy.session_of(self._last, agent)
+        return prompt, Memory(session, self.copies.render("follow-up", **values) if session else "")
 
     def _deliver(self, round: Round, draft: Draft) -> None:
         """The patch is written after every draft, so that no ending can lose the work."""
         run, state, self._last = self.run, self.run.state, draft
-        self.diffs = file_diffs(run.repo, self.site.base, draft.snapshot)
-        write_durably(run.folder.path / PATCH, make_patch(run.repo, self.site.base, draft.snapshot))
+        self.diffs = file_diffs(run.repo, self.copies.base, draft.snapshot)
+        write_durably(run.folder.path / PATCH, make_patch(run.repo, self.copies.base, draft.snapshot))
         if (summary := draft.report.summary.strip()) and summary not in self._summaries:
             # One that repeats an earlier summary and adds to it takes its place.
             self._summaries = [*(each for each in self._summaries if each not in summary), summary]
         state.rounds, state.snapshot, state.summary = round.number, draft.snapshot, " ".join(self._summaries)
         state.files = list(map(_counted, self.diffs))
-        state.edited_tests = edited_tests(run.repo, self.site.base, draft.snapshot, [d.change for d in self.diffs])
+        state.edited_tests = edited_tests(run.repo, self.copies.base, draft.snapshot, [d.change for d in self.diffs])
         self.misreported = _misreported(draft, self.diffs)
         if self.misreported:
             run.warn(f"Round {round.number}: {self.misreported}")

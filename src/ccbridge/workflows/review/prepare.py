@@ -16,58 +16,41 @@ from ccbridge.repo.settings_files import is_personal
 from ccbridge.repo.snapshots import CREDENTIAL, ENCRYPTED, Skipped, Snapshot
 from ccbridge.repo.targets import Target, commit_target, paths_inside, unlisted, working_target
 from ccbridge.runs.dismissals import dismissed
-from ccbridge.runs.state import Document, Spec
+from ccbridge.runs.state import Document
 from ccbridge.workflows.review.carrying import carry_over
-from ccbridge.workflows.shared.bundle import include_mentions
+from ccbridge.workflows.review.records import ReviewRequest, ReviewSpec
 from ccbridge.workflows.shared.inputs import INSTRUCTION_FILES
-from ccbridge.workflows.shared.reading_spec import reading_spec
+from ccbridge.workflows.shared.preparing import chosen_reviewers, common_fields, with_mentions
 
 
-def review_spec(
-    repo: Repo,
-    *,
-    base: str | None = None,
-    commit: str | None = None,
-    plan: Document | None = None,
-    paths: Sequence[Path] = (),
-    reviewer: str | None = None,
-    focus: str = "",
-    context: str = "",
-    references: Sequence[Path] = (),
-    verify: bool = False,
-    fresh: bool = False,
-) -> Spec:
-    if sum(each is not None for each in (base, commit, plan)) > 1 or (plan and paths):
+def prepare(repo: Repo, request: ReviewRequest) -> ReviewSpec:
+    base, commit, plan = request.base, request.commit, request.plan
+    if sum(each is not None for each in (base, commit, plan)) > 1 or (plan and request.paths):
         raise UsageError("Give only one of --base, --commit and --plan, and no paths with --plan.")
     settings = load_settings(repo.root)
-    if plan:
-        spec = reading_spec(repo, settings, "review", f"the plan {plan.path}", reviewer, context, references)
-        spec.plan, spec.target = plan, Target(old=spec.base.tree, description=spec.task, key=f"plan {plan.path}")
-        include_mentions(repo, spec, plan.text, plan.path.rpartition("/")[0])
-    else:
-        spec = _change_spec(repo, settings, base, commit, paths, reviewer, context, references)
-    assert spec.target
-    chosen = {"--base": base, "--commit": commit, "--plan": plan and ("-" if plan.path.startswith("(") else plan.path)}
-    chosen["--reviewer"] = reviewer
-    spec.target.arguments = [word for flag, value in chosen.items() if value for word in (flag, value)]
-    spec.target.arguments += map(str, paths)
-    spec.focus, spec.dismissed = focus, dismissed(repo)
-    spec.triager = other(spec.reviewers[-1]) if verify else None
-    if not fresh:
-        carry_over(repo, spec)
-    return spec
+    spec = _plan_spec(repo, settings, request, plan) if plan else _change_spec(repo, settings, request)
+    plan_argument = plan and ("-" if plan.path.startswith("(") else plan.path)
+    chosen = {"--base": base, "--commit": commit, "--plan": plan_argument, "--reviewer": request.reviewer}
+    flags = [word for flag, value in chosen.items() if value for word in (flag, value)]
+    spec = spec.changed(
+        target=spec.target.model_copy(update={"arguments": [*flags, *map(str, request.paths)]}),
+        focus=request.focus,
+        dismissed=dismissed(repo),
+        triager=(request.triager or other(spec.reviewers[-1])) if request.verify else None,
+    )
+    return spec if request.fresh else carry_over(repo, spec)
 
 
-def _change_spec(
-    repo: Repo,
-    settings: Settings,
-    base: str | None,
-    commit: str | None,
-    paths: Sequence[Path],
-    reviewer: str | None,
-    context: str,
-    references: Sequence[Path],
-) -> Spec:
+def _plan_spec(repo: Repo, settings: Settings, request: ReviewRequest, plan: Document) -> ReviewSpec:
+    fields = common_fields(repo, settings, request, f"the plan {plan.path}")
+    target = Target(old=fields["base"].tree, description=fields["task"], key=f"plan {plan.path}")
+    spec = ReviewSpec(**fields, reviewers=chosen_reviewers(request.reviewer, settings), target=target, plan=plan)
+    return with_mentions(repo, spec, plan.text, plan.path.rpartition("/")[0])
+
+
+def _change_spec(repo: Repo, settings: Settings, request: ReviewRequest) -> ReviewSpec:
+    base, commit = request.base, request.commit
+
     def collect() -> tuple[Target, Snapshot]:
         credentials = settings.credentials()
         return commit_target(repo, commit, credentials) if commit else working_target(repo, base, credentials)
@@ -89,26 +72,28 @@ def _change_spec(
     known = {each.path for each in snapshot.withheld}
     snapshot.withheld += [Skipped(path=p, reason=CREDENTIAL) for p in sorted(changed - known) if p in credentials]
     _mark_hidden_by_change(snapshot, changed, credentials, trusted.credentials())
-    if not commit:
-        snapshot.left_out += newly_ignored(repo, target.old, changed)
     files = repo.files(snapshot.tree)
     if not commit:
+        snapshot.left_out += newly_ignored(repo, target.old, changed)
         snapshot.left_out += unlisted(repo, [*files, *(each.path for each in snapshot.left_out)])
-    if inside := paths_inside(repo, paths):
-        known_paths = [*files, *changed, *(each.path for each in snapshot.left_out)]
-        for path in inside:
-            if not any(is_within(each, path) for each in known_paths):
-                raise UsageError(f"{path} matches no file that git sees here. Check the path.")
-        target.paths, target.key = inside, f"{target.key} {inside}"
-        target.description += f", in {', '.join(inside)}"
-    spec = reading_spec(repo, settings, "review", target.description, reviewer, context, references, snapshot)
-    spec.target, spec.warnings = target, warnings
-    if snapshot.head:
-        edited = [name for name in INSTRUCTION_FILES if _is_changed(repo, name, changed)]
-        spec.instructions = [each for each in spec.instructions if each.path not in edited] + [
-            Document(path=name, text=text) for name in edited if (text := _text_in(repo, target.old, name))
-        ]
-    return spec
+    if inside := paths_inside(repo, request.paths):
+        _narrow(target, inside, [*files, *changed, *(each.path for each in snapshot.left_out)])
+    fields = common_fields(repo, settings, request, target.description, snapshot=snapshot)
+    edited = [name for name in INSTRUCTION_FILES if snapshot.head and _is_changed(repo, name, changed)]
+    fields["instructions"] = [each for each in fields["instructions"] if each.path not in edited] + [
+        Document(path=name, text=text) for name in edited if (text := _text_in(repo, target.old, name))
+    ]
+    return ReviewSpec(
+        **fields, reviewers=chosen_reviewers(request.reviewer, settings), target=target, warnings=warnings
+    )
+
+
+def _narrow(target: Target, paths: list[str], known: Sequence[str]) -> None:
+    for path in paths:
+        if not any(is_within(each, path) for each in known):
+            raise UsageError(f"{path} matches no file that git sees here. Check the path.")
+    target.paths, target.key = paths, f"{target.key} {paths}"
+    target.description += f", in {', '.join(paths)}"
 
 
 def _mark_hidden_by_change(snapshot: Snapshot, changed: set[str], present: Credentials, trusted: Credentials) -> None:

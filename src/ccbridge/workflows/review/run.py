@@ -13,10 +13,12 @@ from ccbridge.core.text import some
 from ccbridge.repo.changes import FileDiff
 from ccbridge.repo.git import Repo
 from ccbridge.runs.run import Run
-from ccbridge.runs.state import Spec
 from ccbridge.system.platform import join_command
+from ccbridge.workflows.review.prepare import prepare
+from ccbridge.workflows.review.records import ReviewSpec, ReviewState
 from ccbridge.workflows.review.verification import verify
 from ccbridge.workflows.shared.bundle import Bundle, Request, reading_room
+from ccbridge.workflows.shared.contract import Workflow
 from ccbridge.workflows.shared.findings import apply_dismissals, open_ledger, snapshot_reader, take_in
 from ccbridge.workflows.shared.opinions import Panel, as_one, reading_panel
 from ccbridge.workflows.shared.prompting import Prompts
@@ -24,13 +26,12 @@ from ccbridge.workflows.shared.review_parts import requests_for
 from ccbridge.workflows.shared.reviewable import Reviewable, reviewable
 
 
-def bundle_of(repo: Repo, spec: Spec, prompts: Prompts) -> Bundle:
-    return _bundle(spec, _subject(repo, spec), Ledger(spec.carried, spec.dismissed), prompts)
+def bundle_of(repo: Repo, spec: ReviewSpec) -> Bundle:
+    return _bundle(spec, _subject(repo, spec), Ledger(spec.carried, spec.dismissed), Prompts(spec))
 
 
-def carry_out(run: Run) -> Decision:
+def run_review(run: Run[ReviewSpec, ReviewState]) -> Decision:
     spec, state = run.spec, run.state
-    assert spec.target
     subject, ledger, read = _subject(run.repo, spec), open_ledger(run), _reader(run)
     apply_dismissals(run, ledger, 0)
     for entry in ledger.open:
@@ -72,8 +73,7 @@ def carry_out(run: Run) -> Decision:
     return decide(facts, Rules(rounds=1, is_review=True))
 
 
-def _subject(repo: Repo, spec: Spec) -> Reviewable:
-    assert spec.target
+def _subject(repo: Repo, spec: ReviewSpec) -> Reviewable:
     if spec.plan:
         return Reviewable(skipped=list(spec.unsent))
     trees = spec.target.old, spec.base.tree
@@ -82,7 +82,7 @@ def _subject(repo: Repo, spec: Spec) -> Reviewable:
     return subject
 
 
-def _bundle(spec: Spec, subject: Reviewable, ledger: Ledger, prompts: Prompts) -> Bundle:
+def _bundle(spec: ReviewSpec, subject: Reviewable, ledger: Ledger, prompts: Prompts) -> Bundle:
     def render(diff: str, findings: Ledger, is_part: bool) -> str:
         return prompts.render("review-change", diff=diff, is_part=is_part, subject=subject, findings=findings)
 
@@ -96,14 +96,13 @@ def _bundle(spec: Spec, subject: Reviewable, ledger: Ledger, prompts: Prompts) -
     return Bundle(requests_for(diffs, ledger, render), subject.skipped, masked)
 
 
-def _reader(run: Run) -> Reader:
-    assert run.spec.target
+def _reader(run: Run[ReviewSpec, ReviewState]) -> Reader:
     read = snapshot_reader(run, run.spec.base.tree, run.spec.target.old)
     given = {document.path: document.text for document in [*run.spec.references, *filter(None, [run.spec.plan])]}
     return lambda path: given[path] if path in given else read(path)
 
 
-def _record(run: Run, ledger: Ledger, panel: Panel, read: Reader) -> Admitted:
+def _record(run: Run[ReviewSpec, ReviewState], ledger: Ledger, panel: Panel, read: Reader) -> Admitted:
     spec, opinions = run.spec, panel.opinions
     admitted = take_in(run, ledger, [each.heard for each in opinions], spec.reviewers, spec.round, read)
     apply_dismissals(run, ledger, 1)
@@ -115,3 +114,6 @@ def _record(run: Run, ledger: Ledger, panel: Panel, read: Reader) -> Admitted:
         covered = {getattr(finding, "dimension", None) for each in opinions for finding in each.review.key_findings}
         run.state.not_covered = [dimension for dimension in get_args(Dimension) if dimension not in covered]
     return admitted
+
+
+WORKFLOW = Workflow(ReviewSpec, ReviewState, prepare, run_review, preview=bundle_of)

@@ -13,9 +13,9 @@ from ccbridge.repo.git import GitError
 from ccbridge.repo.search import Match, search
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
-from ccbridge.runs.state import Candidate
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system.platform import write_durably
+from ccbridge.workflows.review.records import Candidate, ReviewSpec, ReviewState
 from ccbridge.workflows.shared.bundle import masked_copies
 from ccbridge.workflows.shared.findings import relative_citations, take_in
 from ccbridge.workflows.shared.prompting import Prompts
@@ -23,7 +23,7 @@ from ccbridge.workflows.shared.prompting import Prompts
 MATCHES_PER_PATTERN = 30
 
 
-def verify(run: Run, worktree: Worktree, ledger: Ledger, read: Reader) -> None:
+def verify(run: Run[ReviewSpec, ReviewState], worktree: Worktree, ledger: Ledger, read: Reader) -> None:
     """It never recurses. If a turn fails, the review's findings stand and the candidates stay unverified."""
     if not ledger.open:
         return
@@ -38,7 +38,7 @@ def verify(run: Run, worktree: Worktree, ledger: Ledger, read: Reader) -> None:
         run.warn(f"The verification failed, so the findings stand unverified by it: {one_line(str(failure), 400)}")
 
 
-def _triage(run: Run, worktree: Worktree, ledger: Ledger) -> list[Triaged]:
+def _triage(run: Run[ReviewSpec, ReviewState], worktree: Worktree, ledger: Ledger) -> list[Triaged]:
     wanted = [entry.id for entry in ledger.open]
 
     def require_all(triage: Triage) -> None:
@@ -49,7 +49,7 @@ def _triage(run: Run, worktree: Worktree, ledger: Ledger) -> list[Triaged]:
         if problems:
             raise InvalidReply("; ".join(problems))
 
-    prompt = Prompts.of(run).render("triage", findings=ledger)
+    prompt = Prompts.of(run).render("triage", run.spec.triager, findings=ledger)
     agent = run.spec.triager or ""
     question = Question("verify/triage", agent, "triaging findings", prompt, Triage, worktree.path, check=require_all)
     reply = run.step(question.step, Triage, lambda: ask(run, question))
@@ -81,7 +81,9 @@ def _matches(worktree: Worktree, triaged: Triaged) -> list[Match]:
     return search(worktree, triaged.search or "", triaged.paths) if is_searched else []
 
 
-def _candidates(run: Run, worktree: Worktree, ledger: Ledger, triage: Sequence[Triaged]) -> list[Candidate]:
+def _candidates(
+    run: Run[ReviewSpec, ReviewState], worktree: Worktree, ledger: Ledger, triage: Sequence[Triaged]
+) -> list[Candidate]:
     candidates: list[Candidate] = []
     known = {
         (entry.file, entry.line + offset)
@@ -104,7 +106,7 @@ def _candidates(run: Run, worktree: Worktree, ledger: Ledger, triage: Sequence[T
     return candidates
 
 
-def _rule(run: Run, worktree: Worktree, ledger: Ledger, patterns: str, read: Reader) -> None:
+def _rule(run: Run[ReviewSpec, ReviewState], worktree: Worktree, ledger: Ledger, patterns: str, read: Reader) -> None:
     candidates, agent, shown = run.state.candidates, run.spec.reviewers[-1], ledger.ids
 
     def require_all(verification: Verification) -> None:

@@ -11,23 +11,19 @@ from filelock import FileLock, Timeout
 
 from ccbridge.checks.confinement import reader_access
 from ccbridge.core.errors import CcbError
-from ccbridge.core.mentions import find_mentions
 from ccbridge.core.patterns import Patterns
 from ccbridge.core.records import Record
 from ccbridge.core.secrets import KEY_HINT
 from ccbridge.places import project_copies
 from ccbridge.repo.changes import list_changes
-from ccbridge.repo.git import Repo
 from ccbridge.repo.reading_history import ReadingHistory
 from ccbridge.repo.search import files_matching
-from ccbridge.repo.snapshots import CREDENTIAL, Skipped
+from ccbridge.repo.snapshots import Skipped
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
-from ccbridge.runs.state import Document, Spec
 from ccbridge.runs.store import load, to_json
 from ccbridge.workflows.shared.denials import denied_files
 
-MENTIONED_CHARACTERS = 250_000
 _FEW_CHANGES = 300
 
 
@@ -45,32 +41,6 @@ class Bundle:
     requests: list[Request] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     masked: list[str] = field(default_factory=list)
-
-
-def include_mentions(repo: Repo, spec: Spec, text: str, folder: str = "") -> None:
-    """Add the files that `text` mentions to the spec. Each one that is not sent is listed, with the reason."""
-    kept_back = {each.path: each for each in [*spec.base.withheld, *spec.base.left_out]}
-    found, missing = find_mentions(text, [*{*repo.files(spec.base.tree), *kept_back}], folder)
-    sent = {document.path for document in spec.documents}
-    wanted = [path for path in found if path not in sent]
-    contents = repo.read_all(spec.base.tree, [path for path in wanted if path not in kept_back])
-    room = MENTIONED_CHARACTERS
-    for path in wanted:
-        content = contents.get(path, b"\0")
-        if path in kept_back or b"\0" in content:
-            spec.unsent.append(kept_back.get(path) or Skipped(path=path, reason="binary"))
-        elif len(content) > room:
-            spec.unsent.append(Skipped(path=path, reason="too long to quote; the agent can open it"))
-        else:
-            spec.mentioned.append(Document(path=path, text=content.decode(errors="replace")))
-            room -= len(content)
-    credentials = spec.settings.credentials()
-    for path in missing:
-        if not repo.exists(path):
-            spec.missing.append(path)
-        else:
-            reason = CREDENTIAL if path in credentials else "ignored by git or outside the project; send it with --ref"
-            spec.unsent.append(Skipped(path=path, reason=reason))
 
 
 @contextmanager

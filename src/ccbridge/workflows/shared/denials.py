@@ -1,42 +1,51 @@
 """What Claude's own settings deny it stays out of every run in which Claude takes part, whichever seat it has."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from ccbridge.agents import restrictions_on
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns
+from ccbridge.core.records import RecordT
 from ccbridge.core.secret_values import DISTINCTIVE_VALUE, assignments, mask_record, mask_values
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import DENIED, Skipped
-from ccbridge.runs.state import Document, Spec
+from ccbridge.runs.state import Spec
+from ccbridge.runs.store import SpecT
 
 
-def honour_denials(repo: Repo, spec: Spec) -> None:
+def honour_denials(repo: Repo, spec: SpecT) -> SpecT:
     """For a spec whose roles are settled. A conversation that starts a run reads its result, so it takes part."""
     if "claude" not in (*spec.agents, spec.host and spec.host.side):
-        spec.denied = []
-        return
+        return spec.changed(denied=[])
     rules = restrictions_on("claude", repo.root)
-    spec.denied = list(rules.unreadable)
+    spec = spec.changed(denied=list(rules.unreadable))
     if not (rules.unreadable or rules.unreadable_outside):
-        return
+        return spec
     inside, outside = Patterns(spec.denied), Patterns(rules.unreadable_outside)
 
     def is_denied(path: str) -> bool:
         files = [repo.root / path, Path(os.path.realpath(repo.root / path))]
         return any((repo.relative(file) or "") in inside or file.as_posix().lstrip("/") in outside for file in files)
 
-    for path in filter(is_denied, [*spec.read_from, *([spec.plan.path] if spec.plan else [])]):
+    for path in filter(is_denied, [*spec.read_from, *([spec.subject.path] if spec.subject else [])]):
         raise UsageError(
             f"Your Claude Code settings deny reading {path}, and Claude takes part in this run. "
             "Put the text in another file, or change that rule."
         )
-    dropped = _drop_documents(spec, is_denied)
-    if spec.earlier or spec.carried or spec.dismissed:
-        files = repo.read_all(spec.base.tree, denied_files(repo, spec)).values()
-        _drop_quotes(spec, [*dropped, *(content.decode(errors="replace") for content in files)])
+    dropped = [each for each in [*spec.instructions, *spec.references, *spec.mentioned] if is_denied(each.path)]
+    expected = [each for each in dropped if each not in spec.mentioned]  # the user counts on these
+    spec = spec.changed(
+        instructions=[each for each in spec.instructions if each not in dropped],
+        references=[each for each in spec.references if each not in dropped],
+        mentioned=[each for each in spec.mentioned if each not in dropped],
+        unsent=[*spec.unsent, *(Skipped(path=each.path, reason=DENIED) for each in dropped)],
+        warnings=[*spec.warnings, *(f"{each.path} was not sent ({DENIED})." for each in expected)],
+    )
+    if not (spec.earlier_runs or spec.carried or spec.dismissed):
+        return spec
+    files = repo.read_all(spec.base.tree, denied_files(repo, spec)).values()
+    return _without_quotes(spec, [*(each.text for each in dropped), *(each.decode(errors="replace") for each in files)])
 
 
 def denied_files(repo: Repo, spec: Spec) -> list[str]:
@@ -44,29 +53,15 @@ def denied_files(repo: Repo, spec: Spec) -> list[str]:
     return [path for path in repo.files(spec.base.tree) if path in denied] if spec.denied else []
 
 
-def _drop_documents(spec: Spec, is_denied: Callable[[str], bool]) -> list[str]:
-    """Returns their texts."""
-    dropped: list[Document] = []
-    for documents in (spec.instructions, spec.references, spec.mentioned):
-        found = [each for each in documents if is_denied(each.path)]
-        if documents is not spec.mentioned:  # the user expects these to count
-            spec.warnings += [f"{each.path} was not sent ({DENIED})." for each in found]
-        documents[:] = [each for each in documents if each not in found]
-        dropped += found
-    spec.unsent += [Skipped(path=each.path, reason=DENIED) for each in dropped]
-    return [each.text for each in dropped]
-
-
-def _drop_quotes(spec: Spec, texts: list[str]) -> None:
+def _without_quotes(spec: SpecT, texts: list[str]) -> SpecT:
     """Codex may have quoted a denied file in an earlier run that it had to itself."""
     lines = {line.strip() for text in texts for line in text.splitlines()}
     values = {value for text in texts for _, value in assignments(text) if not value.isalpha()}
     quotes = [each for each in lines | values if len(each) >= DISTINCTIVE_VALUE]
 
-    def hide(text: str) -> str:
-        return mask_values(text, quotes)
-
     prose = {"text", "suggestions", "questions", "title", "content", "recommendation", "quote", "reason"}
-    spec.earlier = [mask_record(each, hide, prose.__contains__) for each in spec.earlier]
-    spec.carried = [mask_record(each, hide, prose.__contains__) for each in spec.carried]
-    spec.dismissed = [mask_record(each, hide, prose.__contains__) for each in spec.dismissed]
+
+    def edit(record: RecordT) -> RecordT:
+        return mask_record(record, lambda text: mask_values(text, quotes), prose.__contains__)
+
+    return spec.with_earlier_words(edit)

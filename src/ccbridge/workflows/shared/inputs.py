@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import PositiveFloat, PositiveInt, ValidationError
 
-from ccbridge.config import Section, explain, read_text
+from ccbridge.config import SettingsTable, explain, read_text
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import literal
 from ccbridge.core.secrets import Credentials
@@ -31,7 +31,7 @@ _PIPE = re.compile(r"/dev/stdin|/(?:dev|proc/self)/fd/\d+")  # what a shell's `<
 _SAME_KEY = 0.82  # `chekcs` is `checks`, and `checklist` is not
 
 
-class TaskFile(Section):
+class TaskFile(SettingsTable):
     task: str
     references: list[str] = []
     checks: list[list[str] | str] = []

@@ -12,15 +12,19 @@ from ccbridge.core.ledger import Cited, Ledger
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.core.replies import Report, Review
+from ccbridge.runs.lifecycle import ASKING
 from ccbridge.runs.readable import reply_as_markdown
 from ccbridge.runs.run import Run, answer_step
 from ccbridge.runs.turns import Question
-from ccbridge.system.platform import join_command, write_durably
+from ccbridge.system.platform import write_durably
 from ccbridge.workflows.shared.bundle import Request
 from ccbridge.workflows.shared.findings import apply_dismissals, open_ledger, snapshot_reader, take_in
+from ccbridge.workflows.shared.loop_records import LoopSpec, LoopState
 from ccbridge.workflows.shared.opinions import Panel, as_one
 from ccbridge.workflows.shared.reviewable import Reviewable
-from ccbridge.workflows.shared.writing import Desk, Draft
+from ccbridge.workflows.shared.writing import Draft, WriterCopy
+
+LoopRun = Run[LoopSpec, LoopState]
 
 
 @dataclass
@@ -67,7 +71,7 @@ class Inspection:
 
 class Preset(Protocol):
     rules: Rules
-    desk: Desk
+    writer_copy: WriterCopy
 
     def write(self, round: Round) -> Draft: ...
     def inspect(self, round: Round, draft: Draft) -> Inspection: ...
@@ -83,12 +87,12 @@ class Verdict(Record):
     seen: dict[str, str] | None = None  # None from release 0.1, which did not record it
 
 
-def converge(run: Run, preset: Preset, criteria: Sequence[str], start: str) -> Decision:
+def converge(run: LoopRun, preset: Preset, criteria: Sequence[str], start: str) -> Decision:
     numbered = [Criterion(id=f"C{number}", text=text) for number, text in enumerate(criteria, 1)]
     round = Round(0, open_ledger(run), numbered, start)
     run.state.criteria, run.state.trend = round.criteria, []
     seen: set[str] = set()
-    course_changes = [course.after_round for course in run.spec.courses]
+    course_changes = run.spec.course_changes
     for round.number in count(1):
         is_answered = run.has(answer_step(round.step))
         round.is_past = is_answered or round.number <= max([_last_round(run) - 1, *course_changes])
@@ -100,19 +104,19 @@ def converge(run: Run, preset: Preset, criteria: Sequence[str], start: str) -> D
         if round.number in course_changes:
             round.reviewed, round.seen, round.checks, round.check_objections = None, {}, [], []
         if decision and decision.outcome:
-            run.state.waiting_at = round.step if decision.outcome in (Outcome.BLOCKED, Outcome.STALLED) else None
+            run.state.waiting_at = round.step if decision.outcome in ASKING else None
             return decision
         if decision:
             run.emit("note", f"round {round.number} is not accepted: {decision.reason}")
     raise AssertionError("unreachable")
 
 
-def _last_round(run: Run) -> int:
+def _last_round(run: LoopRun) -> int:
     names = [step.partition("/")[0] for step in list(run.journal.results) if step.startswith("round-")]
     return max((int(name.removeprefix("round-")) for name in names), default=0)
 
 
-def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision | None:
+def _play(run: LoopRun, preset: Preset, round: Round, seen: set[str]) -> Decision | None:
     """None for a past round."""
     ledger = round.ledger
     draft = preset.write(round)
@@ -155,7 +159,7 @@ def _play(run: Run, preset: Preset, round: Round, seen: set[str]) -> Decision | 
     if not (needs_checks or round.is_confirmed):
         return if_checks_pass
     run.state.checks = round.checks if round.is_confirmed else []
-    required = [join_command(argv) for argv in run.spec.checks]
+    required = run.spec.required_checks
     objections = [*round.objections, *round.check_objections]
     return decide(
         replace(facts, required_checks=required, checks=run.state.checks, objections=objections), preset.rules
@@ -172,15 +176,17 @@ def _has_new_argument(round: Round) -> bool:
     )
 
 
-def _review(run: Run, preset: Preset, round: Round, subject: Reviewable) -> Verdict:
+def _review(run: LoopRun, preset: Preset, round: Round, subject: Reviewable) -> Verdict:
     def judge() -> Verdict:
-        preset.desk.show(round.snapshot)
+        preset.writer_copy.show(round.snapshot)
         question, requests = preset.review_requests(round, subject)
         panel = Panel(run, [question], requests, round.ledger, [criterion.id for criterion in round.criteria])
         panel.needs_reasons = not (round.objections or round.checks_fail)
         panel.journalled_as = lambda step: f"{step}/reply"
         panel.hear()
-        return Verdict(review=as_one(panel.opinions), snapshot=preset.desk.look(), seen=subject.seen(panel.judged))
+        return Verdict(
+            review=as_one(panel.opinions), snapshot=preset.writer_copy.look(), seen=subject.seen(panel.judged)
+        )
 
     verdict = run.step(f"{round.step}/review", Verdict, judge)
     read = snapshot_reader(run, round.snapshot, run.spec.base.tree)

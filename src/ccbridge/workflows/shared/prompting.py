@@ -43,9 +43,8 @@ class Prompts:
         run.warn("This run began under another version of ccb, and goes on with this version's prompts.")
         return cls(run.spec)
 
-    def render(self, name: str, **values: Any) -> str:
-        # The caller has the conversation and the project's instructions already.
-        seat = {"draft": self.spec.author, "triage": self.spec.triager, "review-work": self.spec.reviewers[0]}.get(name)
+    def render(self, name: str, seat: str | None = None, **values: Any) -> str:
+        """`seat` is who will read it. The caller has the conversation and the project's instructions already."""
         template = _environment(self.folders).get_template(f"{name}.md")
         return template.render(spec=self.spec, to_caller=seat == CALLER, **values)
 

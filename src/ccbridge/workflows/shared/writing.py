@@ -1,4 +1,4 @@
-"""The author's desk: a copy of the project. What it holds after a turn comes from git, not from the reply."""
+"""The copy in which an author writes. What it holds after a turn comes from git, not from the reply."""
 
 import os
 import shlex
@@ -21,7 +21,6 @@ from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Memory, Question, ask
 from ccbridge.system.platform import remove_tree, write_durably
-from ccbridge.workflows.shared.deliverable import reasons_not_to_go_on
 
 
 class KeptSession(Session):
@@ -54,7 +53,7 @@ def written_masks(diffs: Sequence[FileDiff]) -> list[str]:
     return [f"`{MASK}` was written to {some([path for path in gains if gains[path] > 0])}, and is not a real value"]
 
 
-class Desk:
+class WriterCopy:
     def __init__(
         self,
         run: Run,
@@ -63,9 +62,11 @@ class Desk:
         builds: bool = False,
         copied: Sequence[str] = (),
         denied: Sequence[str] = (),
+        obstacle: Callable[[str, Sequence[str]], str | None] = lambda snapshot, oversized: None,
     ) -> None:
-        """`may_change` gets a change and the snapshot that holds it."""
+        """`may_change` gets a change and the snapshot that holds it. `obstacle` says why work cannot be delivered."""
         self.run, self.may_change, self._builds = run, may_change, builds
+        self._obstacle = obstacle
         # A credential file that is ignored today may have been committed once.
         untracked = [*ignored_paths(run.repo), *(each.path for each in run.spec.base.left_out)]
         private = [path for path in untracked if path in run.credentials or f"{path}/\0" in run.credentials]
@@ -176,7 +177,7 @@ class Desk:
             run.warn(f"The writer left work in a stash. See it with: {show}")
         if snapshot == written and not any(path.endswith(".gitattributes") for path in touched):
             self.workspace.adopt(snapshot)
-        undeliverable = reasons_not_to_go_on(run.repo, run.spec, snapshot, worktree.oversized) if self._builds else None
+        undeliverable = self._obstacle(snapshot, worktree.oversized)
         return Draft(
             report=report,
             snapshot=snapshot,

@@ -6,10 +6,10 @@ from ccbridge.core.text import some
 from ccbridge.repo.git import Repo
 from ccbridge.repo.obstacles import explain, foresee
 from ccbridge.repo.snapshots import MAX_NEW_FILES, MAX_TURN_BYTES
-from ccbridge.runs.state import Spec
+from ccbridge.workflows.relay.records import RelaySpec
 
 
-def reasons_not_to_go_on(repo: Repo, spec: Spec, snapshot: str, oversized: Sequence[str]) -> str | None:
+def reasons_not_to_go_on(repo: Repo, spec: RelaySpec, snapshot: str, oversized: Sequence[str]) -> str | None:
     """Work that cannot be delivered stops the run before it is checked and reviewed."""
     if oversized:
         return (

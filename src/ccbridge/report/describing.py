@@ -1,0 +1,104 @@
+"""A run's result, described once as blocks that each format renders."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from ccbridge.core.blocks import Block, Section, Tone, items
+from ccbridge.core.ledger import Entry, worst_first
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.text import count, duration
+from ccbridge.report.next_commands import next_commands
+from ccbridge.runs.state import Said, State
+from ccbridge.runs.store import DRAFT, RunFolder
+
+
+def describe(state: State, folder: RunFolder, status: str | None = None) -> Iterator[Block]:
+    yield from describe_work(state, status)
+    yield Block("heading", "Run")
+    applied = ", applied" if state.is_applied else ""
+    yield Block(
+        "item",
+        f"{state.workflow} {state.run}: {count(state.rounds, 'round')}, {duration(state.seconds)}{applied}",
+    )
+    for name, usage in state.usage.items():
+        cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f} at API prices"
+        yield Block(
+            "item",
+            f"{name}: {count(usage.tokens, 'token')}{cost}; paid by {state.accounts.get(name, 'its host')}",
+        )
+    if (folder.path / DRAFT).exists():
+        yield Block("item", f"the plan: {folder.path / DRAFT}")
+    yield from (Block("item", f"copied to {path}") for path in state.copies)
+    yield Block("item", f"evidence: {folder.path}")
+    if commands := next_commands(state, status):
+        yield Block("heading", "Next")
+        yield Block("code", "\n".join(commands))
+
+
+def tone_of(state: State) -> Tone:
+    if state.outcome in (None, Outcome.PAUSED, Outcome.EMPTY):
+        return "warning"
+    return "good" if state.outcome and state.outcome.exit_code == 0 else "bad"
+
+
+def describe_work(state: State, status: str | None = None) -> Iterator[Block]:
+    yield Block("title", f"{status or state.outcome}: {state.title}", tone_of(state))
+    if state.reason:
+        yield Block("text", state.reason)
+    if state.undelivered:
+        yield Block("text", f"Not delivered: {state.undelivered}", "bad")
+    if state.resets_at:
+        yield Block("text", f"ccb can go on at {datetime.fromtimestamp(state.resets_at):%H:%M on %d %B}.")
+    for heading, blocks in _sections(state):
+        listed = list(blocks)
+        yield from [Block("heading", heading), *listed] if heading and listed else listed
+
+
+def _sections(state: State) -> list[Section]:
+    findings = [entry for entry in worst_first(state.findings) if entry.status != "noted"]
+    common: list[Section] = [
+        *((state.heading_of(said), _said(state, said)) for said in state.answers),
+        ("Findings", (block for entry in findings for block in _finding(entry))),
+        ("Checked and holds", items(each.title for each in state.findings if each.status == "noted")),
+    ]
+    return [
+        *state.describe(common),
+        ("Mentioned, but not in the project", items(state.missing, "warning")),
+        (state.skipped_heading, items(f"{each.path}: {each.reason}" for each in state.skipped)),
+        ("Keys masked in", items(state.masked)),
+        ("Notes", items(state.warnings, "warning")),
+    ]
+
+
+def _said(state: State, said: Said) -> Iterator[Block]:
+    if said.text != state.reason:
+        yield Block("text", said.text)
+    yield from (Block("item", f"Suggestion: {each}") for each in said.suggestions)
+    yield from (Block("item", f"Question: {each}") for each in said.questions)
+    if said.uncertainty.strip():
+        yield Block("item", f"Unsure: {said.uncertainty}", "quiet")
+
+
+def _finding(entry: Entry) -> Iterator[Block]:
+    if entry.status != "open":
+        yield Block("item", f"{entry.id} {entry.status} ({entry.severity}): {entry.title}", "quiet")
+        if closing := entry.last("closed"):
+            yield Block("detail", f"{closing.by}: {closing.reason}", "quiet")
+        return
+    yield Block("item", f"{entry.id} {entry.severity}: {entry.title}", "bad" if entry.blocks else "warning")
+    citation = f"unverified: {entry.citation_note}" if entry.verified is False else entry.citation_note
+    about = [entry.place, citation, entry.dimension, f"raised by {' and '.join(entry.raised_by)}"]
+    yield Block("detail", " · ".join(filter(None, about)), "quiet")
+    if entry.quote:
+        yield Block("code", entry.quote)
+    yield Block("detail", entry.content)
+    if entry.recommendation:
+        yield Block("detail", f"Do: {entry.recommendation}")
+    for remark in (
+        entry.last("also found"),
+        entry.last("fixed", "rebutted", "accepted", "partly accepted"),
+        entry.last("open", "reopened"),
+    ):
+        if remark:
+            action = "kept open" if remark.action == "open" else remark.action
+            yield Block("detail", f"{remark.by}, {action}: {remark.reason}")

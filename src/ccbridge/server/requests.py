@@ -1,0 +1,99 @@
+"""From a tool's arguments to a workflow's request. The other agent is the default reviewer."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ccbridge.core.errors import UsageError
+from ccbridge.core.records import CALLER, agent_name, other
+from ccbridge.repo.git import Repo
+from ccbridge.server.run_arguments import (
+    AskArguments,
+    CodifyArguments,
+    DebateArguments,
+    PlanArguments,
+    RelayArguments,
+    ReviewArguments,
+    StartArguments,
+)
+from ccbridge.workflows.ask.records import AskRequest
+from ccbridge.workflows.debate.records import DebateRequest
+from ccbridge.workflows.plan.records import PlanRequest
+from ccbridge.workflows.relay.records import RelayRequest
+from ccbridge.workflows.review.records import ReviewRequest
+from ccbridge.workflows.shared.contract import WorkflowRequest
+from ccbridge.workflows.shared.inputs import STDIN, is_task_file, names_a_file, text_or_file
+from ccbridge.workflows.shared.preparing import plan_document, read_plan
+
+
+def request_from(repo: Repo, host: str, given: StartArguments) -> WorkflowRequest:
+    shared: dict[str, Any] = {"references": [_inside(repo, name) for name in given.refs]}
+    match given:
+        case AskArguments():
+            to = given.to or (None if given.follow_up else other(host))
+            return AskRequest(question=given.question, to=to, follow_up=given.follow_up, **shared)
+        case ReviewArguments():
+            return _review(repo, host, given, shared)
+        case PlanArguments():
+            return PlanRequest(
+                topic=_text(repo, given.topic),
+                source=_inside(repo, given.from_file) if given.from_file else None,
+                writer=host if given.author == CALLER else given.author,
+                is_drafted_by_caller=given.author == CALLER,
+                rounds=given.rounds,
+                **shared,
+            )
+        case DebateArguments():
+            topic, template = _text(repo, given.topic) or "", _text(repo, given.template)
+            return DebateRequest(topic=topic, rounds=given.rounds, template=template, headless=True, **shared)
+        case CodifyArguments():
+            return _relay(repo, host, given, shared)
+    raise AssertionError(given)
+
+
+def _review(repo: Repo, host: str, given: ReviewArguments, shared: dict[str, Any]) -> ReviewRequest:
+    if given.plan is not None and given.plan_file is not None:
+        raise UsageError("Give `plan` or `plan_file`, not both.")
+    plan = None if given.plan is None else plan_document(given.plan)
+    return ReviewRequest(
+        plan=read_plan(repo, _inside(repo, given.plan_file)) if given.plan_file else plan,
+        paths=[repo.root / path for path in given.paths],
+        reviewer=given.reviewer or other(host),
+        triager=CALLER,
+        **given.model_dump(include={"base", "commit", "focus", "verify"}) | shared,
+    )
+
+
+def _relay(repo: Repo, host: str, given: CodifyArguments, shared: dict[str, Any]) -> RelayRequest:
+    request = RelayRequest(
+        task=_text(repo, given.task),
+        plan=given.plan_run,
+        allow=[path if "*" in path else str(repo.root / path) for path in given.allow],
+        is_from_agent=True,
+        **given.model_dump(include={"no_checks", "apply", "criteria"}) | shared,
+    )
+    if isinstance(given, RelayArguments):
+        return replace(request, writer=given.writer or agent_name(host), rounds=given.rounds)
+    return replace(request, workflow="codify", writer=other(host), reviewer=CALLER)
+
+
+def _inside(repo: Repo, name: str) -> Path:
+    """A path from a model. Some of these tools run unasked, so they read nothing outside the project."""
+    path = repo.root / Path(name).expanduser()
+    plans = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "plans").resolve()
+    if not any(path.resolve().is_relative_to(folder) for folder in (repo.root, plans)):
+        raise UsageError(f"{name} is outside the project. Pass its text instead.")
+    return path
+
+
+def _text(repo: Repo, argument: str | None) -> str | None:
+    """A task or a topic may name a file in the project, but not a task file, which can hold commands."""
+    if argument == STDIN:  # here, stdin carries the protocol
+        raise UsageError("`-` reads stdin, which only the command line can. Pass the text itself, or a file's path.")
+    if argument is None or not (names_a_file(argument) or os.path.isfile(repo.root / argument)):
+        return argument
+    file = _inside(repo, argument)
+    if file.suffix.lower() == ".json" and is_task_file(text_or_file(str(file), "file")[0]):
+        raise UsageError("A JSON task file can carry commands, so only the user can run one, with `ccb relay`.")
+    return str(file)

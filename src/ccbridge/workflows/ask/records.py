@@ -1,0 +1,43 @@
+"""The request, the spec and the state of `ask`."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import Record
+from ccbridge.runs.state import Edit, Said, Spec, State
+from ccbridge.workflows.shared.contract import WorkflowRequest
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskRequest(WorkflowRequest):
+    workflow: str = "ask"  # or "reply", for a side of the bridge that nobody has open
+    question: str
+    to: str | None = None
+    follow_up: bool = False
+
+
+class Exchange(Record):
+    question: str
+    answers: list[Said]
+
+
+class AskSpec(Spec):
+    earlier: list[Exchange] = []
+
+    def with_earlier_words(self, edit: Edit) -> Self:
+        return super().with_earlier_words(edit).changed(earlier=list(map(edit, self.earlier)))
+
+    @property
+    def own_words(self) -> str:
+        return "\n".join([super().own_words, *(each.question for each in self.earlier)])
+
+
+class AskState(State):
+    def next_commands(self) -> list[str] | None:
+        if self.outcome is Outcome.ANSWERED:
+            return ['ccb ask --continue "QUESTION"'] if self.workflow == "ask" else []
+        return ['ccb ask "QUESTION" --context "YOUR ANSWER"'] if self.outcome is Outcome.BLOCKED else None
+
+
+STATE = AskState

@@ -1,0 +1,46 @@
+"""The workflows by name. Each is imported when it is needed, so that no command waits for the others."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from ccbridge.core.errors import UsageError
+from ccbridge.runs.state import State
+from ccbridge.runs.store import RunFolder
+from ccbridge.workflows.shared.contract import Workflow
+
+_FOLDERS = {
+    "relay": "relay",
+    "codify": "relay",
+    "review": "review",
+    "ask": "ask",
+    "reply": "ask",
+    "plan": "plan",
+    "debate": "debate",
+}
+
+
+def workflow_named(name: str) -> Workflow[Any, Any, Any]:
+    workflow: Workflow[Any, Any, Any] = _module(name, "run").WORKFLOW
+    return workflow
+
+
+def state_of(folder: RunFolder) -> State:
+    """As its workflow's own type."""
+    return folder.state_as(_shape(folder.state()))
+
+
+def look_at(folder: RunFolder) -> tuple[State, str]:
+    state, status = folder.look()
+    return _shape(state).model_validate(dict(state)), status
+
+
+def _shape(state: State) -> type[State]:
+    shape: type[State] = _module(state.workflow, "records").STATE
+    return shape
+
+
+def _module(name: str, part: str) -> ModuleType:
+    if name not in _FOLDERS:
+        raise UsageError(f"This is a {name} run, which this version of ccb does not know. Upgrade ccb.")
+    return import_module(f"ccbridge.workflows.{_FOLDERS[name]}.{part}")

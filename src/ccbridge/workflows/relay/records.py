@@ -1,0 +1,164 @@
+"""The request, the spec and the state of `relay`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ccbridge.core.blocks import Block, Section
+from ccbridge.core.decide import CheckResult
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import AgentName, Record
+from ccbridge.core.text import count
+from ccbridge.system.platform import join_command
+from ccbridge.workflows.shared.contract import WorkflowRequest
+from ccbridge.workflows.shared.loop_records import LoopSpec, LoopState
+
+_FILES_SHOWN = 40
+_OUTPUT_LINES_SHOWN = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class RelayRequest(WorkflowRequest):
+    workflow: str = "relay"  # or "codify": Codex writes and Claude reviews, for two rounds at most
+    task: str | None = None
+    plan: str | None = None  # an accepted plan's run
+    criteria: Sequence[str] = ()
+    checks: Sequence[str] = ()
+    setup: Sequence[str] = ()
+    no_checks: bool = False
+    allow: Sequence[str] = ()
+    writer: AgentName | None = None
+    reviewer: str | None = None
+    rounds: int | None = None
+    apply: bool = False
+    is_from_agent: bool = False  # which cannot pass checks, and must ask its user for them
+
+
+class Course(Record):
+    """The user resumed a relay with another writer, other commands or other settings for them."""
+
+    after_round: int
+    earlier_author: str
+    earlier_reviewer: str
+    has_new_commands: bool
+    has_note: bool
+
+
+class RelaySpec(LoopSpec):
+    rounds_setting = "rounds"
+    writes_code = True
+
+    criteria: list[str] = []
+    out_of_scope: list[str] = []
+    checks: list[list[str]] = []
+    setup: list[list[str]] = []
+    checks_in: str = "."
+    setup_in: str = "."
+    protected: list[str] = []
+    courses: list[Course] = []
+    apply: bool = False
+
+    @property
+    def runs_commands(self) -> bool:
+        return bool(self.checks) or self.settings.shell
+
+    @property
+    def own_words(self) -> str:
+        return "\n".join([super().own_words, *self.criteria, *self.out_of_scope])
+
+    @property
+    def required_checks(self) -> list[str]:
+        return list(map(join_command, self.checks))
+
+    @property
+    def course_changes(self) -> list[int]:
+        return [course.after_round for course in self.courses]
+
+    def seats(self, round: int) -> tuple[str, str]:
+        ended = next((course for course in self.courses if round <= course.after_round), None)
+        return (ended.earlier_author, ended.earlier_reviewer) if ended else super().seats(round)
+
+
+class FileChange(Record):
+    path: str
+    status: str
+    added: int
+    removed: int
+    renamed_from: str | None = None
+
+
+class RelayState(LoopState):
+    public = (
+        "criteria",
+        "checks",
+        "baseline",
+        "no_checks",
+        "trend",
+        "unsure",
+        "summary",
+        "files",
+        "edited_tests",
+        "applied",
+    )
+
+    baseline: list[CheckResult] = []
+    no_checks: bool = False
+    summary: str = ""
+    files: list[FileChange] = []
+    edited_tests: list[str] = []
+    needs_allowing: list[str] = []  # protected files that the task must change
+    applied: bool = False
+
+    @property
+    def is_applied(self) -> bool:
+        return self.applied
+
+    def commands_to_see_work(self) -> list[str]:
+        return [f"ccb diff {self.run}"] if self.files else []  # `git diff` lacks new files, and fails in a plain folder
+
+    def next_commands(self) -> list[str] | None:
+        if self.applied:
+            return []
+        if self.outcome is Outcome.ACCEPTED and self.files:
+            return [f"ccb apply {self.run}"]
+        if self.outcome is Outcome.BLOCKED and self.needs_allowing:
+            flags = [word for path in self.needs_allowing for word in ("--allow", path)]
+            return [join_command(["ccb", "resume", self.run, *flags])]
+        return None
+
+    def describe(self, common: list[Section]) -> list[Section]:
+        own = [("Criteria", self._criteria()), ("Checks", self._checks()), ("Changes", self._changes())]
+        return [*super().describe(common), *own]
+
+    def _criteria(self) -> Iterator[Block]:
+        for criterion in self.criteria:
+            if not self.trend:
+                yield Block("item", f"{criterion.id} not judged yet: {criterion.text}", "quiet")
+                continue
+            mark = "met" if criterion.met else "not met"
+            yield Block("item", f"{criterion.id} {mark}: {criterion.text}", "good" if criterion.met else "bad")
+            if not criterion.met and criterion.evidence:
+                yield Block("detail", criterion.evidence, "quiet")
+
+    def _checks(self) -> Iterator[Block]:
+        if self.no_checks:
+            yield Block("item", "None was run (--no-checks): only the review speaks for this work.", "warning")
+        for result in self.checks:
+            yield Block("item", f"{result.command}: {result.summary}", "good" if result.passed else "bad")
+            if not result.passed and result.output.strip():
+                yield Block("code", "\n".join(result.output.strip().split("\n")[-_OUTPUT_LINES_SHOWN:]))
+
+    def _changes(self) -> Iterator[Block]:
+        if self.summary:
+            yield Block("text", f"The writer says: {self.summary}")
+        for position, file in enumerate(self.files):
+            status = f"renamed from {file.renamed_from}" if file.renamed_from else file.status
+            lines = f"+{file.added} -{file.removed}"
+            if file.path in self.edited_tests:
+                yield Block("item", f"{file.path} (an existing test, {status}) {lines}", "warning")
+            elif position < _FILES_SHOWN:
+                yield Block("item", f"{file.path} ({status}) {lines}")
+        if len(self.files) > _FILES_SHOWN:
+            yield Block("item", f"{count(len(self.files), 'file')} in all; `ccb diff` shows them", "quiet")
+
+
+STATE = RelayState

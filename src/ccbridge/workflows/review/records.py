@@ -1,0 +1,115 @@
+"""The request, the spec and the state of `review`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from ccbridge.core.blocks import Block, Section, Tone, items
+from ccbridge.core.ledger import worst_first
+from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import AGENTS, CALLER, AgentName, Record
+from ccbridge.repo.targets import Target
+from ccbridge.runs.state import Document, Said, Spec, State
+from ccbridge.workflows.shared.contract import WorkflowRequest
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewRequest(WorkflowRequest):
+    workflow: str = "review"
+    base: str | None = None
+    commit: str | None = None
+    plan: Document | None = None
+    paths: Sequence[Path] = ()
+    reviewer: str | None = None
+    focus: str = ""
+    verify: bool = False
+    triager: str | None = None  # by default, the agent that did not review
+    fresh: bool = False
+
+
+class ReviewSpec(Spec):
+    target: Target
+    plan: Document | None = None
+    focus: str = ""
+    triager: str | None = None
+    reviewed_before: str | None = None  # the last review's snapshot, and the versions that it saw
+    seen_before: dict[str, str] = {}
+
+    def with_caller(self, agent: str) -> Self:
+        return super().with_caller(agent).changed(triager=agent if self.triager == CALLER else self.triager)
+
+    @property
+    def agents(self) -> list[AgentName]:
+        return [name for name in AGENTS if name in (self.triager, *self.reviewers)]
+
+    @property
+    def judges_code(self) -> bool:
+        return self.plan is None
+
+    @property
+    def subject(self) -> Document | None:
+        return self.plan
+
+    @property
+    def own_words(self) -> str:
+        return f"{super().own_words}\n{self.focus}"
+
+    @property
+    def trees(self) -> list[str]:
+        # The old tree comes first, because the change may be what puts a secret into the project.
+        return [self.target.old, self.base.tree, *filter(None, [self.reviewed_before])]
+
+
+class Candidate(Record):
+    """A place that may share the fault of the finding `origin`."""
+
+    id: str
+    origin: str
+    file: str
+    line: int
+    text: str
+    status: str = "unverified"
+    reason: str = ""
+
+
+class ReviewState(State):
+    public = ("compared", "candidates", "not_covered")
+    skipped_heading = "Not reviewed"
+
+    compared: str = ""
+    candidates: list[Candidate] = []
+    not_covered: list[str] = []
+    key: str = ""
+    again: str = "ccb review"  # the command that reviews the same thing
+    seen: dict[str, str] = {}  # the version of each changed path that got a verdict
+
+    def heading_of(self, said: Said) -> str:
+        return f"{said.agent}: {said.verdict}"
+
+    def next_commands(self) -> list[str] | None:
+        match self.outcome:
+            case Outcome.EMPTY:
+                return ["ccb review --commit HEAD"] if self.key.startswith("branch ") else []
+            case Outcome.REVISE:
+                serious = [entry.id for entry in worst_first(self.findings) if entry.blocks][:1]
+                dismiss = [f'ccb dismiss {each} --run {self.run} --reason "WHY"' for each in serious]
+                return [f"{self.again}   # once it is fixed", *dismiss]
+            case Outcome.BLOCKED if any(each.source for each in self.skipped):
+                return [f"{self.again}   # once you have dealt with what was not reviewed"]
+            case Outcome.BLOCKED:  # a resume would only replay the verdict
+                return [f'{self.again} --context "YOUR ANSWER"']
+        return None
+
+    def describe(self, common: list[Section]) -> list[Section]:
+        uncovered = items(self.not_covered, "warning")
+        return [*common, ("Similar places", self._candidates()), ("Not covered by the review", uncovered)]
+
+    def _candidates(self) -> Iterator[Block]:
+        for each in self.candidates:
+            reason = f". {each.reason}" if each.status in ("refuted", "unsure") else ""
+            tone: Tone = "quiet" if each.status == "refuted" else "warning"
+            yield Block("item", f"{each.file}:{each.line}, like {each.origin}: {each.status}{reason}", tone)
+
+
+STATE = ReviewState
