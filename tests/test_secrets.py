@@ -13,7 +13,8 @@ from lines import WITH_SUB, brief, drafts, finding, review, writes
 from project import Project, everything_sent
 
 from ccbridge.checks.private_values import private_values, project_mask
-from ccbridge.control.launch import prepare
+from ccbridge.control.launch import Origin, freeze, prepare
+from ccbridge.control.resuming import Wishes, reopen
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns, literal
 from ccbridge.core.secret_values import mask_values
@@ -25,13 +26,12 @@ from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.report.github import as_annotations
 from ccbridge.report.sarif import as_sarif
-from ccbridge.runs.state import Host, State
+from ccbridge.runs.state import Host
 from ccbridge.runs.store import RunFolder
 from ccbridge.transcripts import claude as transcript_claude
-from ccbridge.workflows.plan.prepare import plan_spec
-from ccbridge.workflows.relay.prepare import change_course, codify_spec
-from ccbridge.workflows.review.records import ReviewRequest
-from ccbridge.workflows.shared.denials import honour_denials
+from ccbridge.workflows.plan.records import PlanRequest
+from ccbridge.workflows.relay.records import RelayRequest
+from ccbridge.workflows.review.records import ReviewRequest, ReviewSpec
 
 KEY, OLD_KEY = "ghp_" + "a1B2" * 9, "sk-" + "c3D4" * 8
 BEGIN, END = "-----BEGIN RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----"
@@ -263,19 +263,17 @@ def test_a_question_that_goes_on_with_claude_drops_what_claude_is_denied(project
 def test_claudes_rules_hold_in_every_seat(app, monkeypatch):
     monkeypatch.chdir(app.commit(DENY | PRIVATE).root)
     repo, given = Repo(app.root), {"references": [Path("private/notes.md")]}
-    alone, hosted, resumed = (prepare(repo, ReviewRequest(**given)) for _ in range(3))
-    hosted.host = Host(side="claude", slot="default")
+    alone = prepare(repo, ReviewRequest(**given))
     specs = [
-        hosted,
+        prepare(repo, ReviewRequest(**given), Origin(host=Host(side="claude", slot="default"))),
         prepare(repo, ReviewRequest(verify=True, **given)),
-        codify_spec(repo, "Add", no_checks=True, **given),
+        prepare(repo, RelayRequest(workflow="codify", task="Add", no_checks=True, **given)),
     ]
-    for spec in [alone, *specs]:
-        honour_denials(repo, spec)
-    resumed.triager = "claude"
-    change_course(repo, resumed, State(run="a", workflow="review", title="", created=0), [], [], None)
+    folder = freeze(repo, alone.changed(triager="claude"))
+    reopen(repo, folder, Wishes())
+    resumed = folder.spec_as(ReviewSpec)
 
     assert alone.references and not alone.denied
     assert [(spec.references, spec.denied) for spec in [*specs, resumed]] == [([], ["/private/**"])] * 4
     with pytest.raises(UsageError, match="deny reading"):
-        honour_denials(repo, plan_spec(repo, "private/notes.md"))
+        prepare(repo, PlanRequest(topic="private/notes.md"))

@@ -24,9 +24,11 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.git import Repo
+from ccbridge.repo.targets import Target
 from ccbridge.report.next_commands import next_commands
-from ccbridge.runs.state import CODE_WORKFLOWS, FileChange, Spec
 from ccbridge.runs.store import DRAFT, PATCH, create_run
+from ccbridge.workflows.registry import state_of, workflow_named
+from ccbridge.workflows.relay.records import FileChange
 
 STOPS = [None, "failed", "paused", "cancelled", "blocked", "exhausted"]
 ENDINGS = {
@@ -53,13 +55,14 @@ def invoke(app, *arguments):
 def stored_run(worktree, workflow, outcome, patch):
     repo, files = worktree.repo, {DRAFT: "A plan\n"} if workflow == "plan" else {PATCH: patch.read_text()}
     settings = Settings(rounds=2, plan_rounds=2, debate_rounds=2)
-    spec = Spec(
-        workflow=workflow, checkout=str(repo.root), settings=settings, base=worktree.base, task="x", reviewers=["codex"]
-    )
+    fields = {"checkout": str(repo.root), "settings": settings, "base": worktree.base, "reviewers": ["codex"]}
+    if workflow == "review":
+        fields["target"] = Target(old=worktree.base.tree, description="the branch", key="branch main")
+    spec = workflow_named(workflow).spec(workflow=workflow, task="x", **fields)
     folder = create_run(repo, spec, "x", files)
-    state = folder.state()
+    state = state_of(folder)
     state.outcome, state.rounds, state.key = outcome and Outcome(outcome), 2, "branch main"
-    if workflow in CODE_WORKFLOWS:
+    if spec.writes_code:
         state.files = [FileChange(path="calc.py", status="modified", added=1, removed=0)]
     if outcome == "revise":
         state.findings = [Entry(**finding(), id="F1", status="open", raised_by=["codex"], round=1)]
@@ -80,11 +83,11 @@ def test_every_next_command_works(app, monkeypatch, workflow):
 
     monkeypatch.setattr(starting, "preflight", lambda *arguments: {})
     monkeypatch.setattr(starting, "launch", start)
-    monkeypatch.setattr(starting, "carry_on", start)
+    monkeypatch.setattr(starting, "resume_work", start)
     worktree = worktree_of(app)
     patch = patch_for(worktree, {"calc.py": WITH_SUB})
     for outcome in ENDINGS[workflow]:
-        for command in next_commands(stored_run(worktree, workflow, outcome, patch).state()):
+        for command in next_commands(state_of(stored_run(worktree, workflow, outcome, patch))):
             try:
                 done = invoke(app, *shlex.split(command.replace("COMMAND", "true"), comments=True)[1:])
             except Started:

@@ -14,7 +14,7 @@ from ccbridge.core.decide import CheckResult, Facts, Rules, decide
 from ccbridge.core.errors import TurnFailure
 from ccbridge.core.ledger import Cited, Ledger
 from ccbridge.core.replies import SEVERITIES, Report, Review
-from ccbridge.runs.state import Spec, State
+from ccbridge.workflows.relay.records import RelaySpec, RelayState
 from ccbridge.workflows.shared.loop import Inspection, Verdict, converge
 from ccbridge.workflows.shared.reviewable import Reviewable
 from ccbridge.workflows.shared.writing import Draft
@@ -107,8 +107,10 @@ def test_every_run_ends_and_is_accepted_only_on_the_evidence(data, rules, tmp_pa
         )
         return Verdict(review=last.review, snapshot=last.snapshot, seen={"calc.py": last.seen})
 
-    spec = Spec.model_construct(author="claude", reviewers=["codex"], checks=[["test"]], base=SimpleNamespace(tree="0"))
-    state = State(run="r", workflow="relay", title="", created=0)
+    spec = RelaySpec.model_construct(
+        author="claude", reviewers=["codex"], checks=[["test"]], base=SimpleNamespace(tree="0")
+    )
+    state = RelayState(run="r", workflow="relay", title="", created=0)
     run = SimpleNamespace(spec=spec, state=state, step=review_step, has=lambda _: False, emit=lambda *_: None)
     run.journal = SimpleNamespace(results={})
     run.folder = SimpleNamespace(path=tmp_path_factory.getbasetemp())
