@@ -15,7 +15,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.core.text import count, cut, one_line
 from ccbridge.plan_gate.arming import armed_since, gates_folder
-from ccbridge.plan_gate.hook import not_reviewed, without_note
+from ccbridge.plan_gate.notes import not_reviewed, without_note
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import DRAFT, RunFolder, finished_runs, load, to_json

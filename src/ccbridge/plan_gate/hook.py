@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 SKILLS = ("codex-bridge", "adversarial-plan", "relay-code-and-review", "debate-claude-and-codex")
-_NOT_REVIEWED = "ccb: plan not reviewed."
 
 
 def respond() -> None:
@@ -18,6 +17,8 @@ def respond() -> None:
     if os.environ.get("CCBRIDGE_TURN") or not any(word.encode() in sent for word in ("ExitPlanMode", "mcp__", *SKILLS)):
         return
     import json
+
+    from ccbridge.plan_gate.notes import not_reviewed, note_in_plan
 
     event = {}
     try:
@@ -27,29 +28,7 @@ def respond() -> None:
         answer = not_reviewed(str(error))
     if answer:
         print(json.dumps(answer))
-        _note_in_plan(event, answer.get("systemMessage", ""))
-
-
-def not_reviewed(reason: str) -> dict[str, Any]:
-    from ccbridge.core.secrets import mask
-    from ccbridge.core.text import one_line, printable
-
-    return {"systemMessage": f"{_NOT_REVIEWED} {one_line(printable(mask(reason)), 300)}"}
-
-
-def without_note(plan: str) -> str:
-    return plan.partition("\n")[2].lstrip("\n") if plan.startswith(f"> {_NOT_REVIEWED}") else plan
-
-
-def _note_in_plan(event: dict[str, Any], message: str) -> None:
-    """Claude's approval dialog covers a hook's message and shows only the plan's file, so the warning goes there."""
-    from pathlib import Path
-
-    if (file := Path(event.get("tool_input", {}).get("planFilePath", ""))).is_file():
-        plan = file.read_text(encoding="utf-8")
-        noted = (f"> {message}\n\n" if message.startswith(_NOT_REVIEWED) else "") + without_note(plan)
-        if noted != plan:
-            file.write_text(noted, encoding="utf-8")
+        note_in_plan(event, answer.get("systemMessage", ""))
 
 
 def _answer(event: dict[str, Any]) -> dict[str, Any] | None:
