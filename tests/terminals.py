@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from project import Project, until
 
 from ccbridge.demo.script import Call, Say
-from ccbridge.panes.session import Session
+from ccbridge.panes.session import PaneSession
 
 # Codex shows its prompt before it has a thread, and its model only afterwards.
 READY = {"claude": "❯", "codex": " default · "}
@@ -62,7 +62,7 @@ def onboard(stage, *roots):
 
 @contextmanager
 def started(project: Project, *arguments):
-    session = Session(project.root, "bridge")
+    session = PaneSession(project.root, "bridge")
     try:
         done = project.ccb("start", "--claude-args", MANUAL, *arguments)
         assert done.code == 0, done.err
@@ -73,7 +73,7 @@ def started(project: Project, *arguments):
 
 @contextmanager
 def opened_by_hand(project, claude, codex):
-    session = Session(project.root, "by-hand")
+    session = PaneSession(project.root, "by-hand")
     try:
         session.mux("new-session", "-d", "-s", session.name, "-x", "200", "-y", "50", "-c", str(project.root), claude)
         session.mux("split-window", "-h", "-c", str(project.root), codex)

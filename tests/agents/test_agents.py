@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from ccbridge.agents import connect
-from ccbridge.agents.contract import Trace, Turn
+from ccbridge.agents import ADAPTERS
+from ccbridge.agents.contract import Connection, Trace, Turn
 from ccbridge.agents.environment import turn_environment
 from ccbridge.config import AgentSettings
 from ccbridge.core.errors import TurnFailure
@@ -45,13 +45,10 @@ class Desk:
         subprocess.run(["git", "init", "-q", self.worktree], check=True)
 
     def connect(self, name, own_local_settings=False, check_sandbox=False, **settings):
-        return connect(
-            name,
-            AgentSettings(**settings),
-            self.checkout,
-            own_local_settings=own_local_settings,
-            check_sandbox=check_sandbox,
+        connection = Connection(
+            AgentSettings(**settings), self.checkout, lambda path: own_local_settings, check_sandbox
         )
+        return ADAPTERS[name].connect(connection)
 
     def take(self, agent, prompt="Do the task.", schema=SCHEMA, seconds=60, **options):
         agent = self.connect(agent) if isinstance(agent, str) else agent

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from test_agents import desk, put  # noqa: F401
 
-from ccbridge.agents.codex.sandbox import filesystem_profile, sandbox_launcher
+from ccbridge.agents.codex.sandbox import filesystem_profile, launcher
 from ccbridge.checks.confinement import scratch_folders
 from ccbridge.repo.git import Repo
 
@@ -24,7 +24,7 @@ def check(desk, *argv, **variables):
     temp.mkdir(exist_ok=True)
     env = os.environ | {"TMPDIR": str(temp)} | variables
     writable = [desk.worktree, temp, *scratch_folders(Repo(desk.checkout))]
-    argv = [*sandbox_launcher(filesystem_profile(writable, [], [])), *map(str, argv)]
+    argv = [*launcher(filesystem_profile(writable, [], [])), *map(str, argv)]
     return subprocess.run(argv, cwd=desk.worktree, env=env, capture_output=True, text=True, timeout=60)
 
 

@@ -11,7 +11,7 @@ from project import Project
 from ccbridge.core.errors import UsageError
 from ccbridge.demo.script import Call, Say
 from ccbridge.install.edits import install
-from ccbridge.install.receipt import Item
+from ccbridge.install.receipt import SetupItem
 from ccbridge.install.registration import register, registered_slots, unregister
 from ccbridge.live.slots import messaging_tool_names
 from ccbridge.places import project_home
@@ -94,7 +94,7 @@ def test_a_replaced_server_comes_back_with_its_comments_after_an_upgrade(app):
     before = everything(app.write({CODEX: '[mcp_servers.ccb]\ncommand = "other"  # old\n'}))
     for python in ("/old/python", "/new/python"):
         value = {"command": python, "args": ["-m", "ccbridge"]}
-        item = Item(what="a server", file=str(app.root / CODEX), keys=["mcp_servers", "ccb"], value=value)
+        item = SetupItem(what="a server", file=str(app.root / CODEX), keys=["mcp_servers", "ccb"], value=value)
         install(app.root, {"one": [item]}, force=True)
     install(app.root, {"one": []})
     assert everything(app) == before
@@ -113,8 +113,10 @@ def test_a_bad_file_is_named_and_nothing_changes(app, name, text):
 def test_shared_hooks_and_files_go_with_their_last_owner(app):
     before = everything(app.write({CLAUDE: SETTINGS}))
     items = [
-        Item(what="a hook", file=str(app.root / CLAUDE), keys=["hooks", "Stop"], value={"hooks": [1]}, member=True),
-        Item(what="a skill", file=str(app.root / ".agents/skills/x/SKILL.md"), value="Text\n"),
+        SetupItem(
+            what="a hook", file=str(app.root / CLAUDE), keys=["hooks", "Stop"], value={"hooks": [1]}, member=True
+        ),
+        SetupItem(what="a skill", file=str(app.root / ".agents/skills/x/SKILL.md"), value="Text\n"),
     ]
     install(app.root, {"one": items, "two": items})
     assert install(app.root, {"one": []}) == []

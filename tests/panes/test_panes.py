@@ -12,7 +12,7 @@ from terminals import ESCALATED, FETCH, Pane, heard, onboard, send, started
 from ccbridge.core.errors import UsageError
 from ccbridge.demo.script import Call, Say, Shell, Tool
 from ccbridge.live.codex_server import codex_server
-from ccbridge.panes.session import Session
+from ccbridge.panes.session import PaneSession
 
 
 def servers(project):
@@ -106,7 +106,7 @@ def stand_ins(stage):
 
 def test_sessions_of_the_same_name_never_affect_each_other(project, stand_ins):
     other = Project(project.root.with_name("app2")).with_sample()
-    mine, theirs = Session(project.root, "bridge"), Session(other.root, "bridge")
+    mine, theirs = PaneSession(project.root, "bridge"), PaneSession(other.root, "bridge")
     subprocess.run(["tmux", "new-session", "-d", "-s", "bridge", "sleep 600"], check=True)
     try:
         assert project.ccb("start", "--claude-args", "--model 'a b;'").code == other.ccb("start").code == 0

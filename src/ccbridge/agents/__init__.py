@@ -1,53 +1,29 @@
-"""One adapter per CLI. Nothing outside this package knows their flags or events."""
+"""One adapter per CLI. Other packages ask an adapter what it can do, and know none of its flags or events."""
 
+from collections.abc import Collection
 from pathlib import Path
 
-from ccbridge.agents.contract import Agent, Restrictions
-from ccbridge.config import AgentSettings
-from ccbridge.core.records import AgentName
+from ccbridge.agents import claude, codex
+from ccbridge.agents.codex import sandbox as sandbox  # checks run in it, whichever agents take part
+from ccbridge.agents.contract import Adapter, Restrictions
+from ccbridge.agents.installed import private_folder
+
+ADAPTERS: dict[str, Adapter] = {"claude": claude.ADAPTER, "codex": codex.ADAPTER}
 
 
-def connect(
-    name: AgentName,
-    settings: AgentSettings,
-    checkout: Path,
-    *,
-    own_local_settings: bool,
-    check_sandbox: bool = True,
-) -> Agent:
-    """The agent, once its CLI has shown that it can do a turn. Calls no model; raises `UsageError`.
-
-    `own_local_settings` says that git does not track the checkout's `.claude/settings.local.json`,
-    so the user wrote it and its commands may run.
-    """
-    if name == "claude":
-        from ccbridge.agents.claude.agent import Claude
-
-        return Claude(settings, checkout, own_local_settings=own_local_settings)
-
-    from ccbridge.agents.codex.agent import Codex
-
-    return Codex(settings, check_sandbox=check_sandbox)
-
-
-def restrictions_on(name: str, checkout: Path) -> Restrictions:
-    from ccbridge.agents.claude import settings as claude_settings
-    from ccbridge.agents.codex import settings as codex_settings
-
-    return claude_settings.restrictions(checkout) if name == "claude" else codex_settings.restrictions()
+def unquotable(agents: Collection[str | None], checkout: Path) -> Restrictions:
+    """The files that ccb must keep out of a run in which these agents take part."""
+    rules = [each.restrictions(checkout) for name, each in ADAPTERS.items() if name in agents and each.denies_quotes]
+    return Restrictions(
+        unreadable=[pattern for each in rules for pattern in each.unreadable],
+        unreadable_outside=[pattern for each in rules for pattern in each.unreadable_outside],
+    )
 
 
 def private_paths() -> list[Path]:
-    """Where the CLIs keep keys and conversations, and where ccb puts a turn's settings."""
-    from ccbridge.agents.claude import settings as claude_settings
-    from ccbridge.agents.codex import settings as codex_settings
-    from ccbridge.agents.installed import private_folder
-
-    return [*claude_settings.private_paths(), *codex_settings.private_paths(), private_folder()]
+    """Those of every CLI, and where ccb puts a turn's settings."""
+    return [*(path for adapter in ADAPTERS.values() for path in adapter.private_paths()), private_folder()]
 
 
 def key_variables() -> list[str]:
-    """Variables that hold a CLI's credentials although their names may not say so."""
-    from ccbridge.agents.codex.settings import load_config, provider_variables
-
-    return ["ANTHROPIC_CUSTOM_HEADERS", *provider_variables(load_config())]
+    return [name for adapter in ADAPTERS.values() for name in adapter.key_variables()]

@@ -1,10 +1,11 @@
-"""What both adapters promise: one fresh, confined process per turn, ending in text or a named failure."""
+"""What every adapter promises: one fresh, confined process per turn, ending in text or a named failure."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from ccbridge.config import AgentSettings
 from ccbridge.core.records import Record, Usage
 from ccbridge.system.cancellation import Group
 
@@ -78,10 +79,30 @@ class Trace:
 
 
 class Agent(Protocol):
-    """An adapter is made by `agents.connect`, which has already shown that its CLI can do a turn."""
+    """A CLI that has shown that it can do a turn."""
 
     account: str  # who pays, in a few words; never a secret
     version: str
 
     def take(self, turn: Turn, trace: Trace) -> str:
         """The final answer's text, not yet validated. Raises `TurnFailure` or `Cancelled`."""
+
+
+class Connection(NamedTuple):
+    settings: AgentSettings
+    checkout: Path
+    is_untracked: Callable[[str], bool]  # if so, the user wrote that settings file, and its commands may run
+    check_sandbox: bool = True
+
+
+class Adapter(NamedTuple):
+    """What a CLI offers before it is connected."""
+
+    connect: Callable[[Connection], Agent]  # calls no model; raises `UsageError`
+    home: Callable[[], Path]
+    private_paths: Callable[[], list[Path]]  # where it keeps keys and conversations
+    key_variables: Callable[[], list[str]]  # they hold credentials although their names may not say so
+    restrictions: Callable[[Path], Restrictions]  # in this checkout
+    has_own_shell: bool
+    denies_quotes: bool  # its deny rules also bind what ccb and other agents quote to it
+    plans_folder: Callable[[], Path] | None = None

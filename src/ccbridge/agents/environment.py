@@ -43,7 +43,7 @@ _OTHER_REPOSITORY = (
     "OLDPWD",
     "PWD",
 )
-_OTHER_VENDOR = {"claude": ("*OPENAI_*", "CODEX_*"), "codex": ("ANTHROPIC_*", "CLAUDE_*")}
+_VENDORS = {"claude": ("ANTHROPIC_*", "CLAUDE_*"), "codex": ("*OPENAI_*", "CODEX_*")}
 _SECRETS = ("*KEY*", "*TOKEN*", "*SECRET*", "*PASSWORD*")
 # A CLI runs git outside any sandbox. Commands can write a copy's .git, whose settings could name a program.
 NO_REPOSITORY = {"GIT_DIR": os.devnull}
@@ -51,8 +51,8 @@ _SHORTEST_SECRET = 12  # shorter values, such as "1" or "true", are also ordinar
 
 
 def turn_environment(agent: AgentName, inherited: Mapping[str, str]) -> dict[str, str]:
-    unwanted = _HOST_SESSION + _OTHER_REPOSITORY + _OTHER_VENDOR[agent]
-    kept = {name: value for name, value in inherited.items() if not _matches(name, unwanted)}
+    foreign = tuple(pattern for vendor, patterns in _VENDORS.items() if vendor != agent for pattern in patterns)
+    kept = {name: value for name, value in inherited.items() if not (points_elsewhere(name) or _matches(name, foreign))}
     return kept | {"CCBRIDGE_TURN": "1"}
 
 

@@ -3,31 +3,37 @@
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from subprocess import CompletedProcess
+from typing import NamedTuple
 
 from ccbridge.core.errors import UsageError
-from ccbridge.core.records import AgentName
 from ccbridge.places import state_home
+from ccbridge.system.platform import write_durably
 from ccbridge.system.process import capture
 
-_INSTALL = {
-    "claude": "npm install -g @anthropic-ai/claude-code@latest",
-    "codex": "npm install -g @openai/codex@latest",
-}
 _PROBE_SECONDS = 30
 NO_PROJECT = Path("/")  # a folder where neither CLI finds a project's settings
 
 
-def locate(name: AgentName) -> str:
-    found = shutil.which(name)
-    if found is None:
-        raise UsageError(f"`{name}` is not on PATH. Install it with `{_INSTALL[name]}`, then log in.")
-    return os.path.abspath(found)
+class Program(NamedTuple):
+    name: str
+    installer: str  # the command that installs it
+
+    def locate(self) -> str:
+        found = shutil.which(self.name)
+        if found is None:
+            raise UsageError(f"`{self.name}` is not on PATH. Install it with `{self.installer}`, then log in.")
+        return os.path.abspath(found)
+
+    def require_support(self, version: str, needed: Iterable[str], offered: str) -> None:
+        words = set(offered.replace(",", " ").split())
+        if missing := [word for word in needed if word not in words]:
+            remedy = f"Run `{self.name} update` or `{self.installer}`."
+            raise UsageError(f"`{self.name}` {version} is too old: it lacks {', '.join(missing)}. {remedy}")
 
 
 def probe(argv: Sequence[str], env: Mapping[str, str], cwd: Path = NO_PROJECT) -> CompletedProcess[bytes]:
@@ -49,16 +55,8 @@ def describe(program: str, env: Mapping[str, str], *questions: Sequence[str]) ->
     with ThreadPoolExecutor() as pool:
         answers = list(pool.map(lambda question: _answer([program, *question], env), questions))
     with suppress(OSError):  # without the cache, the next command is only slower
-        _store(cache, "\0".join(answers))
+        write_durably(state_folder("probes") / cache.name, "\0".join(answers))
     return answers
-
-
-def require_support(name: AgentName, version: str, needed: Iterable[str], offered: str) -> None:
-    words = set(offered.replace(",", " ").split())
-    if missing := [word for word in needed if word not in words]:
-        raise UsageError(
-            f"`{name}` {version} is too old: it lacks {', '.join(missing)}. Run `{name} update` or `{_INSTALL[name]}`."
-        )
 
 
 def state_folder(name: str) -> Path:
@@ -81,10 +79,3 @@ def _answer(argv: Sequence[str], env: Mapping[str, str]) -> str:
             f"`{name} {' '.join(argv[1:3])}` failed: {complaint(done)}. Correct what it names, or update `{name}`."
         )
     return done.stdout.decode(errors="replace")
-
-
-def _store(cache: Path, text: str) -> None:
-    handle, draft = tempfile.mkstemp(dir=state_folder(cache.parent.name))
-    with open(handle, "w", encoding="utf-8") as file:
-        file.write(text)
-    os.replace(draft, cache)

@@ -1,13 +1,14 @@
-"""What a turn that must see everything is held to. Both CLIs answer, and exit 0, having lost or been refused it."""
+"""Whether a turn could read its folder. A CLI still answers, and exits 0, after every read was refused."""
 
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ccbridge.agents.contract import Turn
-from ccbridge.agents.stream import one_line
+from ccbridge.agents.failures import QUOTE_WIDTH
 from ccbridge.core.errors import TurnFailure
 from ccbridge.core.records import AgentName
+from ccbridge.core.text import one_line
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Attempts:
             raise TurnFailure(
                 "refused",
                 f"{agent.title()} was refused everything that it tried to read or run, so its answer does not count: "
-                f"{one_line(said).rstrip('.')}. {remedy}",
+                f"{one_line(said, QUOTE_WIDTH).rstrip('.')}. {remedy}",
             )
 
 
@@ -32,11 +33,3 @@ def is_offered(turn: Turn, name: str) -> bool:
     path = Path(os.path.realpath(turn.worktree / os.path.expanduser(name)))
     is_hidden = any(path.is_relative_to(each.resolve()) for each in turn.access.unreadable)
     return path.is_relative_to(turn.worktree.resolve()) and os.path.exists(path) and not is_hidden
-
-
-def overflow(agent: AgentName) -> TurnFailure:
-    return TurnFailure(
-        "overflow",
-        f"{agent.title()} ran out of context, so it could not keep the whole request in sight. "
-        "Give it a smaller change or fewer references, or choose a model with a larger window.",
-    )

@@ -8,14 +8,12 @@ from ccbridge.agents.contract import Trace, Turn
 from ccbridge.agents.environment import without_secrets
 from ccbridge.core.errors import TurnFailure
 from ccbridge.core.records import AgentName
+from ccbridge.core.text import one_line
 from ccbridge.system.process import supervise
 
 Event = dict[str, Any]
 
 STDERR = "stderr.log"
-BAD_GATEWAY_REMEDY = (
-    "Some proxies answer 502 to a native output schema: if this repeats, set `native_schema = false` in ccb.toml."
-)
 
 
 def follow(
@@ -61,23 +59,7 @@ def end_of_stderr(turn: Turn, env: Mapping[str, str]) -> str:
     return without_secrets((turn.folder / STDERR).read_text(encoding="utf-8", errors="replace"), env)[-500:]
 
 
-def one_line(text: str, limit: int = 400) -> str:
-    words = " ".join("".join(char if char.isprintable() else " " for char in text).split())
-    return words if len(words) <= limit else words[: limit - 1] + "…"
-
-
 def report(turn: Turn, activity: str) -> None:
     for root in {turn.worktree, turn.worktree.resolve()}:
         activity = activity.replace(f"{root}/", "")
     turn.on_progress(one_line(activity, 100))
-
-
-def cut_short(agent: AgentName, exit_code: int | None, stderr: str) -> TurnFailure:
-    """The process ended without saying how its turn went."""
-    said = f": {one_line(stderr)}" if stderr.strip() else ""
-    return TurnFailure(
-        "transient",
-        f"{agent.title()} ended before its turn did (exit code {exit_code}){said}. "
-        f"If this repeats, check that `{agent}` works by itself.",
-        retry=True,
-    )

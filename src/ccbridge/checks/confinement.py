@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ccbridge.agents import private_paths
+from ccbridge.agents import private_paths, sandbox
 from ccbridge.agents.contract import Access
 from ccbridge.checks.environment import secret_variables
 from ccbridge.checks.private_values import REGISTRY_SETTINGS
@@ -87,7 +87,7 @@ def _private(repo: Repo, settings: Settings, needed: Sequence[Path], copied: Seq
     """Credentials, and the checkout's folders: any of them may hold one, and the copy has all that is needed."""
     credentials = settings.credentials()
     main = repo.common_dir.resolve().parent if repo.common_dir.name == ".git" else repo.root
-    needed = [*needed, *(Path(found).resolve().parents[1] for found in [shutil.which("codex")] if found)]
+    needed = [*needed, *(Path(found).resolve().parents[1] for found in [shutil.which(sandbox.PROGRAM)] if found)]
 
     def is_private(file: Path) -> bool:
         root = repo.root if file.is_relative_to(repo.root) else main

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from ccbridge.agents.codex.sandbox import filesystem_profile, sandbox_launcher
+from ccbridge.agents import sandbox
 from ccbridge.agents.contract import Access, Restrictions, ToolServer
 from ccbridge.agents.installed import private_folder
 from ccbridge.checks.confinement import outermost, records, scratch_folders, unreadable_paths, writable_folders
@@ -78,11 +78,11 @@ class Workspace:
 
     def shell(self, folder: str = ".", unreadable: Sequence[Path] = ()) -> Shell:
         variables = in_folder(self.environment.variables, self.copy.path, folder)
-        sandbox = []
+        launcher = []
         if self.settings.sandbox:
             hidden = outermost([*self._unreadable, *unreadable])
-            sandbox = sandbox_launcher(filesystem_profile(self._writable, hidden, self._read_only))
-        return Shell(str(self.copy.path), folder, variables, sandbox, list(self.private_values))
+            launcher = sandbox.launcher(sandbox.filesystem_profile(self._writable, hidden, self._read_only))
+        return Shell(str(self.copy.path), folder, variables, launcher, list(self.private_values))
 
     def access(self, restrictions: Restrictions | None = None) -> Access:
         """For an agent's own tools. ccb cannot filter what they return, so they get no copied file and no secret."""

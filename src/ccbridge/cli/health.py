@@ -1,7 +1,6 @@
 """The `health` command."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -28,7 +27,7 @@ def health(wants_json: bool) -> None:
     checks = examine(workspace_root(Path.cwd()))
     is_healthy = all(check.status != "failed" for check in checks)
     if wants_json:
-        print_json({"ok": is_healthy, "checks": [asdict(check) for check in checks]})
+        print_json({"ok": is_healthy, "checks": [check._asdict() for check in checks]})
     else:
         print_blocks(
             Block("item", f"{_LOOKS[check.status][0]} {check.name:<12} {check.detail}", _LOOKS[check.status][1])

@@ -6,16 +6,17 @@ from pathlib import Path
 import click
 
 from ccbridge.core.errors import UsageError
+from ccbridge.core.records import AGENTS
 from ccbridge.install.registration import register, registered_slots
 from ccbridge.live.mux import multiplexer
 from ccbridge.panes.commands import agent_command
-from ccbridge.panes.session import SIDES, Launch, Session
+from ccbridge.panes.session import Launch, PaneSession
 from ccbridge.places import workspace_root
 from ccbridge.system import platform
 
 
-def _session(context: click.Context, parameter: click.Parameter, name: str) -> Session:
-    return Session(workspace_root(Path.cwd()), name)
+def _session(context: click.Context, parameter: click.Parameter, name: str) -> PaneSession:
+    return PaneSession(workspace_root(Path.cwd()), name)
 
 
 def _words(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str] | None:
@@ -38,7 +39,7 @@ _no_attach = click.option("--no-attach", is_flag=True, help="Leave the session i
 @_claude_args
 @_codex_args
 @_no_attach
-def start(session: Session, no_attach: bool, **choices: object) -> None:
+def start(session: PaneSession, no_attach: bool, **choices: object) -> None:
     """Open Claude and Codex side by side, able to message each other.
 
     \b
@@ -54,7 +55,7 @@ def start(session: Session, no_attach: bool, **choices: object) -> None:
 
 @click.command()
 @_name
-def stop(session: Session) -> None:
+def stop(session: PaneSession) -> None:
     """Close the panes that `ccb start` opened in this project. Messages are kept.
 
     \b
@@ -69,7 +70,7 @@ def stop(session: Session) -> None:
 @_claude_args
 @_codex_args
 @_no_attach
-def restart(session: Session, no_attach: bool, **choices: object) -> None:
+def restart(session: PaneSession, no_attach: bool, **choices: object) -> None:
     """Close the panes and open them again, with the same options unless you give others.
 
     \b
@@ -86,8 +87,8 @@ def _changed(launch: Launch, choices: dict[str, object]) -> Launch:
     return launch.model_copy(update={name: value for name, value in choices.items() if value is not None})
 
 
-def _prepared(session: Session, launch: Launch) -> Launch:
-    for side in SIDES:
+def _prepared(session: PaneSession, launch: Launch) -> Launch:
+    for side in AGENTS:
         if not platform.find_program(side, None, None):
             raise UsageError(f"`{side}` was not found. Install it; `ccb health` says how.")
     if launch.slot not in registered_slots(session.root):
@@ -96,10 +97,10 @@ def _prepared(session: Session, launch: Launch) -> Launch:
     return launch
 
 
-def _open(session: Session, launch: Launch, no_attach: bool) -> None:
+def _open(session: PaneSession, launch: Launch, no_attach: bool) -> None:
     if multiplexer() is None:
         click.echo(f"Neither tmux nor psmux was found. Open two terminals in {session.root}, and run one in each:")
-        for side in SIDES:
+        for side in AGENTS:
             click.echo(f"  {platform.join_command(agent_command(side, session.root, launch))}")
         return
     session.remember(launch)
@@ -107,7 +108,7 @@ def _open(session: Session, launch: Launch, no_attach: bool) -> None:
     _show(session, "has started", no_attach)
 
 
-def _show(session: Session, state: str, no_attach: bool) -> None:
+def _show(session: PaneSession, state: str, no_attach: bool) -> None:
     click.echo(f"`{session.name}` {state}, on the slot `{session.launch().slot}`.")
     if no_attach or session.surrounds_caller() or not (sys.stdin.isatty() and sys.stdout.isatty()):
         click.echo(f"To see it: {platform.join_command(session.attach_command())}")

@@ -5,10 +5,8 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from ccbridge.agents import connect
-from ccbridge.agents.claude.settings import LOCAL_SETTINGS
-from ccbridge.agents.codex.sandbox import SandboxUnavailable, require_sandbox
-from ccbridge.agents.contract import Agent
+from ccbridge.agents import ADAPTERS, sandbox
+from ccbridge.agents.contract import Agent, Connection
 from ccbridge.control.delivery import deliver, require_writable_checkout
 from ccbridge.control.notifying import notify
 from ccbridge.core.decide import Decision
@@ -30,24 +28,19 @@ def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str
     if spec.apply:
         require_writable_checkout(repo)
     names = [] if spec.slot else spec.agents
-    is_own = repo.has_git and (repo.root / LOCAL_SETTINGS).exists() and not repo.tracks(LOCAL_SETTINGS)
     runs_commands = spec.checks or (spec.workflow in CODE_WORKFLOWS and spec.settings.shell)
     with ThreadPoolExecutor() as pool:
-        sandbox = pool.submit(require_sandbox) if runs_commands and spec.settings.sandbox else None
+        trial = pool.submit(sandbox.require_sandbox) if runs_commands and spec.settings.sandbox else None
         agents = pool.map(
-            lambda name: connect(
-                name,
-                spec.settings.agent(name),
-                repo.root,
-                own_local_settings=is_own,
-                check_sandbox=check_sandbox,
+            lambda name: ADAPTERS[name].connect(
+                Connection(spec.settings.agent(name), repo.root, repo.is_untracked, check_sandbox)
             ),
             names,
         )
         try:
-            if sandbox:
-                sandbox.result()
-        except SandboxUnavailable as error:
+            if trial:
+                trial.result()
+        except sandbox.SandboxUnavailable as error:
             raise UsageError(f"{error} To run checks without it, set `sandbox = false` in ccb.toml.") from error
         return dict(zip(names, agents, strict=True))
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ccbridge.agents.codex.sandbox import SandboxUnavailable, require_sandbox
+from ccbridge.agents import sandbox
 from ccbridge.demo import sample
 from ccbridge.demo.stage import Stage
 from ccbridge.repo.git import Repo
@@ -50,8 +50,8 @@ def _prepare(project: Path) -> Show:
     repo = Repo(project)
     spec = relay_spec(repo, sample.TASK, checks=[join_command([Path(sys.executable).name, "-m", "unittest"])])
     try:
-        require_sandbox()
-    except SandboxUnavailable as problem:
+        sandbox.require_sandbox()
+    except sandbox.SandboxUnavailable as problem:
         spec.settings.sandbox = False
         return Show(repo, spec, str(problem))
     return Show(repo, spec, None)

@@ -2,8 +2,7 @@
 
 import json
 import os
-import shutil
-import tempfile
+import stat
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,12 @@ import tomlkit
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.install import json_text
 from ccbridge.install.json_text import Keys
+from ccbridge.system.platform import write_durably
 
 _BOM = "\ufeff"
 
 
-class Document:
+class TextDocument:
     """A text file, whose one value is its text. Subclasses have values under keys. None means absent."""
 
     blank = ""
@@ -53,7 +53,7 @@ class Document:
         self.text = ""
 
     def members(self, keys: Keys) -> list[Any]:
-        return list(self.text.splitlines())
+        return self.text.splitlines()
 
     def add_member(self, keys: Keys, value: Any) -> None:
         self.text += f"{value}\n" if self.text.endswith("\n") or not self.text else f"\n{value}"
@@ -79,17 +79,8 @@ class Document:
             raise CcbError(f"Another program has just changed {self.path}. Run this command again.")
         target = self.path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        handle, draft = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-        try:
-            with open(handle, "wb") as file:
-                file.write((self._bom + self.text.replace("\n", self._newline)).encode())
-                file.flush()
-                os.fsync(handle)
-            if self._stored is not None:
-                shutil.copymode(target, draft)
-            os.replace(draft, target)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        mode = 0o600 if self._stored is None else stat.S_IMODE(target.stat().st_mode)
+        write_durably(target, (self._bom + self.text.replace("\n", self._newline)).encode(), mode)
 
     def _read(self) -> bytes | None:
         if not self.path.exists():
@@ -99,7 +90,7 @@ class Document:
         return self.path.read_bytes()
 
 
-class JsonDocument(Document):
+class JsonDocument(TextDocument):
     blank = "{}\n"
 
     def parse(self, text: str) -> Any:
@@ -129,7 +120,7 @@ class JsonDocument(Document):
         self.remove([*keys, self.members(keys).index(value)])
 
 
-class TomlDocument(Document):
+class TomlDocument(TextDocument):
     def parse(self, text: str) -> Any:
         return tomllib.loads(text)
 
@@ -164,5 +155,5 @@ class TomlDocument(Document):
         return document, parent
 
 
-def open_document(path: Path) -> Document:
-    return {".json": JsonDocument, ".toml": TomlDocument}.get(path.suffix, Document)(path)
+def open_document(path: Path) -> TextDocument:
+    return {".json": JsonDocument, ".toml": TomlDocument}.get(path.suffix, TextDocument)(path)

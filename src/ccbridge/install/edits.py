@@ -10,13 +10,13 @@ from typing import Any
 from filelock import FileLock
 
 from ccbridge.core.errors import UsageError
-from ccbridge.install.documents import Document, open_document
-from ccbridge.install.receipt import Entry, Item, Receipt, load_receipt, places_of_others, save_receipt
+from ccbridge.install.documents import TextDocument, open_document
+from ccbridge.install.receipt import Receipt, ReceiptEntry, SetupItem, load_receipt, places_of_others, save_receipt
 from ccbridge.places import make_project_home, state_home
 from ccbridge.repo.git import Repo
 
 
-def install(root: Path, wanted: Mapping[str, Sequence[Item]], force: bool = False) -> list[str]:
+def install(root: Path, wanted: Mapping[str, Sequence[SetupItem]], force: bool = False) -> list[str]:
     """Makes each owner's items exactly these, so an empty list uninstalls. Returns what changed."""
     make_project_home(root)
     with FileLock(state_home() / "setup.lock"):  # every project shares Claude's own file
@@ -39,20 +39,19 @@ class _Edits:
         receipt = load_receipt(root)
         self._entries, self._paths, self._tables = receipt.entries, receipt.made_paths, receipt.made_tables
         self._shared = places_of_others(root)
-        self._removed: list[Entry] = []
-        self._documents: dict[Path, Document] = {}
+        self._removed: list[ReceiptEntry] = []
+        self._documents: dict[Path, TextDocument] = {}
 
-    def exclusions(self, items: Sequence[Item]) -> list[Item]:
+    def exclusions(self, items: Sequence[SetupItem]) -> list[SetupItem]:
         """The lines that keep the files that ccb creates out of `git status`."""
-        repo = Repo(self._root)
+        if not (repo := Repo(self._root)).has_git:
+            return []
         made = [Path(item.file) for item in items if item.file in self._paths or not os.path.lexists(item.file)]
         names = {path.relative_to(self._root).as_posix() for path in made if path.is_relative_to(self._root)}
         exclude = str(repo.common_dir / "info/exclude")
-        return [
-            Item(what=f"/{name}", file=exclude, value=f"/{name}", member=True) for name in sorted(names) if repo.has_git
-        ]
+        return [SetupItem(what=f"/{name}", file=exclude, value=f"/{name}", member=True) for name in sorted(names)]
 
-    def settle(self, owner: str, items: Sequence[Item]) -> None:
+    def settle(self, owner: str, items: Sequence[SetupItem]) -> None:
         places = [item.place for item in items]
         for entry in reversed(self._entries.copy()):
             if owner in entry.owners and entry.item.place not in places:
@@ -82,17 +81,17 @@ class _Edits:
                     os.rmdir(name)
         self._record(self._entries)
 
-    def _record(self, entries: list[Entry]) -> None:
+    def _record(self, entries: list[ReceiptEntry]) -> None:
         tables = [table for table in self._tables if any(entry.item.file == table[0] for entry in entries)]
         save_receipt(self._root, Receipt(entries=entries, made_paths=self._paths, made_tables=tables))
 
-    def _open(self, item: Item) -> Document:
+    def _open(self, item: SetupItem) -> TextDocument:
         real = Path(item.file).resolve()
         if real not in self._documents:
             self._documents[real] = open_document(Path(item.file))
         return self._documents[real]
 
-    def _put_in(self, owner: str, item: Item) -> None:
+    def _put_in(self, owner: str, item: SetupItem) -> None:
         document = self._open(item)
         known = next((entry for entry in self._entries if entry.item.place == item.place), None)
         owners = sorted({owner, *(known.owners if known else ())})
@@ -110,15 +109,15 @@ class _Edits:
                 f"{item.file} already has {item.what}, and it is not ccb's. Nothing was changed. "
                 "Add --force to replace it until `ccb uninstall`."
             )
-        displaced, undo = (known.displaced, known.undo) if known and not is_foreign else (None, None)
+        displaced, undo = (found, None) if is_foreign else (known.displaced, known.undo) if known else (None, None)
         if found != item.value:
             undo = self._write(document, item, undo)
             self.changes.append(f"{'Added' if found is None else 'Replaced'} {item.what} in {item.file}")
         if known:
             self._entries.remove(known)
-        self._entries.append(Entry(item=item, owners=owners, displaced=found if is_foreign else displaced, undo=undo))
+        self._entries.append(ReceiptEntry(item=item, owners=owners, displaced=displaced, undo=undo))
 
-    def _write(self, document: Document, item: Item, earlier: tuple[str, str] | None) -> tuple[str, str]:
+    def _write(self, document: TextDocument, item: SetupItem, earlier: tuple[str, str] | None) -> tuple[str, str]:
         before = _undone(document.text, earlier)  # an upgrade replaces ccb's lines, but the user's must come back
         for depth in range(1, len(item.keys) + item.member):
             if document.get(item.keys[:depth]) is None:
@@ -126,7 +125,7 @@ class _Edits:
         (document.add_member if item.member else document.put)(item.keys, item.value)
         return _differing(document.text, before)
 
-    def _take_out(self, entry: Entry) -> None:
+    def _take_out(self, entry: ReceiptEntry) -> None:
         item, document = entry.item, self._open(entry.item)
         self._entries.remove(entry)
         if item.place in self._shared:

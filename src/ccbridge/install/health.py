@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from ccbridge.agents import connect
-from ccbridge.agents.claude.settings import LOCAL_SETTINGS
-from ccbridge.agents.codex.sandbox import require_sandbox
+from ccbridge.agents import ADAPTERS, sandbox
+from ccbridge.agents.contract import Connection
 from ccbridge.config import Settings, load_settings
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AGENTS, AgentName
@@ -20,18 +18,17 @@ from ccbridge.live.status import describe_store
 from ccbridge.repo.git import Repo
 
 Status = Literal["ok", "warning", "failed"]
-Findings = Iterator[tuple[Status, str]]
+Results = Iterator[tuple[Status, str]]
 
 
-@dataclass(frozen=True)
-class Check:
+class HealthCheck(NamedTuple):
     name: str
     status: Status
     detail: str  # for a problem, with its remedy
 
 
-def examine(root: Path) -> list[Check]:
-    subjects: dict[str, Callable[[], Findings]] = {
+def examine(root: Path) -> list[HealthCheck]:
+    subjects: dict[str, Callable[[], Results]] = {
         "settings": partial(_settings, root),
         "registration": partial(_registration, root),
         **{name: partial(_cli, name, root) for name in AGENTS},
@@ -43,16 +40,16 @@ def examine(root: Path) -> list[Check]:
         return [check for checks in pool.map(_checks, subjects, subjects.values()) for check in checks]
 
 
-def _checks(name: str, look: Callable[[], Findings]) -> list[Check]:
+def _checks(name: str, look: Callable[[], Results]) -> list[HealthCheck]:
     try:
-        return [Check(name, *finding) for finding in look()]
+        return [HealthCheck(name, *result) for result in look()]
     except CcbError as error:
-        return [Check(name, "failed", str(error))]
+        return [HealthCheck(name, "failed", str(error))]
     except OSError as error:
-        return [Check(name, "failed", f"{error}. Fix that, then try again.")]
+        return [HealthCheck(name, "failed", f"{error}. Fix that, then try again.")]
 
 
-def _settings(root: Path) -> Findings:
+def _settings(root: Path) -> Results:
     live = load_settings(root).live
     if "http_post" in (live.claude_wake, live.codex_wake) and not live.wake_url:
         yield "failed", "`http_post` has no address. Set `wake_url` under [live] in ccb.toml."
@@ -60,7 +57,7 @@ def _settings(root: Path) -> Findings:
         yield "ok", f"valid; wake-ups: {live.claude_wake} for Claude, {live.codex_wake} for Codex"
 
 
-def _registration(root: Path) -> Findings:
+def _registration(root: Path) -> Results:
     if not (slots := registered_slots(root)):
         yield "failed", "This project is not set up for the live bridge. Run `ccb init`."
     for slot in slots:
@@ -73,30 +70,28 @@ def _registration(root: Path) -> Findings:
         yield "failed", distrust
 
 
-def _cli(name: AgentName, root: Path) -> Findings:
+def _cli(name: AgentName, root: Path) -> Results:
     try:
         settings = load_settings(root)
     except CcbError:
         settings = Settings()  # the problem has a line of its own
-    repo = Repo(root)
-    is_own = repo.has_git and not repo.tracks(LOCAL_SETTINGS)
-    agent = connect(name, settings.agent(name), root, own_local_settings=is_own, check_sandbox=False)
+    agent = ADAPTERS[name].connect(Connection(settings.agent(name), root, Repo(root).is_untracked, check_sandbox=False))
     yield "ok", f"{agent.version}, with every flag that ccb needs; uses {agent.account}"
 
 
-def _sandbox() -> Findings:
-    require_sandbox()
+def _sandbox() -> Results:
+    sandbox.require_sandbox()
     yield "ok", "Codex's sandbox starts"
 
 
-def _multiplexer() -> Findings:
+def _multiplexer() -> Results:
     if found := multiplexer():
         yield "ok", found
     else:
         yield "warning", "None found. For `ccb start`, install tmux (psmux on Windows), or use two terminals."
 
 
-def _store(root: Path) -> Findings:
+def _store(root: Path) -> Results:
     store = describe_store(root)
     yield "ok", f"{store['path']}; headless auto-reply is {'on' if store['auto_reply'] else 'off'}"
     if store["held"]:
@@ -106,7 +101,7 @@ def _store(root: Path) -> Findings:
             yield status, f"slot {slot['slot']}: {detail}"
 
 
-def _slot(slot: dict[str, Any]) -> Findings:
+def _slot(slot: dict[str, Any]) -> Results:
     unread = ", ".join(f"{slot['unread'].get(side, 0)} unread by {side}" for side in AGENTS)
     yield "ok", f"{slot['mode']}, {slot['messages']} stored, {unread}"
     for side in AGENTS:

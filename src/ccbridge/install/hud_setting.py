@@ -1,13 +1,12 @@
 """Making `ccb hud` this project's status line in Claude Code."""
 
-import os
 from pathlib import Path
 from typing import Any
 
-from ccbridge.agents.claude.settings import LOCAL_SETTINGS
+from ccbridge.agents.claude.settings import LOCAL_SETTINGS, settings_files
 from ccbridge.install.documents import open_document
 from ccbridge.install.edits import install, is_ours
-from ccbridge.install.receipt import Item, load_receipt
+from ccbridge.install.receipt import SetupItem, load_receipt
 from ccbridge.install.registration import CCB
 from ccbridge.places import project_home
 from ccbridge.system.platform import join_command
@@ -20,7 +19,7 @@ def install_hud(root: Path) -> list[str]:
     own = _own_status_line(root)
     argv = [*CCB, "hud", "--state", str(project_home(root)), *(["--below", own["command"]] if own else [])]
     value = own | {"type": "command", "command": join_command(argv)}
-    item = Item(what="ccb's status line", file=str(root / LOCAL_SETTINGS), keys=_KEYS, value=value)
+    item = SetupItem(what="ccb's status line", file=str(root / LOCAL_SETTINGS), keys=_KEYS, value=value)
     return install(root, {_OWNER: [item]}, force=True)
 
 
@@ -30,9 +29,7 @@ def remove_hud(root: Path) -> list[str]:
 
 def _own_status_line(root: Path) -> dict[str, Any]:
     """The one that Claude would show without ccb."""
-    user_folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-    files = (root / LOCAL_SETTINGS, root / ".claude/settings.json", user_folder / "settings.json")
-    local, *wider = (open_document(file).get(_KEYS) for file in files)
+    local, *wider = (open_document(file).get(_KEYS) for file in reversed(settings_files(root)))
     displaced = [entry.displaced for entry in load_receipt(root).entries if _OWNER in entry.owners]
     for line in (local, *displaced, *wider):
         if isinstance(line, dict) and isinstance(line.get("command"), str) and not is_ours(line):

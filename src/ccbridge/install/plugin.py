@@ -3,16 +3,22 @@
 import json
 from pathlib import Path
 
-from ccbridge.install.receipt import Item
+from ccbridge.agents.claude.settings import LOCAL_SETTINGS
+from ccbridge.install.receipt import SetupItem
 from ccbridge.plan_gate.hook import SKILLS
 
 PLUGIN = Path(__file__).parents[1] / "plugin"
 _SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills"}
 
 
-def skill_items(root: Path, settings: Path) -> list[Item]:
+def approval(root: Path, subject: str, rule: str) -> SetupItem:
+    file, keys = str(root / LOCAL_SETTINGS), ["permissions", "allow"]
+    return SetupItem(what=f"the approval of {subject}", file=file, keys=keys, value=rule, member=True)
+
+
+def skill_items(root: Path) -> list[SetupItem]:
     files = [
-        Item(
+        SetupItem(
             what=f"the skill `{source.parent.name}`",
             file=str(root / folder / source.parent.name / source.name),
             value=source.read_text(encoding="utf-8"),
@@ -21,15 +27,14 @@ def skill_items(root: Path, settings: Path) -> list[Item]:
         for source in sorted([*PLUGIN.glob("skills/*/SKILL.md"), *PLUGIN.glob(f"{side}/*/SKILL.md")])
     ]
     # Without these, Claude has to ask before it picks a skill by itself.
-    what, keys = "the approval of ccb's skills", ["permissions", "allow"]
-    return files + [Item(what=what, file=str(settings), keys=keys, value=f"Skill({n})", member=True) for n in SKILLS]
+    return files + [approval(root, "ccb's skills", f"Skill({name})") for name in SKILLS]
 
 
-def hook_items(settings: Path, command: str) -> list[Item]:
-    items = []
+def hook_items(root: Path, command: str) -> list[SetupItem]:
+    items, file = [], str(root / LOCAL_SETTINGS)
     for event, [group] in json.loads((PLUGIN / "claude/hooks.json").read_bytes())["hooks"].items():
         group["hooks"][0]["command"] = command
-        items.append(Item(what="the plan hook", file=str(settings), keys=["hooks", event], value=group, member=True))
+        items.append(SetupItem(what="the plan hook", file=file, keys=["hooks", event], value=group, member=True))
     return items
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.records import Record
-from ccbridge.install.documents import Document
+from ccbridge.install.documents import TextDocument
 from ccbridge.places import after_moves, make_project_home, project_home
 from ccbridge.runs.store import to_json
 from ccbridge.system.platform import write_durably
@@ -16,7 +16,7 @@ FORMAT = 1
 _NAME = "receipt.json"
 
 
-class Item(Record):
+class SetupItem(Record):
     """A value under `keys` in a JSON or TOML file or, without keys, a whole text file.
 
     A `member` is one entry of the JSON list under `keys`, or one line of a text file.
@@ -32,7 +32,7 @@ class Item(Record):
     def place(self) -> object:
         return self.file, self.keys, self.value if self.member else None
 
-    def is_in(self, document: Document) -> bool:
+    def is_in(self, document: TextDocument) -> bool:
         if self.member:
             return self.value in document.members(self.keys)
         return _covers(document.get(self.keys), self.value)
@@ -45,8 +45,8 @@ def _covers(found: Any, wanted: Any) -> bool:
     return bool(found == wanted)
 
 
-class Entry(Record):
-    item: Item
+class ReceiptEntry(Record):
+    item: SetupItem
     owners: list[str]  # the item goes when its last owner does
     displaced: Any = None
     undo: tuple[str, str] | None = None  # the lines that ccb wrote, and those that they replaced
@@ -54,7 +54,7 @@ class Entry(Record):
 
 class Receipt(Record):
     format: int = FORMAT
-    entries: list[Entry] = []
+    entries: list[ReceiptEntry] = []
     made_paths: list[str] = []
     made_tables: list[tuple[str, list[str]]] = []
 

@@ -4,12 +4,12 @@ import os
 import sys
 from pathlib import Path
 
-from ccbridge.agents.claude.settings import LOCAL_SETTINGS
+from ccbridge.agents.claude.settings import state_file
 from ccbridge.agents.codex.settings import load_config, provider_variables
 from ccbridge.core.records import AgentName
 from ccbridge.install.edits import install
-from ccbridge.install.plugin import forwarded_variables, hook_items, skill_items
-from ccbridge.install.receipt import Item, load_receipt
+from ccbridge.install.plugin import approval, forwarded_variables, hook_items, skill_items
+from ccbridge.install.receipt import SetupItem, load_receipt
 from ccbridge.live.slots import check_slot, messaging_tool_names, server_name
 from ccbridge.repo.git import Repo
 from ccbridge.system.platform import join_command
@@ -35,7 +35,7 @@ def unregister(root: Path, slot: str | None) -> list[str]:
     return install(root, dict.fromkeys(reversed(owners), ()))
 
 
-def slot_items(root: Path, slot: str) -> list[Item]:
+def slot_items(root: Path, slot: str) -> list[SetupItem]:
     name = server_name(slot)
     server = f"the server `{name}`"
     claude_server = {"type": "stdio", "command": CCB[0], "args": _arguments("claude", slot)}
@@ -46,30 +46,14 @@ def slot_items(root: Path, slot: str) -> list[Item]:
         "env_vars": list(dict.fromkeys([*forwarded_variables(), *provider_variables(load_config())])),
         "tools": {tool: {"approval_mode": "approve"} for tool in messaging_tool_names("codex")},
     }
-    claude_file = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()).absolute() / ".claude.json"
     claude_keys = ["projects", _main_checkout(root).as_posix(), "mcpServers", name]
     return [
-        Item(what=server, file=str(claude_file), keys=claude_keys, value=claude_server),
-        *(
-            Item(
-                what=f"the approval of `{name}`'s messaging tools",
-                file=str(root / LOCAL_SETTINGS),
-                keys=["permissions", "allow"],
-                value=f"mcp__{name}__{tool}",
-                member=True,
-            )
-            for tool in messaging_tool_names("claude")
-        ),
-        Item(what=server, file=str(root / ".codex/config.toml"), keys=["mcp_servers", name], value=codex_server),
-        Item(
-            what=f"the approval of `{name}`'s stop_plan_reviews",
-            file=str(root / LOCAL_SETTINGS),
-            keys=["permissions", "allow"],
-            value=f"mcp__{name}__stop_plan_reviews",
-            member=True,
-        ),
-        *hook_items(root / LOCAL_SETTINGS, join_command([*CCB, "hook"])),
-        *skill_items(root, root / LOCAL_SETTINGS),
+        SetupItem(what=server, file=str(state_file(os.environ)), keys=claude_keys, value=claude_server),
+        *(approval(root, f"`{name}`'s messaging tools", f"mcp__{name}__{t}") for t in messaging_tool_names("claude")),
+        SetupItem(what=server, file=str(root / ".codex/config.toml"), keys=["mcp_servers", name], value=codex_server),
+        approval(root, f"`{name}`'s stop_plan_reviews", f"mcp__{name}__stop_plan_reviews"),
+        *hook_items(root, join_command([*CCB, "hook"])),
+        *skill_items(root),
     ]
 
 

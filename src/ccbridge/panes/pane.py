@@ -12,12 +12,12 @@ from pathlib import Path
 from ccbridge.core.errors import CcbError
 from ccbridge.live.codex_server import SOCKET_VARIABLE
 from ccbridge.panes.commands import agent_command, codex_server_command
-from ccbridge.panes.session import Session
+from ccbridge.panes.session import PaneSession
 from ccbridge.places import workspace_root
 from ccbridge.system import platform, process
 
 
-def run_codex(session: Session) -> int:
+def run_codex(session: PaneSession) -> int:
     launch, log, group = session.launch(), session.folder / "codex-server.log", process.Group()
     # Not in the project's home, because the path of a socket must be short.
     with tempfile.TemporaryDirectory(prefix="ccb-") as folder, ThreadPoolExecutor(1) as pool:
@@ -41,7 +41,7 @@ def main(side: str, name: str) -> None:
     for number in platform.STOP_SIGNALS:  # Ctrl+C is meant for the agent.
         signal.signal(number, (lambda *_: None) if number == signal.SIGINT else (lambda *_: sys.exit(1)))
     try:
-        session = Session(workspace_root(Path.cwd()), name)
+        session = PaneSession(workspace_root(Path.cwd()), name)
         if side == "codex":
             code = run_codex(session)
         else:

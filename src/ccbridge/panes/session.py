@@ -13,13 +13,12 @@ from pathlib import Path
 
 from ccbridge.agents.environment import outside_any_session
 from ccbridge.core.errors import UsageError
-from ccbridge.core.records import AgentName, Record
+from ccbridge.core.records import AGENTS, Record
 from ccbridge.live.mux import MuxFailed, multiplexer, mux
 from ccbridge.live.slots import DEFAULT_SLOT
 from ccbridge.places import make_project_home, project_home
 from ccbridge.system import process
 
-SIDES: tuple[AgentName, ...] = ("claude", "codex")
 _GRACE_SECONDS = 5
 
 
@@ -31,7 +30,7 @@ class Launch(Record):
     codex_args: list[str] = []
 
 
-class Session:
+class PaneSession:
     def __init__(self, root: Path, name: str) -> None:
         if not re.fullmatch(r"\w[\w-]{0,39}", name, re.ASCII):
             raise UsageError(f"{name!r} cannot name a session. Use up to 40 letters, digits, `_` and `-`.")
@@ -66,7 +65,7 @@ class Session:
     def start(self) -> None:
         folder = str(self.root).replace("#", "##")  # The multiplexer expands formats in it.
         claude, codex = (
-            ["-c", folder, sys.executable, "-P", "-m", "ccbridge.panes.pane", side, self.name] for side in SIDES
+            ["-c", folder, sys.executable, "-P", "-m", "ccbridge.panes.pane", side, self.name] for side in AGENTS
         )
         self.mux(
             *("new-session", "-d", "-s", self.name, "-x", "200", "-y", "50", *claude, ";"),

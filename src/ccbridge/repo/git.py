@@ -138,6 +138,10 @@ class Repo:
     def tracks(self, path: str) -> bool:
         return bool(self.git("ls-files", "--", f":(literal){path}", index=self.git_dir / "index"))
 
+    def is_untracked(self, path: str) -> bool:
+        """False outside git, where nothing shows who wrote a file."""
+        return self.has_git and not self.tracks(path)
+
     def files(self, tree: str) -> list[str]:
         return split_paths(self.git("ls-tree", "-rz", "--name-only", tree))
 

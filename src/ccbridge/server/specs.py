@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from ccbridge.agents import ADAPTERS
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import CALLER, agent_name, other
 from ccbridge.repo.git import Repo
@@ -81,8 +82,8 @@ def _code(repo: Repo, host: str, given: Codify, refs: list[Path]) -> Spec:
 def _inside(repo: Repo, name: str) -> Path:
     """A path from a model. Some of these tools run unasked, so they read nothing outside the project."""
     path = repo.root / Path(name).expanduser()
-    plans = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "plans").resolve()
-    if not any(path.resolve().is_relative_to(folder) for folder in (repo.root, plans)):
+    plans = [each.plans_folder().resolve() for each in ADAPTERS.values() if each.plans_folder]
+    if not any(path.resolve().is_relative_to(folder) for folder in (repo.root, *plans)):
         raise UsageError(f"{name} is outside the project. Pass its text instead.")
     return path
 

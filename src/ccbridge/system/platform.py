@@ -198,14 +198,20 @@ def write_to_local_socket(address: str, data: bytes, seconds: float) -> None:
         connection.sendall(data)
 
 
-def write_durably(path: Path, content: str | bytes) -> None:
+def write_durably(path: Path, content: str | bytes, mode: int | None = None) -> None:
     """A reader, or a crash, sees the old content or the new and never a part."""
-    unfinished = path.with_name(f".{path.name}.new")
-    with unfinished.open("wb") as file:
-        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
+    # A new name each time: two processes may write at once, and a project may hold a link under any fixed one.
+    unfinished = path.with_name(f".{path.name}.{os.urandom(4).hex()}.new")
+    try:
+        with open(unfinished, "xb", opener=lambda name, flags: os.open(name, flags, mode or 0o666)) as file:
+            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        if mode is not None:
+            unfinished.chmod(mode)  # the umask may have narrowed it
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def datagram_socket() -> socket.socket:

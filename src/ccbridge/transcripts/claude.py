@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from ccbridge.transcripts.rows import NOTICE, Kind, Said, at, text_blocks
+from ccbridge.transcripts.rows import HEAD, NOTICE, Kind, Utterance, at, text_blocks
 
-_HEAD = 400  # a row names its type before its text, so the rest of most rows is never searched
 _ECHO = re.compile(r"<(?:local-command-|bash-|system-reminder>|ide_|task-notification>)|\[Request interrupted by user")
 # Their arguments are addressed to the CLI.
 _HOUSEKEEPING = frozenset({"/clear", "/compact", "/config", "/effort", "/export", "/model", "/rename", "/resume"})
@@ -16,7 +15,7 @@ _SUMMARY_CLOSING = "If you need specific details from before compaction"  # goes
 
 def may_hold(line: bytes) -> Kind | None:
     """A quick guess, which spares parsing."""
-    head = line[:_HEAD]
+    head = line[:HEAD]
     if b'"type":"user"' in head:
         return None if b'"tool_use_id"' in head or b'"type":"tool_result"' in head else "user"
     if b'"role":"assistant"' in head:
@@ -24,19 +23,19 @@ def may_hold(line: bytes) -> Kind | None:
     return "user" if b'"queued_command"' in head else None
 
 
-def read(row: Any) -> Said | None:
+def read(row: Any) -> Utterance | None:
     if at(row, "isSidechain"):
         return None
     blocks = text_blocks(at(row, "message", "content"))
     match at(row, "type"):
         case "assistant" if at(row, "message", "model") != "<synthetic>":
-            return Said("reply", "\n".join(blocks))
+            return Utterance("reply", "\n".join(blocks))
         case "attachment" if at(row, "attachment", "origin", "kind") == "human":
             return _typed(text_blocks(at(row, "attachment", "prompt")))
         case "user" if at(row, "isCompactSummary"):
-            return Said("summary", _summary("\n".join(blocks)))
+            return Utterance("summary", _summary("\n".join(blocks)))
         case "user" if at(row, "origin", "kind") not in (None, "human"):
-            return Said("machine")
+            return Utterance("machine")
         case "user" if not at(row, "isMeta") and at(row, "rowSource") != "harness" and "toolUseResult" not in row:
             return _typed(blocks)
     return None
@@ -49,14 +48,14 @@ def _summary(text: str) -> str:
     return kept.partition(_SUMMARY_CLOSING)[0]
 
 
-def _typed(blocks: list[str]) -> Said | None:
+def _typed(blocks: list[str]) -> Utterance | None:
     text = "\n".join(block for block in blocks if not _ECHO.match(block)).strip()
     if text.startswith(NOTICE):  # typed into the terminal by ccb
-        return Said("machine")
+        return Utterance("machine")
     if text.startswith("<command-"):
         name, _, rest = text.partition("<command-name>")[2].partition("</command-name>")
         arguments = rest.partition("<command-args>")[2].rpartition("</command-args>")[0]
         if not arguments.strip() or name in _HOUSEKEEPING:
             return None
         text = f"{name} {arguments}"
-    return Said("user", _PASTE_TAG.sub("", text))
+    return Utterance("user", _PASTE_TAG.sub("", text))

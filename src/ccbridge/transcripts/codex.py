@@ -3,15 +3,14 @@
 import re
 from typing import Any
 
-from ccbridge.transcripts.rows import NOTICE, Kind, Said, at, text_blocks
+from ccbridge.transcripts.rows import HEAD, NOTICE, Kind, Utterance, at, text_blocks
 
-_HEAD = 400  # a row names its type before its text
 _SUMMARY_FRAME = re.compile(r"\AAnother language model started[^\n]*")
 
 
 def may_hold(line: bytes) -> Kind | None:
     """A quick guess, which spares parsing."""
-    head = line[:_HEAD]
+    head = line[:HEAD]
     if b'"type":"AgentMessage"' in head:
         return "reply"
     if b'"type":"UserMessage"' in head:
@@ -19,16 +18,16 @@ def may_hold(line: bytes) -> Kind | None:
     return "summary" if b'"type":"compacted"' in head else None
 
 
-def read(row: Any) -> Said | None:
+def read(row: Any) -> Utterance | None:
     if at(row, "type") == "compacted":
-        return Said("summary", _SUMMARY_FRAME.sub("", "".join(text_blocks(at(row, "payload", "message")))))
+        return Utterance("summary", _SUMMARY_FRAME.sub("", "".join(text_blocks(at(row, "payload", "message")))))
     if at(row, "payload", "type") != "item_completed":
         return None
     text = "\n".join(text_blocks(at(row, "payload", "item", "content")))
     match at(row, "payload", "item", "type"):
         case "AgentMessage":
-            return Said("reply", text)
+            return Utterance("reply", text)
         case "UserMessage":
             # By its text, because a person can queue a message too, or type during a queued turn.
-            return Said("machine") if text.startswith(NOTICE) else Said("user", text)
+            return Utterance("machine") if text.startswith(NOTICE) else Utterance("user", text)
     return None

@@ -8,9 +8,8 @@ from typing import Any
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import count, printable
 from ccbridge.runs.state import Spec
-from ccbridge.transcripts import claude as transcript_claude
-from ccbridge.transcripts import codex as transcript_codex
-from ccbridge.transcripts.rows import Kind, Said, newest_first, oldest_first, parse
+from ccbridge.transcripts import claude, codex
+from ccbridge.transcripts.rows import Kind, Utterance, newest_first, oldest_first, parse
 
 _EXCHANGES = 15
 _MOST_COUNTED = 1000
@@ -22,9 +21,9 @@ _MASKED_AT_EACH_END = 16_000  # far more than is shown, so that a secret is whol
 class _Format:
     name: str
     may_hold: Callable[[bytes], Kind | None]
-    read: Callable[[Any], Said | None]
+    read: Callable[[Any], Utterance | None]
 
-    def said(self, line: bytes, *, replies: bool) -> Said | None:
+    def said(self, line: bytes, *, replies: bool) -> Utterance | None:
         kind = self.may_hold(line)
         said = self.read(parse(line)) if kind and (replies or kind != "reply") else None
         is_kept = said and (said.kind == "machine" or said.text.strip()) and (replies or said.kind != "reply")
@@ -32,8 +31,8 @@ class _Format:
 
 
 _FORMATS = {
-    "claude": _Format("Claude", transcript_claude.may_hold, transcript_claude.read),
-    "codex": _Format("Codex", transcript_codex.may_hold, transcript_codex.read),
+    "claude": _Format("Claude", claude.may_hold, claude.read),
+    "codex": _Format("Codex", codex.may_hold, codex.read),
 }
 
 
@@ -69,15 +68,15 @@ def _digest(form: _Format, transcript: Path, requirements_only: bool) -> _Digest
         if (is_full and digest.summary) or digest.earlier == _MOST_COUNTED:
             break
         match form.said(line, replies=not (requirements_only or is_full or reply)):
-            case Said("reply", text):
+            case Utterance("reply", text):
                 reply = text
-            case Said("machine"):
+            case Utterance("machine"):
                 reply = ""
-            case Said("summary", text) if not (requirements_only or digest.summary):
+            case Utterance("summary", text) if not (requirements_only or digest.summary):
                 digest.summary = _shorten(text, _SUMMARY_WIDTH)
-            case Said("user") if is_full:
+            case Utterance("user") if is_full:
                 digest.earlier += 1
-            case Said("user", text):
+            case Utterance("user", text):
                 width = _USER_WIDTH if digest.exchanges else _LATEST_WIDTH
                 digest.exchanges.append((_shorten(text, width), _shorten(reply, _REPLY_WIDTH)))
                 reply = ""

@@ -1,4 +1,4 @@
-"""Finding the transcript of the conversation that called a tool. None rather than a guess."""
+"""Finding the transcript of the conversation that called a tool. If several could be it, none is taken."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ccbridge.agents import ADAPTERS
 from ccbridge.transcripts.rows import at, parse
 
 _ID = re.compile(r"[\w-]{8,100}", re.ASCII)
@@ -18,9 +19,8 @@ _RECENT_SECONDS = 24 * 3600  # a call can wait long for approval
 def find_transcript(side: str, root: Path, meta: dict[str, Any]) -> Path | None:
     """For the host's MCP server, with the call's `_meta`. It goes by ids, since a host can start outside `root`."""
     if side == "codex":
-        home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
-        return _named(home, "sessions/*/*/*/rollout-*-{}.jsonl", meta.get("threadId"))
-    home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+        return _named(ADAPTERS[side].home(), "sessions/*/*/*/rollout-*-{}.jsonl", meta.get("threadId"))
+    home = ADAPTERS["claude"].home()
     call = meta.get("claudecode/toolUseId")
     if not _is_id(call):
         return _registered(home)

@@ -9,12 +9,13 @@ from typing import Any, Literal, NamedTuple
 # "machine" opens a turn that no person asked for.
 Kind = Literal["user", "reply", "summary", "machine"]
 NOTICE = "[ccb notice"
+HEAD = 400  # a row names its type before its text, so the rest of most rows is never searched
 
 _BLOCK = 1 << 18
 _LONGEST_ROW = 16 << 20  # leaves room for a message with pasted images
 
 
-class Said(NamedTuple):
+class Utterance(NamedTuple):
     kind: Kind
     text: str = ""
 

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from urllib.parse import urlsplit
 
-from ccbridge.agents.claude.settings import Carried
+from ccbridge.agents.claude.settings import Carried, state_file
 from ccbridge.agents.installed import probe
 from ccbridge.core.errors import UsageError
 
@@ -52,8 +51,7 @@ def _login(program: str, env: Mapping[str, str]) -> str | None:
 
 def _approved(key: str, env: Mapping[str, str]) -> bool:
     """Whether the user said yes when Claude Code asked about this key."""
-    path = Path(env.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
     try:
-        return key[-20:] in json.loads(path.read_bytes())["customApiKeyResponses"]["approved"]
+        return key[-20:] in json.loads(state_file(env).read_bytes())["customApiKeyResponses"]["approved"]
     except (OSError, ValueError, LookupError, TypeError):
         return False

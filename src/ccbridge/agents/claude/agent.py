@@ -9,21 +9,14 @@ from pathlib import Path
 from ccbridge.agents.claude.account import choose_account
 from ccbridge.agents.claude.events import SERVER, ClaudeEvents
 from ccbridge.agents.claude.session import open_transcript
-from ccbridge.agents.claude.settings import carry_over, hiding, protecting
-from ccbridge.agents.contract import Session, ToolServer, Trace, Turn
+from ccbridge.agents.claude.settings import CLAUDE, LOCAL_SETTINGS, carry_over, hiding, protecting
+from ccbridge.agents.contract import Connection, Session, ToolServer, Trace, Turn
 from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
-from ccbridge.agents.installed import describe, locate, private_folder, require_support
+from ccbridge.agents.installed import describe, private_folder
 from ccbridge.agents.stream import end_of_stderr, follow
-from ccbridge.config import AgentSettings
 
 _HEADLESS = ("--print", "--output-format", "stream-json", "--verbose")
-_CONFINED = (
-    "--restricted",
-    "--strict-mcp-config",
-    "--disable-slash-commands",
-    "--permission-prompts",
-    "none",
-)
+_CONFINED = ("--restricted", "--strict-mcp-config", "--disable-slash-commands", "--permission-prompts", "none")
 _REVIEWER = ("--tools", "Read,Glob,Grep", "--permission-mode", "dontAsk")
 _WRITER = ("--tools", "Read,Glob,Grep,Edit,Write,NotebookEdit", "--permission-mode")
 _PER_TURN = ("--settings", "--json-schema", "--disallowedTools", "--model", "--effort", "--mcp-config")
@@ -33,17 +26,18 @@ _NEEDED = [word for word in _HEADLESS + _CONFINED + _WRITER + _PER_TURN + _SESSI
 
 
 class Claude:
-    def __init__(self, settings: AgentSettings, checkout: Path, *, own_local_settings: bool) -> None:
-        self._program = locate("claude")
-        self._settings = settings
-        self._carried = carry_over(checkout, own_local_settings=own_local_settings)
+    def __init__(self, connection: Connection) -> None:
+        self._program = CLAUDE.locate()
+        self._settings = settings = connection.settings
+        is_own = (connection.checkout / LOCAL_SETTINGS).exists() and connection.is_untracked(LOCAL_SETTINGS)
+        self._carried = carry_over(connection.checkout, own_local_settings=is_own)
         env = turn_environment("claude", os.environ | self._carried.env)
         env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` in a prompt would inline that file
         with ThreadPoolExecutor() as pool:
             account = pool.submit(choose_account, self._program, env, self._carried, use_api_key=settings.use_api_key)
             version, usage = describe(self._program, env, ["--version"], ["--help"])
             self.version = version.strip().partition(" ")[0]
-            require_support("claude", self.version, _NEEDED, usage)
+            CLAUDE.require_support(self.version, _NEEDED, usage)
             self.account, self._env = account.result()
 
     def take(self, turn: Turn, trace: Trace) -> str:

@@ -3,12 +3,14 @@
 import json
 import re
 
+from ccbridge.agents import failures
 from ccbridge.agents.claude.reads import Reads
 from ccbridge.agents.contract import Trace, Turn
-from ccbridge.agents.sight import overflow
-from ccbridge.agents.stream import BAD_GATEWAY_REMEDY, Event, cut_short, one_line, report
-from ccbridge.core.errors import FailureKind, TurnFailure
+from ccbridge.agents.failures import QUOTE_WIDTH, Cause, cut_short, overflow
+from ccbridge.agents.stream import Event, report
+from ccbridge.core.errors import TurnFailure
 from ccbridge.core.records import Usage
+from ccbridge.core.text import one_line
 
 SERVER = "ccb"
 
@@ -26,28 +28,22 @@ _ACTIVITIES = {
 _WRITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 _SUBJECTS = ("file_path", "notebook_path", "pattern", "command", "path")
 _LOG_IN = "Run `claude auth login`, or correct the API key."
-_SMALLER = "Give it a smaller task or fewer references."
-_SERVICE = "Check the network, any proxy and the service's status."
 
-# By the result's `terminal_reason` or the last message's `error`: the kind, whether to retry, the remedy.
-_FAILURES: dict[str, tuple[FailureKind, bool, str]] = {
-    "authentication_failed": ("auth", False, _LOG_IN),
-    "billing_error": ("quota", False, "Add credit to the account."),
-    "rate_limit": ("quota", False, "Wait for the limit to reset."),
-    "server_error": ("transient", True, _SERVICE),
-    "model_not_found": ("invalid", False, "Correct `model` under [claude] in ccb.toml or in its settings."),
-    "invalid_request": ("invalid", False, "Reword the task, or correct what the message names."),
-    "max_output_tokens": (
-        "invalid",
-        False,
-        "Give it a smaller task, or raise CLAUDE_CODE_MAX_OUTPUT_TOKENS.",
-    ),
-    "prompt_too_long": ("invalid", False, _SMALLER),
-    "blocking_limit": ("invalid", False, _SMALLER),
-    "max_turns": ("invalid", False, "Give it a smaller task, or raise CLAUDE_CODE_MAX_TURNS."),
-    "budget_exhausted": ("quota", False, "Raise Claude Code's spending limit."),
-    "structured_output_retry_exhausted": ("invalid", True, "If this repeats, choose a stronger model."),
-    "aborted_streaming": ("transient", True, "Something interrupted it; try again."),
+# By the result's `terminal_reason` or the last message's `error`.
+_CAUSES = {
+    "authentication_failed": Cause("auth", _LOG_IN),
+    "billing_error": failures.NO_CREDIT,
+    "rate_limit": failures.LIMIT_REACHED,
+    "server_error": failures.UNREACHABLE,
+    "model_not_found": Cause("invalid", "Correct `model` under [claude] in ccb.toml or in its settings."),
+    "invalid_request": Cause("invalid", "Reword the task, or correct what the message names."),
+    "max_output_tokens": Cause("invalid", "Give it a smaller task, or raise CLAUDE_CODE_MAX_OUTPUT_TOKENS."),
+    "prompt_too_long": failures.TOO_LONG,
+    "blocking_limit": failures.TOO_LONG,
+    "max_turns": Cause("invalid", "Give it a smaller task, or raise CLAUDE_CODE_MAX_TURNS."),
+    "budget_exhausted": Cause("quota", "Raise Claude Code's spending limit."),
+    "structured_output_retry_exhausted": Cause("invalid", "If this repeats, choose a stronger model.", retry=True),
+    "aborted_streaming": Cause("transient", "Something interrupted it; try again.", retry=True),
 }
 _OUT_OF_CONTEXT = re.compile(r"prompt_too_long|blocking_limit|context window limit|Request too large")
 _REJECTIONS_BEFORE_GIVING_UP = 3  # enough to refresh a token; the CLI would go on for three minutes
@@ -115,7 +111,7 @@ class ClaudeEvents:
         if self._turn.schema is not None:
             raise TurnFailure(
                 "invalid",
-                f'Claude answered in prose, not in the reply format: "{one_line(text)}". '
+                f'Claude answered in prose, not in the reply format: "{one_line(text, QUOTE_WIDTH)}". '
                 "If this repeats, set `native_schema = false` in ccb.toml.",
                 retry=True,
             )
@@ -147,26 +143,21 @@ class ClaudeEvents:
 
     def _failure(self, result: Event) -> TurnFailure:
         reason, status = str(result.get("terminal_reason")), result.get("api_error_status")
-        said = one_line(str(result.get("result") or "; ".join(map(str, result.get("errors") or [reason]))))
+        said = one_line(str(result.get("result") or "; ".join(map(str, result.get("errors") or [reason]))), QUOTE_WIDTH)
         if self._turn.must_see_all and _OUT_OF_CONTEXT.search(f"{reason} {said}"):
             return overflow("claude")
-        kind, retry, remedy = _FAILURES.get(reason) or _FAILURES.get(self._error) or _by_status(status)
+        cause = _CAUSES.get(reason) or _CAUSES.get(self._error) or _by_status(status)
         if self._error == "rate_limit" and self._resets_at is None:
-            kind, retry, remedy = "transient", True, "Wait a minute, then try again."
+            cause = failures.THROTTLED
         if status == 502:
-            remedy = BAD_GATEWAY_REMEDY
-        return TurnFailure(
-            kind,
-            f"Claude failed: {said.rstrip('.')}. {remedy}",
-            retry=retry,
-            resets_at=self._resets_at if kind == "quota" else None,
-        )
+            cause = cause._replace(remedy=failures.BAD_GATEWAY_REMEDY)
+        return cause.failure("claude", said, self._resets_at if cause.kind == "quota" else None)
 
 
-def _by_status(status: int | None) -> tuple[FailureKind, bool, str]:
+def _by_status(status: int | None) -> Cause:
     if status in (401, 403):
-        return _FAILURES["authentication_failed"]
-    return _FAILURES["invalid_request" if status and 400 <= status < 500 else "server_error"]
+        return _CAUSES["authentication_failed"]
+    return _CAUSES["invalid_request" if status and 400 <= status < 500 else "server_error"]
 
 
 def _usage(counts: Event, cost: float | None) -> Usage:

@@ -4,17 +4,19 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from ccbridge.agents.contract import Restrictions
+from ccbridge.agents.installed import Program
 from ccbridge.config import read_text
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import literal
 
+CLAUDE = Program("claude", "npm install -g @anthropic-ai/claude-code@latest")
 LOCAL_SETTINGS = ".claude/settings.local.json"
 
 _AUTH_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "proxyAuthHelper")
@@ -41,21 +43,32 @@ class Carried:
     commands: list[str] = field(default_factory=list)  # globs for those that are denied
 
 
+def claude_home() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude").absolute()
+
+
+def state_file(env: Mapping[str, str]) -> Path:
+    """Where Claude Code records each project's servers and the keys that the user has approved."""
+    return Path(env.get("CLAUDE_CONFIG_DIR") or Path.home()).absolute() / ".claude.json"
+
+
+def settings_files(checkout: Path) -> tuple[Path, Path, Path]:
+    """The user's, the project's and the local one. A later one overrides an earlier."""
+    return claude_home() / "settings.json", checkout / ".claude/settings.json", checkout / LOCAL_SETTINGS
+
+
 def carry_over(checkout: Path, *, own_local_settings: bool) -> Carried:
     """Any settings file may forbid; only the user's own may set variables or name commands."""
-    user_folder, carried = _user_folder(), Carried()
-    for path, rule_root, trusted in (
-        (user_folder / "settings.json", user_folder, True),
-        (checkout / ".claude/settings.json", checkout, False),
-        (checkout / LOCAL_SETTINGS, checkout, own_local_settings),
-    ):
+    (user, project, local), carried = settings_files(checkout), Carried()
+    for path in (user, project, local):
+        rule_root = user.parent if path is user else checkout
         try:
             table = json.loads(read_text(path).strip() or "{}") if path.exists() else {}
             rules = table.get("permissions", {}).get("deny", [])
             # The user's rules go last, where no `!` rule of a project can undo them.
             carried.deny[:0] = [moved for rule in rules for moved in _moved(rule, rule_root, checkout)]
             carried.commands += [glob for rule in rules for glob in _command_globs(rule)]
-            if trusted:
+            if path is user or (path is local and own_local_settings):
                 _adopt(table, carried, checkout)
         except (ValueError, AttributeError, TypeError) as error:
             raise UsageError(f"{path} is not a valid settings file: {error}. Correct it.") from error
@@ -75,7 +88,7 @@ def restrictions(checkout: Path) -> Restrictions:
 
 
 def private_paths() -> list[Path]:
-    return [_user_folder(), Path.home() / ".claude", *Path.home().glob(".claude.json*")]
+    return [claude_home(), Path.home() / ".claude", *Path.home().glob(".claude.json*")]
 
 
 def hiding(paths: Sequence[Path], worktree: Path) -> list[str]:
@@ -92,10 +105,6 @@ def protecting(patterns: Sequence[str]) -> list[str]:
         path = path.lstrip("/") if "/" in path.strip("/") else path
         rules.append(_rule("Edit", path + ("**" if path.endswith("/") else "")))
     return rules
-
-
-def _user_folder() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude").absolute()
 
 
 def _command_globs(rule: str) -> list[str]:

@@ -10,23 +10,24 @@ from pathlib import Path
 
 from ccbridge.agents.codex.events import CodexEvents
 from ccbridge.agents.codex.log import LOG_FILTER, Log, has_compacted, in_denied_folder, take_log
-from ccbridge.agents.codex.sandbox import filesystem_profile, override, require_sandbox
+from ccbridge.agents.codex.sandbox import filesystem_profile, require_sandbox
 from ccbridge.agents.codex.session import Thread, delete_abandoned_threads
 from ccbridge.agents.codex.settings import (
+    CODEX,
     choose_account,
     codex_home,
     denied_paths,
     denies_whole,
     load_config,
+    override,
     provider_variables,
     require_confined_rules,
 )
-from ccbridge.agents.contract import Session, ToolServer, Trace, Turn
+from ccbridge.agents.contract import Connection, Session, ToolServer, Trace, Turn
 from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
-from ccbridge.agents.installed import complaint, describe, locate, private_folder, probe, require_support
-from ccbridge.agents.sight import overflow
+from ccbridge.agents.failures import overflow
+from ccbridge.agents.installed import complaint, describe, private_folder, probe
 from ccbridge.agents.stream import end_of_stderr, follow
-from ccbridge.config import AgentSettings
 from ccbridge.core.errors import TurnFailure, UsageError
 
 _HEADLESS = ("--json", "--skip-git-repo-check")
@@ -54,9 +55,9 @@ _SETTINGS = (
 
 
 class Codex:
-    def __init__(self, settings: AgentSettings, *, check_sandbox: bool) -> None:
-        self._program = locate("codex")
-        self._settings = settings
+    def __init__(self, connection: Connection) -> None:
+        self._program = CODEX.locate()
+        self._settings = settings = connection.settings
         config = load_config()
         self._model = settings.model or config.get("model")
         self._credentials = provider_variables(config)
@@ -67,12 +68,12 @@ class Codex:
         env |= {name: os.environ[name] for name in self._credentials if name in os.environ}
         with ThreadPoolExecutor() as pool:
             account = pool.submit(choose_account, self._program, env, config, use_api_key=settings.use_api_key)
-            sandbox = pool.submit(require_sandbox, env) if check_sandbox else None
+            sandbox = pool.submit(require_sandbox, env) if connection.check_sandbox else None
             version, usage, features = describe(
                 self._program, env, ["--version"], ["exec", "--help"], ["features", "list", *_SETTINGS]
             )
             self.version = version.strip().rpartition(" ")[2]
-            require_support("codex", self.version, _NEEDED_FLAGS + _FEATURES_OFF, f"{usage} {features}")
+            CODEX.require_support(self.version, _NEEDED_FLAGS + _FEATURES_OFF, f"{usage} {features}")
             require_confined_rules(self.version)
             unwanted = [name for name in _FEATURES_OFF + _FEATURES_OFF_IF_KNOWN if name in features.split()]
             self._features_off = [f"--disable={name}" for name in unwanted]

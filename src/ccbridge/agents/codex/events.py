@@ -6,38 +6,28 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from ccbridge.agents import failures
 from ccbridge.agents.contract import Trace, Turn
-from ccbridge.agents.sight import overflow
-from ccbridge.agents.stream import BAD_GATEWAY_REMEDY, Event, cut_short, one_line, report
-from ccbridge.core.errors import FailureKind, TurnFailure
+from ccbridge.agents.failures import Cause, cut_short, overflow
+from ccbridge.agents.stream import Event, report
+from ccbridge.core.errors import TurnFailure
 from ccbridge.core.records import Usage
 
-_SMALLER = "Give it a smaller task or fewer references."
+_CHECK_MODEL = "Check `model` and `effort` under [codex] in ccb.toml and in Codex's own settings."
 _OUT_OF_CONTEXT = r"context window|input_too_large|context_length_exceeded|maximum context length|status:? 413"
 
-# The first pattern found in the message gives the kind, whether to retry, and the remedy.
-_FAILURES: tuple[tuple[str, FailureKind, bool, str], ...] = (
-    (r"status:? 502", "transient", True, BAD_GATEWAY_REMEDY),
-    (r"usage limit", "quota", False, "Wait for the limit to reset."),
-    (r"Quota exceeded|out of credits|spend cap|status:? 402", "quota", False, "Add credit to the account."),
-    (r"status:? 429", "transient", True, "Wait a minute, then try again."),
-    (r"Missing environment variable", "auth", False, "Set that variable."),
-    (
-        r"status:? 40[13]|Not logged in|(sign|log) in again",
-        "auth",
-        False,
-        "Run `codex login`, or correct the API key.",
-    ),
-    (_OUT_OF_CONTEXT, "invalid", False, _SMALLER),
-    (r"Incomplete response", "invalid", False, _SMALLER),
-    (
-        r"^\s*\{|status:? 4(?!08)\d\d",
-        "invalid",
-        False,
-        "Check `model` and `effort` under [codex] in ccb.toml and in Codex's own settings.",
-    ),
-    (r"Error loading (config|rules)", "invalid", False, "Correct Codex's settings."),
-)
+# The first pattern found in the message counts.
+_CAUSES = {
+    r"status:? 502": Cause("transient", failures.BAD_GATEWAY_REMEDY, retry=True),
+    r"usage limit": failures.LIMIT_REACHED,
+    r"Quota exceeded|out of credits|spend cap|status:? 402": failures.NO_CREDIT,
+    r"status:? 429": failures.THROTTLED,
+    r"Missing environment variable": Cause("auth", "Set that variable."),
+    r"status:? 40[13]|Not logged in|(sign|log) in again": Cause("auth", "Run `codex login`, or correct the API key."),
+    rf"{_OUT_OF_CONTEXT}|Incomplete response": failures.TOO_LONG,
+    r"^\s*\{|status:? 4(?!08)\d\d": Cause("invalid", _CHECK_MODEL),
+    r"Error loading (config|rules)": Cause("invalid", "Correct Codex's settings."),
+}
 
 
 class CodexEvents:
@@ -82,11 +72,7 @@ class CodexEvents:
         if self._turn.must_see_all and has_failed and re.search(_OUT_OF_CONTEXT, self._error or stderr):
             raise overflow("codex")
         if self._error:
-            raise _recognised(self._error) or TurnFailure(
-                "transient",
-                _explained(self._error, "Check the network, any proxy and the service's status."),
-                retry=True,
-            )
+            raise _recognised(self._error) or failures.UNREACHABLE.failure("codex", self._error)
         if has_failed:
             raise _recognised(stderr) or cut_short("codex", self._trace.exit_code, stderr)
         if not self._text.strip():
@@ -121,15 +107,8 @@ def reset_time(message: str, now: datetime) -> float | None:
 
 
 def _recognised(message: str) -> TurnFailure | None:
-    for pattern, kind, retry, remedy in _FAILURES:
-        if re.search(pattern, message):
-            resets_at = reset_time(message, datetime.now())
-            return TurnFailure(kind, _explained(message, remedy), retry=retry, resets_at=resets_at)
-    return None
-
-
-def _explained(message: str, remedy: str) -> str:
-    return f"Codex failed: {one_line(message).rstrip('.')}. {remedy}"
+    cause = next((cause for pattern, cause in _CAUSES.items() if re.search(pattern, message)), None)
+    return cause.failure("codex", message, reset_time(message, datetime.now())) if cause else None
 
 
 def _without_shell(command: str) -> str:

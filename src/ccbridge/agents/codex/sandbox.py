@@ -1,16 +1,17 @@
 """Codex's sandbox, which needs no login: how to start a command in it, and whether it starts."""
 
 import glob
-import json
 import os
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ccbridge.agents.codex.settings import CODEX, override
 from ccbridge.agents.environment import turn_environment
-from ccbridge.agents.installed import complaint, locate, probe, state_folder
+from ccbridge.agents.installed import complaint, probe, state_folder
 from ccbridge.core.errors import UsageError
 
+PROGRAM = CODEX.name
 # In each writable folder, Codex 0.173 blocks these names with empty folders unless they are named too. A command that
 # ends removes them, which fails another that is just starting, and one that is stopped leaves them behind.
 _RESERVED = (".git", ".codex", ".agents", ".aws")
@@ -27,7 +28,7 @@ class SandboxUnavailable(UsageError):
 def require_sandbox(env: Mapping[str, str] | None = None) -> None:
     """Tries the sandbox as checks use it or, given a turn's environment, with the user's Codex settings."""
     try:
-        program = locate("codex")
+        program = CODEX.locate()
     except UsageError as missing:
         raise SandboxUnavailable(f"The sandbox comes with Codex. {missing}") from missing
     env = env or turn_environment("codex", os.environ) | {"CODEX_HOME": str(_empty_codex_home())}
@@ -58,27 +59,14 @@ def _as_pattern(path: Path) -> str:
     return f"{escaped}/**" if escaped != str(path) and path.is_dir() else escaped
 
 
-def sandbox_launcher(filesystem: Mapping[str, str]) -> list[str]:
+def launcher(filesystem: Mapping[str, str]) -> list[str]:
     """What goes before a command to run it with this access to files, and with the network on."""
     profile = override("permissions.check", {"filesystem": filesystem, "network": {"enabled": True}})
     outside = ["/usr/bin/env", f"CODEX_HOME={_empty_codex_home()}", f"PATH={os.environ['PATH']}"]
-    sandbox = [locate("codex"), "sandbox", *profile, "-P", "check", "--"]
+    sandbox = [CODEX.locate(), "sandbox", *profile, "-P", "check", "--"]
     # The shell expands these before Codex starts, so the check gets back the two values that it was given.
     inside = '/usr/bin/env -u CODEX_HOME ${CODEX_HOME+"CODEX_HOME=$CODEX_HOME"} "PATH=$PATH" "$@"'
     return ["/bin/sh", "-c", f"exec {shlex.join(outside + sandbox)} {inside}", "sandboxed"]
-
-
-def override(key: str, value: object) -> list[str]:
-    """A Codex setting for one run. Codex splits `key` at every dot, so names and paths belong in `value`."""
-    return ["-c", f"{key}={_toml(value)}"]
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _empty_codex_home() -> Path:

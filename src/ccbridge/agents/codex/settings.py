@@ -2,6 +2,7 @@
 
 import ast
 import glob
+import json
 import os
 import re
 import tomllib
@@ -12,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from ccbridge.agents.contract import Restrictions
-from ccbridge.agents.installed import complaint, probe
+from ccbridge.agents.installed import Program, complaint, probe
 from ccbridge.config import read_text
 from ccbridge.core.errors import UsageError
 
+CODEX = Program("codex", "npm install -g @openai/codex@latest")
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
 _DENIALS = ("deny", "none")
 _SYSTEM_FOLDER = Path("/etc/codex")
@@ -53,6 +55,24 @@ def load_config() -> Config:
         except tomllib.TOMLDecodeError as error:
             raise UsageError(f"{path} is not valid TOML: {error}. Correct that line.") from error
     return config
+
+
+def override(key: str, value: object) -> list[str]:
+    """A Codex setting for one run. Codex splits `key` at every dot, so names and paths belong in `value`."""
+    return ["-c", f"{key}={_toml(value)}"]
+
+
+def _toml(value: object) -> str:
+    """Importing tomlkit for this would add 9 ms to every review."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml_key(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _toml_key(key: str) -> str:
+    return key if re.fullmatch(r"[\w-]+", key, re.ASCII) else _toml(key)
 
 
 def provider_variables(config: Config) -> list[str]:

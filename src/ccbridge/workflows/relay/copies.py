@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 
-from ccbridge.agents import restrictions_on
+from ccbridge.agents import ADAPTERS
 from ccbridge.agents.contract import Access
 from ccbridge.checks.copied import find_copied
 from ccbridge.checks.protection import Protection, only_ticks
@@ -30,7 +30,8 @@ class Site(ExitStack):
         self.run, self.base = run, spec.base.tree
         self.files = cache(partial(repo.files, self.base))
         self.protection = Protection(spec.protected, run.settings.allow, self.files)
-        self.restrictions = restrictions_on(spec.author or "", repo.root)
+        self._adapter = ADAPTERS[spec.author or ""]
+        self.restrictions = self._adapter.restrictions(repo.root)
         self._uneditable = Protection(self.restrictions.uneditable, ())
         copied = find_copied(repo, spec.base, run.settings.copied)
         unreadable = Patterns(self.restrictions.unreadable)
@@ -43,8 +44,8 @@ class Site(ExitStack):
         self.out_of_scope = list(spec.out_of_scope)
 
     def access(self) -> Access:
-        # Claude gets the lead's instruction and the findings, in which Codex could quote what Claude is denied.
-        return self.desk.workspace.access(self.restrictions if self.run.spec.author == "claude" else None)
+        # The writer gets the instruction and the findings, in which another agent could quote what it is denied.
+        return self.desk.workspace.access(self.restrictions if self._adapter.denies_quotes else None)
 
     @contextmanager
     def writers_access(self, step: str) -> Iterator[Access]:
@@ -61,6 +62,7 @@ class Site(ExitStack):
             baseline=self.checks.baseline,
             failed_setup=self.checks.failed_setup,
             has_shell=self.desk.workspace.has_shell(self.restrictions),
+            has_own_shell=self._adapter.has_own_shell,
             copied=self.desk.workspace.copied,
             allowed=", ".join(pattern.removeprefix("/") for pattern in spec.settings.allow),
             out_of_scope=self.out_of_scope,

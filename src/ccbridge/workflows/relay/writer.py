@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ccbridge.agents import ADAPTERS
 from ccbridge.checks.mixing import edited_tests
 from ccbridge.checks.protection import is_lock
 from ccbridge.core.patterns import Patterns, is_within
@@ -95,7 +96,8 @@ class Writer:
 
     def _prompts(self, round: Round, agent: str, *, is_repair: bool) -> tuple[str, Memory]:
         """One for a writer that knows nothing, and one for a writer that still has its session."""
-        denied = Patterns(self.run.spec.denied if agent == "claude" else ())  # another writer may have edited one
+        # Another writer may have edited a denied file.
+        denied = Patterns(self.run.spec.denied if ADAPTERS[agent].denies_quotes else ())
         readable = [each for each in self.diffs if not any(path in denied for path in each.change.paths)]
         diff, unshown = self.site.within_budget(readable)
         values = {"round": round, "is_repair": is_repair, "is_first": self._last is None}

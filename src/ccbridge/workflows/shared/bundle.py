@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from ccbridge.agents import ADAPTERS
 from ccbridge.checks.confinement import reader_access
 from ccbridge.core.errors import CcbError
 from ccbridge.core.mentions import find_mentions
@@ -99,7 +100,7 @@ def _furnish(run: Run, room: Worktree) -> Worktree:
     decisive = [KEY_HINT, run.mask.values, room.hidden, spec.denied, run.settings.withhold, run.settings.share]
     rules = hashlib.sha256(ascii(decisive).encode()).hexdigest()
     _mask_keys(run, room, rules)
-    if "codex" in spec.agents:  # Claude has no shell here
+    if any(ADAPTERS[name].has_own_shell for name in spec.agents):  # without one, nobody can run git here
         hidden, denied = set(room.hidden), Patterns(spec.denied)
 
         def is_private(path: str) -> bool:

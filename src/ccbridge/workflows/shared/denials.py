@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from ccbridge.agents import restrictions_on
+from ccbridge.agents import unquotable
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns
 from ccbridge.core.secret_values import DISTINCTIVE_VALUE, assignments, mask_record, mask_values
@@ -15,10 +15,7 @@ from ccbridge.runs.state import Document, Spec
 
 def honour_denials(repo: Repo, spec: Spec) -> None:
     """For a spec whose roles are settled. A conversation that starts a run reads its result, so it takes part."""
-    if "claude" not in (*spec.agents, spec.host and spec.host.side):
-        spec.denied = []
-        return
-    rules = restrictions_on("claude", repo.root)
+    rules = unquotable([*spec.agents, spec.host.side if spec.host else None], repo.root)
     spec.denied = list(rules.unreadable)
     if not (rules.unreadable or rules.unreadable_outside):
         return

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ccbridge.agents import restrictions_on
+from ccbridge.agents import unquotable
 from ccbridge.config import Settings, load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
@@ -49,6 +49,6 @@ def reading_spec(
         references=read_references(repo, references, credentials),
         base=snapshot or take_snapshot(repo, credentials),
     )
-    if "claude" in spec.reviewers:  # `honour_denials` has the last word, once all roles are known
-        spec.denied = list(restrictions_on("claude", repo.root).unreadable)
+    # `honour_denials` has the last word, once all roles are known.
+    spec.denied = list(unquotable(spec.reviewers, repo.root).unreadable)
     return spec
