@@ -175,6 +175,15 @@ def test_every_stored_run_is_listed_and_shown_whole(app, tmp_path):
         assert ("Cron: slow" in markup) is (expected["workflow"] == "plan"), sample
 
 
+def test_a_setting_that_no_longer_exists_does_not_damage_a_run(app, stage):
+    file = app.restore_run("ask-paused") / "spec.json"
+    spec = json.loads(file.read_bytes())
+    spec["settings"]["removed"] = spec["settings"]["codex"]["removed"] = True
+    file.write_text(json.dumps(spec))
+    stage.codex.play(review())
+    assert app.ccb("resume", "--json").outcome == ("answered", 0)
+
+
 @pytest.mark.parametrize("sample", RESUMED)
 def test_a_stored_run_is_shown_resumed_and_applied(app, stage, sample):
     flags, claude, codex, outcome, rounds = RESUMED[sample]

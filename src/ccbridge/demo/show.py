@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ccbridge.agents.codex.sandbox import SandboxUnavailable, require_sandbox
+from ccbridge.agents import sandbox
 from ccbridge.control.launch import prepare
 from ccbridge.demo import sample
 from ccbridge.demo.stage import Stage
@@ -53,7 +53,7 @@ def _prepare(project: Path) -> Show:
         repo, RelayRequest(task=sample.TASK, checks=[join_command([Path(sys.executable).name, "-m", "unittest"])])
     )
     try:
-        require_sandbox()
-    except SandboxUnavailable as problem:
+        sandbox.require_sandbox()
+    except sandbox.SandboxUnavailable as problem:
         return Show(repo, spec.changed(settings=spec.settings.overridden(sandbox=False)), str(problem))
     return Show(repo, spec, None)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ccbridge.agents import restrictions_on
+from ccbridge.agents import unquotable
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns
 from ccbridge.core.records import RecordT
@@ -16,9 +16,7 @@ from ccbridge.runs.store import SpecT
 
 def honour_denials(repo: Repo, spec: SpecT) -> SpecT:
     """For a spec whose roles are settled. A conversation that starts a run reads its result, so it takes part."""
-    if "claude" not in (*spec.agents, spec.host and spec.host.side):
-        return spec.changed(denied=[])
-    rules = restrictions_on("claude", repo.root)
+    rules = unquotable([*spec.agents, spec.host.side if spec.host else None], repo.root)
     spec = spec.changed(denied=list(rules.unreadable))
     if not (rules.unreadable or rules.unreadable_outside):
         return spec
