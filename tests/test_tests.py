@@ -170,7 +170,8 @@ def test_a_ruling_covers_an_edit_while_it_stays_the_same_and_survives_a_resume(p
 
     assert done.outcome == ("accepted", 0) and done.json["warnings"] == []
     assert {each["id"]: each["round"] for each in done.json["findings"]} == {"F1": 1, "F2": 1, "F3": 3}
-    assert probes(done) == [(f"round-{n}", tree) for n in (1, 3) for tree in ("old-code", "old-tests")]
+    both = [(f"round-{n}", tree) for n in (1, 3) for tree in ("old-code", "old-tests")]
+    assert probes(done) == sorted([*both, ("round-2", "old-tests")])  # to see that they still fail the same way
 
 
 @pytest.mark.parametrize(("code", "shown"), [(BROKEN, "AssertionError"), ({"calc.py": WITH_SUB}, "SyntaxError")])

@@ -16,6 +16,7 @@ _OTHER_SETTINGS = re.compile(
     re.IGNORECASE,
 )
 _PHRASE = re.compile(r"[^\W\d]+|.* .*")  # `login.password=Password` is a label
+_HAS_NO_LABELS = re.compile(r"(?:^|[._-])(?:local|secrets?|credentials?)(?:[._-]|$)", re.IGNORECASE)
 
 
 def settings_text(file: Path) -> str:
@@ -44,4 +45,6 @@ def is_personal(path: str) -> bool:
 def secrets_in(path: str, text: str) -> set[str]:
     settings = assignments(text, literal_only=True)
     found = {value for name, value in settings if name and is_secret(name, value)}
-    return found if is_personal(path) else {value for value in found if not _PHRASE.fullmatch(value)}
+    if is_personal(path) or _HAS_NO_LABELS.search(path.rpartition("/")[2]):
+        return found
+    return {value for value in found if not _PHRASE.fullmatch(value)}
