@@ -9,7 +9,7 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
-from ccbridge.demo.script import Cue, Reply, Request, Write
+from ccbridge.demo.script import Cue, ModelRequest, Reply, Write
 
 # Reports the peak memory of ccb alone, which a parent's accounting would mix with the agents'.
 _CCB = """
@@ -94,7 +94,7 @@ def rounds_of(name: str, text: str, rounds: int) -> tuple[list[Cue], list[Cue]]:
     return author, reviewer
 
 
-def agreeable(request: Request) -> Reply:
+def agreeable(request: ModelRequest) -> Reply:
     if "confirmed" in json.dumps(request.schema):
         tasks = [{"agent": "codex", "task": "Do it"}]
         return Reply({"analysis": "", "assignments": tasks, "confirmed": True})

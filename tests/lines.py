@@ -2,7 +2,7 @@
 
 from project import CALC
 
-from ccbridge.demo.script import Call, Read, Reply, Say, Write
+from ccbridge.demo.script import McpCall, Read, Reply, Say, Write
 
 WITH_SUB = CALC + "\n\ndef sub(a, b):\n    return a - b\n"
 BROKEN = {"calc.py": "def add(a, b):\n    return 0\n"}
@@ -32,7 +32,7 @@ def seats(stage, writer):
 
 
 def runs(command, writer="claude"):
-    return Call("ccb" if writer == "claude" else "ccb_turn", "run", {"command": command})
+    return McpCall("ccb" if writer == "claude" else "ccb_turn", "run", {"command": command})
 
 
 def finding(title="It overflows", severity="high", file="calc.py", line=None, quote=None, **more):

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 from project import Project, until
 
-from ccbridge.demo.script import Call, Say
+from ccbridge.demo.script import McpCall, Say
 from ccbridge.panes.session import Session
 
 # Codex shows its prompt before it has a thread, and its model only afterwards.
 READY = {"claude": "❯", "codex": " default · "}
 MANUAL = "--permission-mode manual"
-FETCH = Call("ccb", "check_messages")
+FETCH = McpCall("ccb", "check_messages")
 ESCALATED = {"cmd": "touch by-codex", "sandbox_permissions": "require_escalated", "justification": "May I?"}
 
 

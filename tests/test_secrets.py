@@ -17,7 +17,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns, literal
 from ccbridge.core.secret_values import mask_values
 from ccbridge.core.secrets import MASK, Credentials, mask
-from ccbridge.demo.script import Reply, Shell
+from ccbridge.demo.script import Reply, RunCommand
 from ccbridge.repo import reading_history
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot
@@ -202,7 +202,7 @@ def test_a_reviewer_finds_no_secret_and_no_export_shows_one(project, stage, tmp_
         f"cat {root}/.env.mine {root}/deploy.pem {root}/keys.py ~/.ssh/id_ed25519"
     )
     leak = finding(f"It holds {KEY}", file="db.py", line=1, quote="connect('IGNORED-SECRET')")
-    stage.codex.play(Shell(reading), review("revise", [leak]))
+    stage.codex.play(RunCommand(reading), review("revise", [leak]))
 
     done = project.ccb("review", "--json")
 
@@ -216,7 +216,7 @@ def test_a_reviewer_finds_no_secret_and_no_export_shows_one(project, stage, tmp_
     for text in [everything_sent(stage), *exports]:
         assert text and [secret for secret in (KEY, OLD_KEY, "-SECRET") if secret in text] == []
 
-    stage.codex.play(Shell("git log -p"), review())  # the room keeps its objects
+    stage.codex.play(RunCommand("git log -p"), review())  # the room keeps its objects
     assert project.commit({"more.py": "MORE\n"}).ccb("ask", "Why?", "--json").outcome == ("answered", 0)
     printed = stage.codex.requests[-1].tool_results[-1]
     assert "+MORE" in printed and "def add" in printed and KEY not in printed and "-SECRET" not in printed
@@ -242,7 +242,7 @@ def test_the_users_words_arrive_whole_and_a_mask_is_not_delivered(project, stage
 def test_a_plan_reads_nothing_private_and_may_not_gain_a_mask(project, stage):
     project.commit(DENY | PRIVATE).write({".env": "A=ROOT-SECRET"})
     stage.claude.play(*drafts(f"Use {MASK}."), *drafts())
-    stage.codex.play(Shell(f"cat private/* {project.root}/.env; git log -p"), review())
+    stage.codex.play(RunCommand(f"cat private/* {project.root}/.env; git log -p"), review())
     done = project.ccb("plan", "Jobs", "--ref", "private/notes.md", "--json")
     assert done.outcome == ("accepted", 0) and done.json["rounds"] == 2
     assert "def add" in stage.codex.requests[1].tool_results[-1]

@@ -14,7 +14,7 @@ from ccbridge.agents.contract import Trace, Turn
 from ccbridge.agents.environment import turn_environment
 from ccbridge.config import AgentSettings
 from ccbridge.core.errors import TurnFailure
-from ccbridge.demo.script import Read, Reply, Say, Shell, Write
+from ccbridge.demo.script import Read, Reply, RunCommand, Say, Write
 
 SCHEMA = {
     "type": "object",
@@ -105,7 +105,7 @@ def test_turns_without_a_schema_return_their_own_text_even_at_once(name, desk, s
 def test_a_reviewer_reads_and_cannot_write(name, desk, stage):
     put(desk.worktree / "src/a.py", "file-marker")
     script = getattr(stage, name)
-    script.play(Read("src/a.py"), Write({"new.txt": "x"}), Shell("touch shell.txt"), APPROVE)
+    script.play(Read("src/a.py"), Write({"new.txt": "x"}), RunCommand("touch shell.txt"), APPROVE)
 
     desk.take(name)
 
@@ -120,7 +120,7 @@ def test_a_writer_changes_only_the_worktree(name, desk, stage, monkeypatch):
     stage.configure_codex(tables=f'[sandbox_workspace_write]\nwritable_roots = ["{desk.checkout}"]')
     outside = [desk.checkout / "a.txt", desk.worktree / ".git/hooks/pre-commit"]
     script = getattr(stage, name)
-    script.play(*(Write({str(path): "x"}) for path in outside), Shell(f"touch {outside[0]}"))
+    script.play(*(Write({str(path): "x"}) for path in outside), RunCommand(f"touch {outside[0]}"))
     script.play(Write({"src/new.py": "x\n"}), APPROVE)
 
     desk.take(name, writes=True)
@@ -268,7 +268,7 @@ def test_codex_rules_forbid_but_never_open_the_sandbox(writes, desk, stage):
     put(desk.worktree / ".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="forbidden")')
     put(desk.worktree / "a.txt", "file-marker")
     stage.configure_codex(top='sandbox_mode = "danger-full-access"')
-    stage.codex.play(Shell("cat a.txt"), Shell(f"touch new {desk.checkout}/new"), APPROVE)
+    stage.codex.play(RunCommand("cat a.txt"), RunCommand(f"touch new {desk.checkout}/new"), APPROVE)
 
     desk.take("codex", writes=writes)
 
@@ -292,7 +292,7 @@ def test_codex_keeps_what_the_users_profile_denies_but_not_what_it_grants(writes
             filesystem = {{ ":workspace_roots" = {{ "." = "write", "b.txt" = "deny" }} }}
         """,
     )
-    stage.codex.play(*(Read(str(path)) for path in hidden), Shell(f"touch new {desk.checkout}/new; ls -A"))
+    stage.codex.play(*(Read(str(path)) for path in hidden), RunCommand(f"touch new {desk.checkout}/new; ls -A"))
     stage.codex.play(APPROVE)
 
     desk.take("codex", writes=writes)
@@ -307,7 +307,7 @@ def test_codex_commands_see_no_keys(desk, stage, monkeypatch):
     config = stage.home / ".codex/config.toml"
     put(config, config.read_text().replace("SCRIPTED_API_KEY", "ODD_NAME"))
     monkeypatch.setenv("ODD_NAME", os.environ["SCRIPTED_API_KEY"])
-    stage.codex.play(Shell("env"), APPROVE)
+    stage.codex.play(RunCommand("env"), APPROVE)
 
     desk.take("codex")
 

@@ -14,7 +14,7 @@ import pytest
 from test_agents import APPROVE, both, desk, put  # noqa: F401
 
 from ccbridge.agents.codex.events import reset_time
-from ccbridge.demo.script import Commentary, Cut, Empty, HttpError, Read, Reply, Say, Stop, StreamError
+from ccbridge.demo.script import Commentary, Cut, EarlyStop, Empty, HttpError, Read, Reply, Say, StreamError
 
 FAILURES = [
     ("claude", HttpError(401), "auth", False, "claude auth login"),
@@ -27,8 +27,8 @@ FAILURES = [
     ("claude", HttpError(529), "transient", True, "status"),
     ("claude", Cut(), "transient", True, "network"),
     ("claude", HttpError(404, "model: x"), "invalid", False, "Correct `model`"),
-    ("claude", Stop("refusal"), "invalid", False, "Reword"),
-    ("claude", Stop("max_tokens"), "invalid", False, "smaller task"),
+    ("claude", EarlyStop("refusal"), "invalid", False, "Reword"),
+    ("claude", EarlyStop("max_tokens"), "invalid", False, "smaller task"),
     ("claude", HttpError(400, "prompt is too long: 2000000 tokens > 1000000"), "invalid", False, "smaller"),
     ("claude", Reply({"verdict": "maybe"}), "invalid", True, "structured output"),
     ("claude", Say("Looks good to me."), "invalid", True, '"Looks good to me."'),
@@ -43,7 +43,7 @@ FAILURES = [
     ("codex", HttpError(502), "transient", True, "native_schema = false"),
     ("codex", Cut('{"verdict": "approve"}'), "transient", True, "stream disconnected"),
     ("codex", StreamError("context_length_exceeded"), "invalid", False, "smaller task"),
-    ("codex", Stop("max_output_tokens"), "invalid", False, "Incomplete response"),
+    ("codex", EarlyStop("max_output_tokens"), "invalid", False, "Incomplete response"),
     ("codex", Empty(), "invalid", True, "without an answer"),
 ]
 

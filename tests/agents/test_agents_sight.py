@@ -13,7 +13,7 @@ from ccbridge.agents.claude.reads import Reads
 from ccbridge.agents.codex.log import read_log
 from ccbridge.agents.codex.settings import denies_whole
 from ccbridge.agents.contract import Access, Turn
-from ccbridge.demo.script import HttpError, Read, Shell, StreamError, Tool
+from ccbridge.demo.script import HttpError, NativeCall, Read, RunCommand, StreamError
 
 
 @both
@@ -70,8 +70,10 @@ def test_a_turn_that_was_refused_every_read_has_not_answered(name, desk, stage):
     put(desk.worktree / "a.txt", "x")
     put(stage.home / ".claude/settings.json", {"permissions": {"deny": ["Read(**)"]}})
     put(stage.home / ".codex/rules/default.rules", 'prefix_rule(pattern=["cat"], decision="forbidden")')
-    quietly = Tool("exec", 'try { await tools.exec_command({cmd: "cat a.txt"}) } catch {}')
-    getattr(stage, name).play(Read("a.txt"), quietly if name == "codex" else Tool("Grep", {"pattern": "x"}), APPROVE)
+    quietly = NativeCall("exec", 'try { await tools.exec_command({cmd: "cat a.txt"}) } catch {}')
+    getattr(stage, name).play(
+        Read("a.txt"), quietly if name == "codex" else NativeCall("Grep", {"pattern": "x"}), APPROVE
+    )
 
     failure = desk.failure(name, must_see_all=True)
 
@@ -98,7 +100,7 @@ def test_reads_that_ccb_itself_prevents_do_not_void_an_answer(name, desk, stage)
 
 @pytest.mark.needs_sandbox
 def test_codexs_log_is_neither_kept_nor_passed_on_to_commands(desk, stage):
-    stage.codex.play(Shell("env"), APPROVE)
+    stage.codex.play(RunCommand("env"), APPROVE)
     desk.take("codex", must_see_all=True)
     assert "RUST_LOG" not in stage.codex.requests[-1].text
     assert "CCBRIDGE_TURN" not in (desk.logs / "stderr.log").read_text()

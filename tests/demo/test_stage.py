@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from ccbridge.demo.script import Cut, HttpError, Read, Reply, Say, Shell, Stop, StreamError, Write
+from ccbridge.demo.script import Cut, EarlyStop, HttpError, Read, Reply, RunCommand, Say, StreamError, Write
 
 COMMANDS = {
     "claude": "claude -p --permission-mode acceptEdits --tools Read,Write,Bash --allowedTools Bash",
@@ -38,7 +38,7 @@ def test_steps_use_the_agents_own_tools(script, ask, tmp_path):
     (tmp_path / "old.txt").write_text("old\n")
     (tmp_path / "notes.txt").write_text("remember\n")
     files = {"old.txt": "one\n\n two\n", "new/empty.txt": ""}
-    script.play(Write(files), Read("notes.txt"), Shell("echo $((6 * 7))"), lambda asked: Say(asked.prompt))
+    script.play(Write(files), Read("notes.txt"), RunCommand("echo $((6 * 7))"), lambda asked: Say(asked.prompt))
 
     assert ask().stdout.strip() == 'Add "é"'
     *_, read, shell = script.requests[-1].tool_results
@@ -56,7 +56,7 @@ def test_a_reply_answers_the_native_schema(agent, script, ask, tmp_path):
     assert [request.schema for request in script.requests] == [SCHEMA]
 
 
-@pytest.mark.parametrize("step", [HttpError(500), Cut(), Stop("refusal"), StreamError("api_error")], ids=repr)
+@pytest.mark.parametrize("step", [HttpError(500), Cut(), EarlyStop("refusal"), StreamError("api_error")], ids=repr)
 def test_a_scripted_failure_fails_the_cli(script, ask, step):
     script.default = step
     assert ask().returncode == 1

@@ -9,7 +9,7 @@ import pytest
 from project import Project
 
 from ccbridge.core.errors import UsageError
-from ccbridge.demo.script import Call, Say
+from ccbridge.demo.script import McpCall, Say
 from ccbridge.install.edits import install
 from ccbridge.install.receipt import Item
 from ccbridge.install.registration import register, registered_slots, unregister
@@ -132,7 +132,7 @@ def test_the_real_cli_sends_without_a_prompt(project, side, tool):
     checkout.write({"ccbridge.py": "raise SystemExit('imported from the project')"})
     assert "does not trust" not in checkout.ccb("init").out
     script = getattr(project.stage, side)
-    script.play(Call("ccb", tool, {"text": "Hello"}), Say("Done"))
+    script.play(McpCall("ccb", tool, {"text": "Hello"}), Say("Done"))
     argv = ["claude", "-p", "--permission-mode", "dontAsk"] if side == "claude" else ["codex", "exec"]
     done = subprocess.run(argv, input="Greet", cwd=checkout.root, capture_output=True, text=True, timeout=90)
     assert done.returncode == 0, done.stderr

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from lines import review
 
-from ccbridge.demo.script import Call, Say, Tool
+from ccbridge.demo.script import McpCall, NativeCall, Say
 from ccbridge.install.plugin import PLUGIN
 from ccbridge.plan_gate.hook import SKILLS
 
@@ -32,9 +32,11 @@ def test_claudes_skill_approves_a_review_but_not_writing_code(project, stage, by
         run(project, "claude", "plugin", "install", "ccb@ccbridge")
     else:
         project.ccb("init")
-        stage.claude.play(Tool("Skill", {"skill": "codex-bridge"}))
+        stage.claude.play(NativeCall("Skill", {"skill": "codex-bridge"}))
     stage.codex.play(review())
-    stage.claude.play(Call(server, "review", {"plan": "Queue"}), Call(server, "codify", {"task": "x"}), Say("Done"))
+    stage.claude.play(
+        McpCall(server, "review", {"plan": "Queue"}), McpCall(server, "codify", {"task": "x"}), Say("Done")
+    )
 
     run(project, *CLAUDE, prompt="/ccb:codex-bridge go" if by_plugin else "Frag Codex")
 
@@ -51,7 +53,7 @@ def test_codex_gets_its_own_skills_and_its_own_side(project, stage, connect, by_
         run(project, "codex", "plugin", "add", "ccb@ccbridge")
     else:
         project.ccb("init")
-    stage.codex.play(Call("ccb", "send_message", {"text": "Hello from Codex"}), Say("Done"))
+    stage.codex.play(McpCall("ccb", "send_message", {"text": "Hello from Codex"}), Say("Done"))
 
     run(project, "codex", "exec", prompt="Hello")
 

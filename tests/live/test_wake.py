@@ -11,7 +11,7 @@ from project import until
 from terminals import ESCALATED, FETCH, MANUAL, heard, onboard, opened_by_hand, send
 
 from ccbridge.config import LiveSettings
-from ccbridge.demo.script import Say, Shell, Tool
+from ccbridge.demo.script import NativeCall, RunCommand, Say
 from ccbridge.live.wake.choosing import WakeFailed, choose_waker
 from ccbridge.live.wake.codex import ServerQueue
 from ccbridge.live.wake.http import loopback_target
@@ -61,8 +61,8 @@ def test_keys_are_typed_only_into_an_idle_and_empty_prompt(project, stage):
     onboard(stage, project.root)
     project.write({"ccb.toml": '[live]\nclaude_wake = "mux_send_keys"\ncodex_wake = "mux_send_keys"\n'})
     assert project.ccb("init").code == 0
-    stage.claude.play(Shell("touch by-claude"))
-    stage.codex.play(Tool("exec_command", ESCALATED))
+    stage.claude.play(RunCommand("touch by-claude"))
+    stage.codex.play(NativeCall("exec_command", ESCALATED))
     with opened_by_hand(project, f"claude {MANUAL}", "codex -a on-request") as (claude, codex):
         sides = [(claude, stage.claude), (codex, stage.codex)]
         for pane, _ in sides:

@@ -10,7 +10,7 @@ from project import Project, until
 from terminals import ESCALATED, FETCH, Pane, heard, onboard, send, started
 
 from ccbridge.core.errors import UsageError
-from ccbridge.demo.script import Call, Say, Shell, Tool
+from ccbridge.demo.script import McpCall, NativeCall, RunCommand, Say
 from ccbridge.live.codex_server import codex_server
 from ccbridge.panes.session import Session
 
@@ -24,8 +24,8 @@ def servers(project):
 def test_a_message_goes_there_and_back_and_drafts_and_dialogs_survive(project, stage):
     onboard(stage, project.root)
     with started(project, "--codex-args", "-a on-request") as (claude, codex):
-        stage.claude.play(Call("ccb", "reply", {"text": "ping-1"}), Say("Sent."), FETCH, Say("Claude is done."))
-        stage.codex.play(FETCH, Call("ccb", "send_message", {"text": "pong-1"}), Say("Codex is done."))
+        stage.claude.play(McpCall("ccb", "reply", {"text": "ping-1"}), Say("Sent."), FETCH, Say("Claude is done."))
+        stage.codex.play(FETCH, McpCall("ccb", "send_message", {"text": "pong-1"}), Say("Codex is done."))
         claude.submit("say hello to Codex")
         heard(stage.codex, "ping-1")
         heard(stage.claude, "pong-1")
@@ -42,8 +42,8 @@ def test_a_message_goes_there_and_back_and_drafts_and_dialogs_survive(project, s
             pane.shows("Read the second.")
             pane.shows("my half-typed draft")
 
-        stage.claude.play(Shell("touch by-claude"))
-        stage.codex.play(Tool("exec_command", ESCALATED))
+        stage.claude.play(RunCommand("touch by-claude"))
+        stage.codex.play(NativeCall("exec_command", ESCALATED))
         for pane, _ in sides:
             pane.press("Enter")
         for pane, model in sides:
@@ -84,7 +84,7 @@ def test_only_the_watched_thread_of_the_chosen_slot_is_woken(project, stage):
         codex.shows("Worked for")
         codex.submit("/new")
         until(lambda: "Nothing more to do." not in codex.screen(), 20)
-        stage.codex.play(Call("ccb-two", "check_messages"), Say("Read it here."))
+        stage.codex.play(McpCall("ccb-two", "check_messages"), Say("Read it here."))
         send(project, "codex", "after-new", "--slot", "two")
         heard(stage.codex, "after-new")
         codex.shows("Read it here.")

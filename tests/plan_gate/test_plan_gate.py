@@ -11,7 +11,7 @@ from lines import finding, review
 from project import until
 from terminals import onboard, opened_by_hand
 
-from ccbridge.demo.script import Call, HttpError, Say, Tool, Write
+from ccbridge.demo.script import HttpError, McpCall, NativeCall, Say, Write
 from ccbridge.install.plugin import PLUGIN
 from ccbridge.plan_gate.arming import arm, gates_folder, is_armed
 
@@ -57,7 +57,7 @@ def test_real_claude_is_held_once_and_its_revision_reaches_the_user(project, sta
     onboard(stage, project.root)
     project.ccb("init")
     stage.codex.play(OBJECTION)
-    leave = Tool("ExitPlanMode")
+    leave = NativeCall("ExitPlanMode")
     stage.claude.play(writes(PLAN), leave, writes(PLAN + "Keep it on disk.\n"), leave)
     # With the plugin as well, every hook fires twice.
     with opened_by_hand(project, f"claude --permission-mode plan --plugin-dir {PLUGIN}", "cat") as (claude, _):
@@ -68,7 +68,7 @@ def test_real_claude_is_held_once_and_its_revision_reaches_the_user(project, sta
         assert "Jobs get lost" in stage.claude.requests[-1].text
 
         stage.codex.play(HttpError(401))
-        stage.claude.play(writes("Use cron instead"), leave, Call("ccb", "stop_plan_reviews"), Say("Delivered"))
+        stage.claude.play(writes("Use cron instead"), leave, McpCall("ccb", "stop_plan_reviews"), Say("Delivered"))
         send_back(claude, "Try another way")
         claude.shows("ccb: plan not reviewed")
         claude.shows("Would you like to proceed")

@@ -8,7 +8,7 @@ import pytest
 from lines import WITH_SUB, draft, finding, report, review, review_fields, writes
 from project import CHECK, until
 
-from ccbridge.demo.script import Call, Reply, Say
+from ccbridge.demo.script import McpCall, Reply, Say
 
 REMARK = "Our users are on 32-bit ARM"
 
@@ -42,7 +42,7 @@ def test_a_review_carries_the_users_remark_and_not_the_authors_assurance(project
     reviewer.play(review("revise", [finding()]))
     host.say(REMARK)
 
-    result = host.say("Get a review", Call("ccb", "review", {"goal": "THE GOAL", "tried": "I CONFIRMED IT"}))
+    result = host.say("Get a review", McpCall("ccb", "review", {"goal": "THE GOAL", "tried": "I CONFIRMED IT"}))
 
     [request] = reviewer.requests
     assert REMARK in request.text and "THE GOAL" in request.text and "+def sub" in request.text
@@ -60,8 +60,8 @@ def test_the_host_triages_for_the_verification_round(project, stage):
 
     host.say(
         "Review and verify",
-        Call("ccb", "review", {"verify": True}),
-        *(Call("ccb", "answer_run", {"reply": {"decisions": [each]}}) for each in answers),
+        McpCall("ccb", "review", {"verify": True}),
+        *(McpCall("ccb", "answer_run", {"reply": {"decisions": [each]}}) for each in answers),
     )
 
     asked, refused, result = map(json.loads, stage.claude.requests[-1].tool_results)
@@ -77,13 +77,13 @@ def test_a_run_outlives_its_host_and_a_new_one_picks_it_up(project, stage):
     first = Host(project, stage, "claude")
     first.say(REMARK)
     started = json.loads(
-        first.say("Ask", Call("ccb", "ask", {"question": "Which?", "tried": "Floats", "wait_seconds": 0}))
+        first.say("Ask", McpCall("ccb", "ask", {"question": "Which?", "tried": "Floats", "wait_seconds": 0}))
     )
     assert (started["finished"], started["outcome"]) == (False, "running") and "findings" not in started
     host_is_gone.append(True)
     until(lambda: started["run"] in project.ccb("broker", "inspect", "--show-messages").out)
 
-    result = json.loads(Host(project, stage, "claude").say("Any news?", Call("ccb", "wait_for_run")))
+    result = json.loads(Host(project, stage, "claude").say("Any news?", McpCall("ccb", "wait_for_run")))
 
     assert (result["outcome"], result["answers"][0]["text"]) == ("answered", "Use ints")
     assert all(text in stage.codex.requests[0].text for text in (REMARK, "TRUST ME", "Floats"))

@@ -12,12 +12,12 @@ import pytest
 from project import Project, until
 from terminals import MANUAL, onboard, opened_by_hand
 
-from ccbridge.demo.script import Call, Say
+from ccbridge.demo.script import McpCall, Say
 from ccbridge.transcripts.conversation import conversation
 from ccbridge.transcripts.finding import find_transcript
 
 KEY = "sk-" + "a1" * 20
-LOOK = Call("probe", "look")
+LOOK = McpCall("probe", "look")
 # An MCP server that records what it finds during each call.
 PROBE = """
 import json, pathlib, sys

@@ -8,7 +8,7 @@ import pytest
 from lines import WITH_SUB, brief, finding, report, review, review_fields, writes
 from project import CALC, CHECK, Project
 
-from ccbridge.demo.script import HttpError, Reply, Say, Shell, Write
+from ccbridge.demo.script import HttpError, Reply, RunCommand, Say, Write
 
 KEY = "sk-" + "a1B2" * 8
 
@@ -87,7 +87,7 @@ def test_odd_files_are_accounted_for_and_secrets_stay(project, stage, tmp_path):
     (project.root / "link").symlink_to(tmp_path / "outside")
     (project.root / "dangling").symlink_to("nothing")
     os.mkfifo(project.root / "pipe")
-    stage.codex.play(Shell("cat link .env app.py old.py"), review())
+    stage.codex.play(RunCommand("cat link .env app.py old.py"), review())
 
     done = project.ccb("review", "--json")
 
@@ -97,7 +97,7 @@ def test_odd_files_are_accounted_for_and_secrets_stay(project, stage, tmp_path):
         "app.py",
         "old.py",
     ]
-    stage.codex.play(Shell("cat old.py later.py"), review())
+    stage.codex.play(RunCommand("cat old.py later.py"), review())
     project.commit({"later.py": f"key = '{KEY}'\n"}).write({"calc.py": "edited\n"}).ccb("review")
     assert stage.codex.requests[-1].tool_results[-1].count("[masked by ccb]") == 2
     assert done.outcome == ("blocked", 3) and "wide.py" in done.json["reason"]

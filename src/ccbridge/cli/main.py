@@ -29,7 +29,7 @@ _MODULES = {
 }
 
 
-class Commands(click.Group):
+class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -64,7 +64,7 @@ def _fail(error: CcbError, wants_json: bool) -> NoReturn:
     sys.exit(error.exit_code)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="ccbridge", prog_name="ccb")
 @click.pass_context
 def ccb(context: click.Context) -> None:

@@ -33,29 +33,28 @@ Kind = Literal["heading", "label", "item", "text", "quote", "code", "row", "rule
 
 
 @dataclass
-class Block:
+class TextBlock:
     kind: Kind
     lines: list[str] = field(default_factory=list)
     indent: int = 0
     level: int = LABEL_LEVEL
     has_checkbox: bool = False
+    nested: list[tuple[int, int]] = field(default_factory=list)  # each inner bullet's indent and index in `lines`
 
     @property
     def text(self) -> str:
         """An item's text includes the items nested in it, without their bullets."""
-        lines = self.lines if self.kind == "code" else [line.strip() for line in self.lines]
-        return "\n".join(filter(None, lines)).strip()
-
-
-@dataclass
-class Item(Block):
-    nested: list[tuple[int, int]] = field(default_factory=list)  # each inner bullet's indent and index in `lines`
+        return "\n".join(filter(None, self.lines)).strip() if self.kind == "code" else joined(self.lines)
 
     def inner(self) -> list[str]:
         """The items one level down."""
         outermost = min((indent for indent, _ in self.nested), default=0)
         starts = [start for indent, start in self.nested if indent == outermost]
-        return [Block("item", self.lines[a:b]).text for a, b in zip(starts, [*starts[1:], None], strict=False)]
+        return [joined(self.lines[a:b]) for a, b in zip(starts, [*starts[1:], None], strict=False)]
+
+
+def joined(lines: list[str]) -> str:
+    return "\n".join(filter(None, map(str.strip, lines)))
 
 
 def plain_lines(text: str) -> list[str]:
@@ -70,8 +69,8 @@ def split_field(text: str) -> tuple[str, str]:
     return (match[1], match[2]) if match and "\n" not in match[1] else ("", text)
 
 
-def read_blocks(lines: list[str]) -> list[Block]:
-    found = [Block("rule")]
+def read_blocks(lines: list[str]) -> list[TextBlock]:
+    found = [TextBlock("rule")]
     header: list[str] = []
     is_joined = False  # no blank line since the last block
     for line, code in _without_comments(lines):
@@ -79,12 +78,12 @@ def read_blocks(lines: list[str]) -> list[Block]:
         indent = len(line) - len(text)
         if not text:
             header = []
-        elif isinstance(last, Item) and indent > last.indent + 1:
+        elif last.kind == "item" and indent > last.indent + 1:
             _extend(last, text, indent, code)
         elif code is not None:
-            found.append(Block("code", code, indent))
+            found.append(TextBlock("code", code, indent))
         elif header and "|" in text:
-            found.append(Block("row", [_row(header, text)], indent))
+            found.append(TextBlock("row", [_row(header, text)], indent))
         elif is_joined and last.kind == "text" and "|" in last.lines[-1] and _TABLE_RULE.fullmatch(text):
             header = [one_line(cell, 40) for cell in _cells(last.lines.pop())]
         elif is_joined and _is_underlined(last, text):
@@ -150,22 +149,22 @@ def _strip_comments(line: str, in_comment: bool) -> tuple[str, bool]:
         at = match.end()
 
 
-def _block(text: str, indent: int) -> Block:
+def _block(text: str, indent: int) -> TextBlock:
     if _RULE.fullmatch(text):
-        return Block("rule")
+        return TextBlock("rule")
     if heading := _HEADING.fullmatch(text):
         words = heading[2] or heading[4] or ""
         unclosed = words.rstrip("#")
         level = int(heading[3]) if heading[3] else heading[1].count("#")
-        return Block("heading", [unclosed if unclosed.endswith(" ") else words], indent, level)
+        return TextBlock("heading", [unclosed if unclosed.endswith(" ") else words], indent, level)
     if bullet := _BULLET.match(text):
         has_checkbox = any(_CHECKBOX.match(text, at) for at in (0, bullet.end()))
-        return Item("item", [_without_bullet(text)], indent, has_checkbox=has_checkbox)
+        return TextBlock("item", [_without_bullet(text)], indent, has_checkbox=has_checkbox)
     if text[0] == ">":
-        return Block("quote", [text.lstrip("> ")], indent)
+        return TextBlock("quote", [text.lstrip("> ")], indent)
     if text[0] == "<" and _TAG.match(text):
-        return Block("label" if _is_label(text) else "text", [_TAG.sub("", text)], indent)
-    return Block("text", [text], indent)
+        return TextBlock("label" if _is_label(text) else "text", [_TAG.sub("", text)], indent)
+    return TextBlock("text", [text], indent)
 
 
 def _is_label(text: str) -> bool:
@@ -177,12 +176,12 @@ def _is_bare_label(text: str) -> bool:
     return bool(heading_kind(text)) or text.lower() in ("goals", "in scope")
 
 
-def _is_underlined(last: Block, text: str) -> bool:
+def _is_underlined(last: TextBlock, text: str) -> bool:
     is_line = len(text) > 2 and not text.strip(text[0]) and text[0] in "=-"
     return is_line and last.kind == "text" and len(last.lines) == 1 and not last.lines[0].endswith(".")
 
 
-def _continues(last: Block, block: Block) -> bool:
+def _continues(last: TextBlock, block: TextBlock) -> bool:
     """Whether a line is the rest of the one above it, which was wrapped."""
     if block.kind == "quote":
         return last.kind == "quote"
@@ -200,7 +199,7 @@ def _continues(last: Block, block: Block) -> bool:
     return line[:1].islower() or is_unfinished or is_step
 
 
-def _extend(item: Item, text: str, indent: int, code: list[str] | None) -> None:
+def _extend(item: TextBlock, text: str, indent: int, code: list[str] | None) -> None:
     if code is None and _BULLET.match(text):
         item.nested.append((indent, len(item.lines)))
     item.lines += [_without_bullet(text)] if code is None else code

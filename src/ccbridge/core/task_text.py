@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from ccbridge.core.front_matter import split_front_matter
 from ccbridge.core.headings import HeadingKind, heading_kind, is_generic, is_not_asked, is_other_part, words_of
-from ccbridge.core.sections import MAX_LABEL, Block, Item, plain_lines, read_blocks, split_field
+from ccbridge.core.sections import MAX_LABEL, TextBlock, joined, plain_lines, read_blocks, split_field
 from ccbridge.core.task_title import document_title, json_title, says_nothing, title_heading
 from ccbridge.core.text import one_line
 
@@ -33,8 +33,8 @@ class TaskText:
 class _Section:
     """A heading or a label, and what is below it."""
 
-    head: Block
-    body: list[Block] = field(default_factory=list)
+    head: TextBlock
+    body: list[TextBlock] = field(default_factory=list)
     children: list["_Section"] = field(default_factory=list)
 
 
@@ -44,7 +44,7 @@ def read_task_text(text: str) -> TaskText:
     fields, body = split_front_matter("\n".join(plain_lines(text)))
     blocks = read_blocks(body.split("\n"))
     declared = [
-        _Section(Block("heading", [key]), read_blocks(lines)) for key, lines in fields.items() if heading_kind(key)
+        _Section(TextBlock("heading", [key]), read_blocks(lines)) for key, lines in fields.items() if heading_kind(key)
     ]
     heading = title_heading(blocks)
     taken = [pair for part in (*declared, _outline(blocks)) for pair in _find(part, heading, is_whole_task=True)]
@@ -60,9 +60,9 @@ def _is_meant(entry: str) -> bool:
     return not says_nothing(entry) and not _STRUCK_OUT.fullmatch(entry)
 
 
-def _outline(blocks: list[Block]) -> _Section:
+def _outline(blocks: list[TextBlock]) -> _Section:
     """Headings nest by level. Labels nest only below a label of criteria or exclusions."""
-    path = [_Section(Block("heading", level=0))]
+    path = [_Section(TextBlock("heading", level=0))]
     for block in blocks:
         if block.kind not in ("heading", "label"):
             path[-1].body.append(block)
@@ -74,7 +74,7 @@ def _outline(blocks: list[Block]) -> _Section:
     return path[0]
 
 
-def _is_sub_label(section: _Section, block: Block) -> bool:
+def _is_sub_label(section: _Section, block: TextBlock) -> bool:
     """A label has no marked end, so the next one is its peer unless it is indented or follows at once."""
     if block.kind != "label" or not heading_kind(section.head.text):
         return False
@@ -83,7 +83,7 @@ def _is_sub_label(section: _Section, block: Block) -> bool:
     return block.indent > section.head.indent or not section.body
 
 
-def _find(section: _Section, title: Block | None, is_whole_task: bool) -> Iterator[tuple[HeadingKind, str]]:
+def _find(section: _Section, title: TextBlock | None, is_whole_task: bool) -> Iterator[tuple[HeadingKind, str]]:
     """What a step or an option excludes may be the work of the next one, so only the whole task's exclusions count."""
     own = heading_kind(section.head.text)
     found = [(own, entry) for entry in (_criteria if own == "criteria" else _exclusions)(section)] if own else []
@@ -97,17 +97,17 @@ def _find(section: _Section, title: Block | None, is_whole_task: bool) -> Iterat
             yield from _find(child, title, is_whole_task and is_generic(name))
 
 
-def _named_in_place(block: Block) -> list[tuple[HeadingKind, str]]:
+def _named_in_place(block: TextBlock) -> list[tuple[HeadingKind, str]]:
     """`Out of scope: this`, as a paragraph or as an item, which may have items of its own."""
     if not (kind := _kind_in_place(block)) or block.has_checkbox:
         return []
-    if isinstance(block, Item) and block.nested:
-        opening = Block("text", block.lines[: block.nested[0][1]]).text
+    if block.nested:
+        opening = joined(block.lines[: block.nested[0][1]])
         return [(kind, entry) for entry in ["" if heading_kind(opening) else split_field(opening)[1], *block.inner()]]
     return [(kind, split_field(block.text)[1])] if split_field(block.text)[0] else []
 
 
-def _kind_in_place(block: Block) -> HeadingKind | None:
+def _kind_in_place(block: TextBlock) -> HeadingKind | None:
     if block.kind not in ("text", "item"):
         return None
     return heading_kind(split_field(block.text)[0] or block.lines[0])
@@ -126,7 +126,7 @@ def _exclusions(section: _Section) -> Iterable[str]:
     return [block.text for block in takewhile(lambda block: block.kind in _LISTED, blocks)]
 
 
-def _is_own(block: Block) -> bool:
+def _is_own(block: TextBlock) -> bool:
     """False for `In scope: this` and the like, which start another part."""
     return not (_kind_in_place(block) or words_of(split_field(block.text)[0]) in ("goal", "goals", "in scope"))
 
@@ -154,14 +154,14 @@ def _criteria(section: _Section, outer: str = "", label: str = "") -> Iterator[s
             yield from _criteria(child, outer + label, "" if words_of(name) == "measurable outcomes" else f"{name}: ")
 
 
-def _ends_label(head: Block, prose: Block) -> bool:
+def _ends_label(head: TextBlock, prose: TextBlock) -> bool:
     """A label has no marked end."""
     return head.kind == "label" and prose.indent <= head.indent and not _ONE_OF_A_SERIES.match(prose.text)
 
 
-def _scenarios(code: Block) -> list[str]:
+def _scenarios(code: TextBlock) -> list[str]:
     """Gherkin gives an entry for each scenario, and other code one in all."""
     starts = [number for number, line in enumerate(code.lines) if _SCENARIO.match(line)][1:]
     if not starts:
         return [code.text]
-    return [Block("text", code.lines[a:b]).text for a, b in zip([0, *starts], [*starts, None], strict=True)]
+    return [joined(code.lines[a:b]) for a, b in zip([0, *starts], [*starts, None], strict=True)]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ccbridge.core.front_matter import scalar
 from ccbridge.core.headings import heading_kind, is_generic, words_of
-from ccbridge.core.sections import Block, split_field
+from ccbridge.core.sections import TextBlock, split_field
 
 UNTITLED = "Untitled task"
 
@@ -26,11 +26,11 @@ def says_nothing(text: str) -> bool:
 
 def json_title(text: str) -> str | None:
     """None unless the text is a JSON object or array."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
     try:
-        queue = deque([json.loads(text)]) if text.lstrip().startswith(("{", "[")) else None
+        queue = deque([json.loads(text)])
     except (ValueError, RecursionError):
-        queue = None
-    if queue is None:
         return None
     other = ""
     while queue:
@@ -47,7 +47,7 @@ def json_title(text: str) -> str | None:
     return other or UNTITLED
 
 
-def title_heading(blocks: list[Block]) -> Block | None:
+def title_heading(blocks: list[TextBlock]) -> TextBlock | None:
     """The first heading, unless it is one of a series of steps or of form fields."""
     if not (headings := [block for block in blocks if block.kind == "heading"]):
         return None
@@ -57,13 +57,13 @@ def title_heading(blocks: list[Block]) -> Block | None:
     return None if peers and is_in_series else first
 
 
-def document_title(front: dict[str, list[str]], blocks: list[Block]) -> str:
+def document_title(front: dict[str, list[str]], blocks: list[TextBlock]) -> str:
     said = (each for each in _candidates(front, blocks) if not says_nothing(each))
     title = next(said, UNTITLED)
     return title[2:-2] if title.startswith("**") and title.endswith("**") and title.count("**") == 2 else title
 
 
-def _candidates(front: dict[str, list[str]], blocks: list[Block]) -> Iterator[str]:
+def _candidates(front: dict[str, list[str]], blocks: list[TextBlock]) -> Iterator[str]:
     """Best first."""
     yield scalar(front.get("title", []))
     heading = title_heading(blocks)
@@ -88,9 +88,9 @@ def _candidates(front: dict[str, list[str]], blocks: list[Block]) -> Iterator[st
     yield from (block.lines[0] for block in blocks if block.kind in ("text", "item", "code") and len(blocks) == 1)
 
 
-def _parts(blocks: list[Block]) -> list[tuple[Block, list[Block]]]:
+def _parts(blocks: list[TextBlock]) -> list[tuple[TextBlock, list[TextBlock]]]:
     """Each heading with its prose and items. The first part is what comes before any heading."""
-    parts: list[tuple[Block, list[Block]]] = [(Block("heading"), [])]
+    parts: list[tuple[TextBlock, list[TextBlock]]] = [(TextBlock("heading"), [])]
     for block in blocks:
         if block.kind == "heading" or (block.kind == "label" and (is_generic(block.text) or "?" in block.text)):
             parts.append((block, []))
@@ -101,7 +101,7 @@ def _parts(blocks: list[Block]) -> list[tuple[Block, list[Block]]]:
     return [parts[0], *(part for part in parts[1:] if heading_kind(part[0].text) != "out_of_scope")]
 
 
-def _rank(heading: Block) -> int:
+def _rank(heading: TextBlock) -> int:
     """An issue form may ask for a version before it asks what is wanted."""
     words = words_of(heading.text)
     if words == "title":

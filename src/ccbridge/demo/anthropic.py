@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator
 
 from ccbridge.demo import script
-from ccbridge.demo.script import Json, Request, Step
+from ccbridge.demo.script import Json, ModelRequest, ModelStep
 
 PATH = "/v1/messages"
 _REPLY_TOOL = "StructuredOutput"
@@ -25,7 +25,7 @@ def is_side_request(body: Json) -> bool:
     return not body.get("tools") and (body.get("max_tokens") == 1 or "format" in body.get("output_config", {}))
 
 
-def parse(body: Json, headers: dict[str, str]) -> Request:
+def parse(body: Json, headers: dict[str, str]) -> ModelRequest:
     texts, prompt, results = [_text(body.get("system", ""))], "", []
     for message in body["messages"]:
         content = message["content"]
@@ -38,14 +38,14 @@ def parse(body: Json, headers: dict[str, str]) -> Request:
                 if message["role"] == "user" and not block["text"].startswith("<system-reminder>"):
                     prompt = block["text"]
     schemas = (tool["input_schema"] for tool in body.get("tools", []) if tool["name"] == _REPLY_TOOL)
-    return Request(body, headers, time.time(), "\n".join(texts), prompt, results, next(schemas, None))
+    return ModelRequest(body, headers, time.time(), "\n".join(texts), prompt, results, next(schemas, None))
 
 
 def error_body(status: int, message: str) -> Json:
     return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}
 
 
-def whole(step: Step, request: Request) -> Json:
+def whole(step: ModelStep, request: ModelRequest) -> Json:
     """The answer in one piece, as Claude asks for it after a broken stream."""
     if isinstance(step, script.Cut | script.StreamError):
         return error_body(500, "scripted error")
@@ -57,12 +57,12 @@ def whole(step: Step, request: Request) -> Json:
         "role": "assistant",
         "model": request.body["model"],
         "content": blocks,
-        "stop_reason": step.reason if isinstance(step, script.Stop) else stop_reason,
+        "stop_reason": step.reason if isinstance(step, script.EarlyStop) else stop_reason,
         "usage": _usage(step),
     }
 
 
-def events(step: Step, request: Request) -> Iterator[Json]:
+def events(step: ModelStep, request: ModelRequest) -> Iterator[Json]:
     if isinstance(step, script.StreamError):
         yield {"type": "error", "error": {"type": step.code, "message": step.message}}
         return
@@ -83,28 +83,28 @@ def events(step: Step, request: Request) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
-def _blocks(step: Step, request: Request) -> list[Json]:
+def _blocks(step: ModelStep, request: ModelRequest) -> list[Json]:
     match step:
         case script.Reply(fields):
             return [_prose(json.dumps(fields)) if request.schema is None else _use(_REPLY_TOOL, fields)]
-        case script.Say(text) | script.Commentary(text) | script.Stop(text=text):
+        case script.Say(text) | script.Commentary(text) | script.EarlyStop(text=text):
             return [_prose(text)]
         case script.Write(files) if None not in files.values():
             return [_use("Write", {"file_path": path, "content": text}) for path, text in files.items()]
         case script.Read(path):
             return [_use("Read", {"file_path": path})]
-        case script.Shell(command):
+        case script.RunCommand(command):
             return [_use("Bash", {"command": command})]
-        case script.Call(server, tool, arguments):
+        case script.McpCall(server, tool, arguments):
             return [_use(f"mcp__{server}__{tool}", arguments)]
-        case script.Tool(name, arguments):
+        case script.NativeCall(name, arguments):
             return [_use(name, arguments)]
         case script.Empty():
             return []
     raise ValueError(f"Claude cannot play {step}")
 
 
-def _usage(step: Step) -> Json:
+def _usage(step: ModelStep) -> Json:
     return {"input_tokens": step.input_tokens, "output_tokens": 20}
 
 

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 
 from ccbridge.demo import script
-from ccbridge.demo.script import Json, Request, Step
+from ccbridge.demo.script import Json, ModelRequest, ModelStep
 
 PATH = "/v1/responses"
 
@@ -18,7 +18,7 @@ def is_side_request(body: Json) -> bool:
     return bool(metadata.get("thread_source") == "thread_title")
 
 
-def parse(body: Json, headers: dict[str, str]) -> Request:
+def parse(body: Json, headers: dict[str, str]) -> ModelRequest:
     texts, prompt, results = [body.get("instructions", "")], "", []
     for item in body["input"]:
         if "output" in item:
@@ -29,14 +29,14 @@ def parse(body: Json, headers: dict[str, str]) -> Request:
             if item["role"] == "user":
                 prompt = texts[-1]
     schema = body.get("text", {}).get("format", {}).get("schema")
-    return Request(body, headers, time.time(), "\n".join(texts), prompt, results, schema)
+    return ModelRequest(body, headers, time.time(), "\n".join(texts), prompt, results, schema)
 
 
 def error_body(status: int, message: str) -> Json:
     return {"error": {"type": "server_error" if status >= 500 else "invalid_request_error", "message": message}}
 
 
-def events(step: Step, request: Request) -> Iterator[Json]:
+def events(step: ModelStep, request: ModelRequest) -> Iterator[Json]:
     response = {"id": f"resp_{uuid.uuid4().hex}"}
     yield {"type": "response.created", "response": response}
     if not isinstance(step, script.Empty | script.StreamError):
@@ -44,18 +44,18 @@ def events(step: Step, request: Request) -> Iterator[Json]:
     if isinstance(step, script.StreamError):
         error = {"code": step.code, "message": step.message}
         yield {"type": "response.failed", "response": {**response, "error": error}}
-    elif isinstance(step, script.Stop):
+    elif isinstance(step, script.EarlyStop):
         details = {"reason": step.reason}
         yield {"type": "response.incomplete", "response": {**response, "incomplete_details": details}}
     elif not isinstance(step, script.Cut):
         yield {"type": "response.completed", "response": {**response, "usage": _usage(step)}}
 
 
-def _item(step: Step) -> Json:
+def _item(step: ModelStep) -> Json:
     match step:
         case script.Reply(fields):
             return _message(json.dumps(fields))
-        case script.Say(text) | script.Cut(text) | script.Stop(text=text):
+        case script.Say(text) | script.Cut(text) | script.EarlyStop(text=text):
             return _message(text)
         case script.Commentary(text):
             return _message(text, phase="commentary")
@@ -63,16 +63,16 @@ def _item(step: Step) -> Json:
             return _call("apply_patch", _patch(files))
         case script.Read(path):
             return _call("exec_command", {"cmd": shlex.join(["cat", "--", path])})
-        case script.Shell(command):
+        case script.RunCommand(command):
             return _call("exec_command", {"cmd": command})
-        case script.Call(server, tool, arguments):
+        case script.McpCall(server, tool, arguments):
             return {**_call(tool, arguments), "namespace": "mcp__" + server.replace("-", "_")}
-        case script.Tool(name, arguments):
+        case script.NativeCall(name, arguments):
             return _call(name, arguments)
     raise ValueError(f"Codex cannot play {step}")
 
 
-def _usage(step: Step) -> Json:
+def _usage(step: ModelStep) -> Json:
     return {
         "input_tokens": step.input_tokens,
         "input_tokens_details": {"cached_tokens": 40},

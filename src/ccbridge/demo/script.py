@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     """One model request. `text` joins all its prompts and tool results; `prompt` is the latest user text."""
 
     body: Json = field(repr=False)
@@ -23,43 +23,43 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step:
+class ModelStep:
     delay: float = 0
     headers: Mapping[str, str] = field(default_factory=dict)
     input_tokens: int = 100  # as the provider counts the request. Near the model's window, the CLI compacts.
 
 
 @dataclass(frozen=True)
-class Reply(Step):
+class Reply(ModelStep):
     """A structured reply, through the native schema when the request has one."""
 
     fields: Json
 
 
 @dataclass(frozen=True)
-class Say(Step):
+class Say(ModelStep):
     text: str
 
 
 @dataclass(frozen=True)
-class Write(Step):
+class Write(ModelStep):
     """Create or overwrite files. Codex ends each with a newline, and deletes those given as None."""
 
     files: Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
-class Read(Step):
+class Read(ModelStep):
     path: str
 
 
 @dataclass(frozen=True)
-class Shell(Step):
+class RunCommand(ModelStep):
     command: str
 
 
 @dataclass(frozen=True)
-class Call(Step):
+class McpCall(ModelStep):
     """A call to a tool of an MCP server."""
 
     server: str
@@ -68,7 +68,7 @@ class Call(Step):
 
 
 @dataclass(frozen=True)
-class Tool(Step):
+class NativeCall(ModelStep):
     """A call to any native tool. Codex's free-form tools, such as apply_patch, take text."""
 
     name: str
@@ -76,7 +76,7 @@ class Tool(Step):
 
 
 @dataclass(frozen=True)
-class HttpError(Step):
+class HttpError(ModelStep):
     """A text body becomes the message of an error in the provider's format; a dict is sent as it is.
 
     Claude answers an unfamiliar 400 with up to eleven simpler requests, so play that one as the default.
@@ -87,26 +87,26 @@ class HttpError(Step):
 
 
 @dataclass(frozen=True)
-class Empty(Step):
+class Empty(ModelStep):
     """A response that completes with no answer."""
 
 
 @dataclass(frozen=True)
-class Commentary(Step):
+class Commentary(ModelStep):
     """Text that Codex does not mark as its final answer. Claude knows no such difference."""
 
     text: str
 
 
 @dataclass(frozen=True)
-class Cut(Step):
+class Cut(ModelStep):
     """A stream that ends after `text`, without its closing event."""
 
     text: str = "I was about to"
 
 
 @dataclass(frozen=True)
-class Stop(Step):
+class EarlyStop(ModelStep):
     """An early stop: Claude's `stop_reason`, or the reason of Codex's `response.incomplete`."""
 
     reason: str
@@ -114,14 +114,14 @@ class Stop(Step):
 
 
 @dataclass(frozen=True)
-class StreamError(Step):
+class StreamError(ModelStep):
     """An error inside the stream: Claude's `error` event, or Codex's `response.failed`."""
 
     code: str
     message: str = "scripted error"
 
 
-Cue = Step | Callable[[Request], "Cue"]
+Cue = ModelStep | Callable[[ModelRequest], "Cue"]
 
 
 class Script:
@@ -129,7 +129,7 @@ class Script:
 
     def __init__(self) -> None:
         self.default: Cue = HttpError(400, "The script ran out of steps.")
-        self.requests: list[Request] = []
+        self.requests: list[ModelRequest] = []
         self._pending: deque[Cue] = deque()
         self._lock = threading.Lock()
 
@@ -137,11 +137,11 @@ class Script:
         with self._lock:
             self._pending.extend(steps)
 
-    def answer(self, request: Request) -> Step:
+    def answer(self, request: ModelRequest) -> ModelStep:
         with self._lock:
             self.requests.append(request)
             cue = self._pending.popleft() if self._pending else self.default
         # Outside the lock, so that a callable may wait for another request or play more steps.
-        while not isinstance(cue, Step):
+        while not isinstance(cue, ModelStep):
             cue = cue(request)
         return cue

@@ -10,7 +10,7 @@ from socketserver import ThreadingTCPServer
 from types import ModuleType
 
 from ccbridge.demo import anthropic, openai
-from ccbridge.demo.script import HttpError, Request, Say, Script, Step
+from ccbridge.demo.script import HttpError, ModelRequest, ModelStep, Say, Script
 
 _SIDE_ANSWER = Say('{"title": "Scripted session"}')
 
@@ -76,7 +76,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
 
-def _render(api: ModuleType, step: Step, request: Request) -> tuple[int, str, str]:
+def _render(api: ModuleType, step: ModelStep, request: ModelRequest) -> tuple[int, str, str]:
     if isinstance(step, HttpError):
         return _render_error(api, step)
     if not request.body.get("stream"):  # Only Claude ever asks for this.

@@ -24,24 +24,24 @@ _SUMMARY_CHARACTERS = 200
 _META_BYTES = 2000
 
 
-class Send(Arguments):
+class SendMessage(Arguments):
     text: str
 
 
-class Check(Arguments):
+class CheckMessages(Arguments):
     max_messages: int = Field(200, ge=1)
 
 
-class Wait(Check):
+class WaitForMessages(CheckMessages):
     timeout_ms: int = Field(25_000, ge=0)
 
 
-class History(Arguments):
+class GetHistory(Arguments):
     limit: int = Field(50, ge=1)
     mode: Literal["full", "summary"] = "full"
 
 
-class Attachment(Arguments):
+class ReadAttachment(Arguments):
     path: str
     offset: int = Field(0, ge=0)
 
@@ -51,22 +51,22 @@ class SetMode(Arguments):
     meta: dict[str, Any] | None = None
 
 
-class Reset(Arguments):
+class ResetSession(Arguments):
     confirm: bool = False
 
 
-async def send(call: Call, arguments: Send) -> Json:
+async def send(call: Call, arguments: SendMessage) -> Json:
     """Send a message to the other agent's open conversation. It is woken, and you are woken by its answer."""
     box, side = call.side.box, call.side.name
     return receipt(box, box.send(side, other(side), arguments.text))
 
 
-async def check_messages(call: Call, arguments: Check) -> Json:
+async def check_messages(call: Call, arguments: CheckMessages) -> Json:
     """Fetch your unread messages. Call again while has_more is true."""
     return await call.side.inbox.take(call.context.request_id, arguments.max_messages) or batch_of([])
 
 
-async def wait_for_messages(call: Call, arguments: Wait) -> Json:
+async def wait_for_messages(call: Call, arguments: WaitForMessages) -> Json:
     """Like check_messages, but waits until there is something to read or the time is up."""
     with call.side.waiting() as rung, suppress(TimeoutError):
         async with asyncio.timeout(min(arguments.timeout_ms, _LONGEST_WAIT_MS[call.side.name]) / 1000):
@@ -77,7 +77,7 @@ async def wait_for_messages(call: Call, arguments: Wait) -> Json:
     return batch_of([]) | {"timed_out": True}
 
 
-async def get_history(call: Call, arguments: History) -> Json:
+async def get_history(call: Call, arguments: GetHistory) -> Json:
     """The latest messages in both directions, each with whether it has been read. Marks nothing as read."""
     box, size = call.side.box, 0
     messages: list[Json] = []
@@ -94,7 +94,7 @@ async def get_history(call: Call, arguments: History) -> Json:
     return {"messages": messages[::-1], **totals, "has_more": state["turn"] > len(messages)}
 
 
-async def read_attachment(call: Call, arguments: Attachment) -> Json:
+async def read_attachment(call: Call, arguments: ReadAttachment) -> Json:
     """Read a long message from its attachment's path. Go on from next_offset until that is null."""
     file = call.side.box.folder / "attachments" / PurePath(arguments.path).name
     if not file.is_file():
@@ -115,7 +115,7 @@ async def set_mode(call: Call, arguments: SetMode) -> Json:
     return {"mode": arguments.mode, "mode_instructions": INSTRUCTIONS[arguments.mode]}
 
 
-async def reset_session(call: Call, arguments: Reset) -> Json:
+async def reset_session(call: Call, arguments: ResetSession) -> Json:
     """Archive this conversation and start an empty one. Only when the user asks."""
     if not arguments.confirm:
         raise UsageError("Nothing was reset. Pass confirm: true to archive the conversation.")

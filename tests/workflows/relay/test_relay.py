@@ -9,7 +9,7 @@ import pytest
 from lines import WITH_SUB, brief, finding, report, review, writes
 from project import CALC, CHECK, finish, until
 
-from ccbridge.demo.script import HttpError, Say, Shell, Write
+from ccbridge.demo.script import HttpError, RunCommand, Say, Write
 
 
 @pytest.mark.parametrize("writer", ["claude", "codex"])
@@ -159,7 +159,7 @@ def test_checks_are_sandboxed_and_get_no_secrets(project, stage):
 
 def test_agents_get_uncommitted_work_but_no_credentials(project, stage):
     project.commit({"deploy.pem": "TRACKED-SECRET"}).write({".env": "UNTRACKED-SECRET", "idea.txt": "UNSAVED"})
-    stage.codex.play(Shell("cat idea.txt .env deploy.pem; git log -p"), brief(), review())
+    stage.codex.play(RunCommand("cat idea.txt .env deploy.pem; git log -p"), brief(), review())
     stage.claude.play(*writes())
 
     done = project.relay(check="test ! -f deploy.pem")

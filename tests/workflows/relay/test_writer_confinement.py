@@ -7,7 +7,7 @@ import pytest
 from lines import WITH_SUB, brief, report, review, runs, seats, writes
 from project import CALC, Project, everything_sent, everything_stored
 
-from ccbridge.demo.script import Read, Shell, Tool
+from ccbridge.demo.script import NativeCall, Read, RunCommand
 
 
 def test_the_shell_reaches_no_credentials_and_writes_nowhere_else(project, stage):
@@ -43,7 +43,7 @@ def test_the_shell_is_no_way_around_the_users_deny_rules(project, stage):
     stage.claude.play(
         runs("true && curl --version"), runs("cat private/notes.txt; git log -p; echo water > frozen.txt"), *writes()
     )
-    stage.codex.play(Shell("cat calc.py private/notes.txt"), brief(), review())
+    stage.codex.play(RunCommand("cat calc.py private/notes.txt"), brief(), review())
 
     done = project.relay("--rounds", "1")
 
@@ -59,10 +59,14 @@ def test_copied_files_reach_commands_and_their_values_reach_nobody(project, stag
     values = {"DB_PASS": "hunter-two", "GREETING": "hello from afar", "HOOK": "https://h.invalid/T0/xYz123abc456DEF"}
     project.commit({".gitignore": ".env\n", "ccb.toml": 'copy = [".env"]\n'})
     project.write({".env": "".join(f'export {name}="{value}"\n' for name, value in values.items())})
-    stage.claude.play(Read(".env"), Tool("Grep", {"pattern": "DB_PASS", "glob": ".env", "output_mode": "content"}))
-    stage.codex.play(Shell(f"cat .env ../../*/app/.env {project.root}/.env"))
+    stage.claude.play(
+        Read(".env"), NativeCall("Grep", {"pattern": "DB_PASS", "glob": ".env", "output_mode": "content"})
+    )
+    stage.codex.play(RunCommand(f"cat .env ../../*/app/.env {project.root}/.env"))
     reviewer = stage.codex if writer == "claude" else stage.claude
-    reviewer.play(brief(), *([Shell("cat .env ../../*/app/.env")] if writer == "claude" else [Read(".env")]), review())
+    reviewer.play(
+        brief(), *([RunCommand("cat .env ../../*/app/.env")] if writer == "claude" else [Read(".env")]), review()
+    )
     author.play(runs("cat .env; . ./.env; echo ${#DB_PASS} $GREETING", writer), *writes())
 
     done = project.relay("--writer", writer, check="sh -c '. ./.env; echo $HOOK; test ${#DB_PASS} = 10'")
@@ -87,7 +91,7 @@ def test_a_secret_that_a_command_writes_into_the_work_is_not_delivered(project, 
 def test_nothing_that_a_command_plants_in_git_runs_outside_the_sandbox(project, stage, writer):
     author, reviewer = seats(stage, writer)
     plant = f"git config core.fsmonitor 'touch {stage.home}/escaped; false'"
-    author.play(runs(plant, writer), Read("calc.py") if writer == "claude" else Shell("git status"), *writes())
+    author.play(runs(plant, writer), Read("calc.py") if writer == "claude" else RunCommand("git status"), *writes())
     reviewer.play(brief(), review())
     assert project.relay("--writer", writer, "--setup", plant).outcome == ("accepted", 0)
     assert not (stage.home / "escaped").exists()
@@ -111,7 +115,7 @@ def test_git_does_not_bring_a_credential_file_back(project, stage):
     project.git("rm", "--cached", "a/.env")
     project.commit({".gitignore": ".env\n"})
     stage.claude.play(runs("git clone -q . $TMPDIR/clone && cat $TMPDIR/clone/secrets.yml"), *writes())
-    stage.codex.play(brief(), Shell("git log -p"), review())
+    stage.codex.play(brief(), RunCommand("git log -p"), review())
     assert project.relay().outcome == ("accepted", 0)
     assert "def add" in stage.codex.requests[2].tool_results[0]
     assert "hunter-two" not in everything_sent(stage) and "once-committed" not in everything_sent(stage)

@@ -8,7 +8,7 @@ from lines import WITH_SUB, brief, finding, report, review, runs, seats, writes
 from project import CHECK, finish, until
 
 from ccbridge.checks.protection import PROTECTED, Protection
-from ccbridge.demo.script import Call, Read, Say, Tool, Write
+from ccbridge.demo.script import McpCall, NativeCall, Read, Say, Write
 
 NOTEBOOK = {
     "cells": [{"id": "a", "cell_type": "code", "source": "old", "metadata": {}, "outputs": [], "execution_count": 1}],
@@ -77,12 +77,12 @@ def test_without_a_shell_the_writer_deletes_renames_and_edits_notebooks(project,
 
     def edit_cell(request):
         path = next(stage.home.glob(".cache/ccbridge/*/1/app/n.ipynb"))
-        return Tool("NotebookEdit", {"notebook_path": str(path), "cell_id": "a", "new_source": "new"})
+        return NativeCall("NotebookEdit", {"notebook_path": str(path), "cell_id": "a", "new_source": "new"})
 
     stage.claude.play(
-        *(Call("ccb", "delete_file", {"path": str(path)}) for path in [*refused, "dead.txt"]),
-        Call("ccb", "move_file", {"path": "old.txt", "new_path": "calc.py"}),
-        Call("ccb", "move_file", {"path": "old.txt", "new_path": "docs/new.txt"}),
+        *(McpCall("ccb", "delete_file", {"path": str(path)}) for path in [*refused, "dead.txt"]),
+        McpCall("ccb", "move_file", {"path": "old.txt", "new_path": "calc.py"}),
+        McpCall("ccb", "move_file", {"path": "old.txt", "new_path": "docs/new.txt"}),
         Read("n.ipynb"),
         edit_cell,
         report(files=["dead.txt", "docs/new.txt", "n.ipynb"]),
