@@ -11,8 +11,9 @@ from project import until
 from terminals import ESCALATED, FETCH, MANUAL, heard, onboard, opened_by_hand, send
 
 from ccbridge.config import LiveSettings
+from ccbridge.core.errors import CcbError
 from ccbridge.demo.script import NativeCall, RunCommand, Say
-from ccbridge.live.wake.choosing import WakeFailed, choose_waker
+from ccbridge.live.wake.choosing import choose_waker
 from ccbridge.live.wake.codex import ServerQueue
 from ccbridge.live.wake.http import loopback_target
 from ccbridge.live.wake.keys import Screen
@@ -124,7 +125,7 @@ def test_a_post_takes_no_proxy_and_follows_no_redirect(listener, tmp_path):
 
     os.environ["http_proxy"] = listener.url  # Through a proxy, the path would be a whole URL.
     assert wake("/wake?a=1")
-    with pytest.raises(WakeFailed, match="307"):
+    with pytest.raises(CcbError, match="307"):
         wake("/moved")
     assert listener.posts == [("/wake?a=1", {"text": "ünread"}), ("/moved", {"text": "ünread"})]
 
@@ -133,11 +134,11 @@ def test_a_post_takes_no_proxy_and_follows_no_redirect(listener, tmp_path):
     "url", ["", "http://192.0.2.1/", "http://127.0.0.1.invalid/", "http://127.0.0.1@a.invalid/", "ftp://127.0.0.1/"]
 )
 def test_only_loopback_addresses_are_accepted(url):
-    with pytest.raises(WakeFailed, match="loopback"):
+    with pytest.raises(CcbError, match="loopback"):
         loopback_target(url)
 
 
 def test_an_inbox_that_is_gone_is_a_failure(tmp_path):
     os.environ["CLAUDE_CODE_MESSAGING_SOCKET"] = str(tmp_path / "gone")
-    with pytest.raises(WakeFailed, match="Restart Claude Code"):
+    with pytest.raises(CcbError, match="Restart Claude Code"):
         choose_waker("claude", tmp_path, LiveSettings()).wake("a notice")

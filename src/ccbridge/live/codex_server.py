@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
-from ccbridge.live.wake.waker import PATIENCE_SECONDS, WakeFailed
+from ccbridge.core.errors import CcbError
 
 SOCKET_VARIABLE = "CCBRIDGE_CODEX_SOCKET"
+_ANSWER_SECONDS = 10
 
 Ask = Callable[..., dict[str, Any]]
 
@@ -26,11 +27,11 @@ def codex_server(socket: str) -> Iterator[Ask]:
         number = next(numbers)
         connection.send(json.dumps({"id": number, "method": method, "params": params}))
         while True:
-            answer = json.loads(connection.recv(PATIENCE_SECONDS))
+            answer = json.loads(connection.recv(_ANSWER_SECONDS))
             if "method" not in answer and answer.get("id") == number:
                 break
         if "error" in answer:
-            raise WakeFailed(f"Codex refused `{method}`: {answer['error'].get('message')}. Update or restart Codex.")
+            raise CcbError(f"Codex refused `{method}`: {answer['error'].get('message')}. Update or restart Codex.")
         return dict(answer["result"])
 
     try:
@@ -39,4 +40,4 @@ def codex_server(socket: str) -> Iterator[Ask]:
             ask("initialize", clientInfo={"name": "ccb", "version": "1"}, capabilities={"experimentalApi": True})
             yield ask
     except (OSError, WebSocketException) as error:
-        raise WakeFailed(f"Codex's server at {socket} did not answer: {error}. Restart Codex.") from error
+        raise CcbError(f"Codex's server at {socket} did not answer: {error}. Restart Codex.") from error

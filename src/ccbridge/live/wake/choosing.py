@@ -5,14 +5,12 @@ import os
 from pathlib import Path
 
 from ccbridge.config import LiveSettings
+from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AgentName
-from ccbridge.live.wake.codex import codex_waker
 from ccbridge.live.wake.http import HttpPost
 from ccbridge.live.wake.keys import SendKeys
-from ccbridge.live.wake.waker import PATIENCE_SECONDS, WakeFailed, Waker
+from ccbridge.live.wake.waker import TIMEOUT_SECONDS, Waker
 from ccbridge.system import platform
-
-__all__ = ["WakeFailed", "Waker", "choose_waker"]
 
 
 def choose_waker(side: AgentName, root: Path, settings: LiveSettings) -> Waker:
@@ -25,6 +23,8 @@ def choose_waker(side: AgentName, root: Path, settings: LiveSettings) -> Waker:
         return SendKeys(side)
     fallback = SendKeys(side) if os.environ.get("TMUX_PANE") else Waker()
     if side == "codex":
+        from ccbridge.live.wake.codex import codex_waker  # loads psutil, which a Claude side does not need
+
         return codex_waker(root, fallback)
     inbox = os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET")
     return ClaudeInbox(inbox, os.environ.get("CLAUDE_CODE_MESSAGING_TOKEN", "")) if inbox else fallback
@@ -45,7 +45,7 @@ class ClaudeInbox(Waker):
         ]
         data = "".join(f"{json.dumps(line)}\n" for line in lines).encode()
         try:
-            platform.write_to_local_socket(self._address, data, PATIENCE_SECONDS)
+            platform.write_to_local_socket(self._address, data, TIMEOUT_SECONDS)
         except OSError as error:
-            raise WakeFailed(f"Claude Code's inbox did not take the notice: {error}. Restart Claude Code.") from error
+            raise CcbError(f"Claude Code's inbox did not take the notice: {error}. Restart Claude Code.") from error
         return True

@@ -5,24 +5,21 @@ watching. Codex does not tell such a thread from a watched one, so nothing is qu
 threads than windows.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import uuid
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import psutil
 
 from ccbridge.core.errors import CcbError
 from ccbridge.live.codex_server import SOCKET_VARIABLE, codex_server
-from ccbridge.live.wake.waker import WakeFailed, Waker
+from ccbridge.live.wake.waker import Waker
 from ccbridge.places import workspace_root
 from ccbridge.system import process
-
-if TYPE_CHECKING:
-    import psutil
 
 _HEADLESS = frozenset({"exec", "e", "review", "queue", "sandbox", "exec-server"})
 _NOT_ON_SHARED_SERVER = _HEADLESS | {"app-server", "--remote", "--no-daemon", "-c", "--config", "--enable", "--disable"}
@@ -30,8 +27,6 @@ _NOT_ON_SHARED_SERVER = _HEADLESS | {"app-server", "--remote", "--no-daemon", "-
 
 def codex_waker(root: Path, fallback: Waker) -> Waker:
     """The process that started this one tells which kind of Codex it is; variables may be inherited."""
-    import psutil
-
     host = psutil.Process().parent()
     while host and not _is_codex(host):
         host = host.parent()
@@ -46,6 +41,7 @@ def codex_waker(root: Path, fallback: Waker) -> Waker:
 
 
 class _Queue(Waker):
+    method = "codex_queue"
     _thread: str | None = None
 
     def observe(self, meta: dict[str, Any]) -> None:
@@ -55,8 +51,6 @@ class _Queue(Waker):
 
 class ServerQueue(_Queue):
     """For a thread on the shared server, or on the private one of `ccb start`, which has one window."""
-
-    method = "codex_queue"
 
     def __init__(self, socket: str, root: Path, *, private: bool) -> None:
         self._socket, self._root, self._private = socket, root, private
@@ -80,14 +74,10 @@ class ServerQueue(_Queue):
 class EmbeddedQueue(_Queue):
     """For a Codex without a server, which looks at its queue about every ten seconds."""
 
-    method = "codex_queue"
-
     def __init__(self, host: psutil.Process, root: Path, fallback: Waker) -> None:
         self._host, self._root, self._fallback = host, root, fallback
 
     def wake(self, notice: str) -> bool:
-        import psutil
-
         try:
             threads, begun = _held_threads(self._host)
             own = self._thread or max(begun, default=None)
@@ -98,9 +88,9 @@ class EmbeddedQueue(_Queue):
             argv = [self._host.exe(), "queue", f"--thread={own}", f"--message={notice}"]
             done = process.capture(argv, cwd=self._root, seconds=30)
         except (CcbError, psutil.Error, OSError) as error:
-            raise WakeFailed(f"Waking Codex failed: {str(error).rstrip('.')}. Restart Codex.") from error
+            raise CcbError(f"Waking Codex failed: {str(error).rstrip('.')}. Restart Codex.") from error
         if done.returncode != 0:
-            raise WakeFailed(f"`codex queue` failed: {done.stderr.decode(errors='replace').strip()}. Update Codex.")
+            raise CcbError(f"`codex queue` failed: {done.stderr.decode(errors='replace').strip()}. Update Codex.")
         return True
 
 
@@ -119,8 +109,6 @@ def _held_threads(host: psutil.Process) -> tuple[set[str], set[str]]:
 
 
 def _shared_windows(root: Path) -> int:
-    import psutil
-
     windows = 0
     for each in filter(_is_codex, psutil.process_iter()):
         with suppress(psutil.Error):
@@ -131,8 +119,6 @@ def _shared_windows(root: Path) -> int:
 
 
 def _is_codex(candidate: psutil.Process) -> bool:
-    import psutil
-
     with suppress(psutil.Error):
         return Path(candidate.name()).stem == "codex"
     return False

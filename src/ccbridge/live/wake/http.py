@@ -5,7 +5,8 @@ from contextlib import closing, suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from ccbridge.live.wake.waker import PATIENCE_SECONDS, WakeFailed, Waker
+from ccbridge.core.errors import CcbError
+from ccbridge.live.wake.waker import TIMEOUT_SECONDS, Waker
 
 
 class HttpPost(Waker):
@@ -19,14 +20,14 @@ class HttpPost(Waker):
 
         host, port, target = loopback_target(self._url)
         try:
-            with closing(HTTPConnection(host, port, timeout=PATIENCE_SECONDS)) as connection:
+            with closing(HTTPConnection(host, port, timeout=TIMEOUT_SECONDS)) as connection:
                 connection.request("POST", target, json.dumps({"text": notice}), {"Content-Type": "application/json"})
                 with connection.getresponse() as response:
                     status = response.status
         except (OSError, HTTPException, ValueError) as error:
-            raise WakeFailed(f"Posting to `live.wake_url` failed: {error}. Start its listener.") from error
+            raise CcbError(f"Posting to `live.wake_url` failed: {error}. Start its listener.") from error
         if status // 100 != 2:
-            raise WakeFailed(f"`live.wake_url` answered {status}. Make it answer 200; no redirect is followed.")
+            raise CcbError(f"`live.wake_url` answered {status}. Make it answer 200; no redirect is followed.")
         return True
 
 
@@ -37,4 +38,4 @@ def loopback_target(url: str) -> tuple[str, int, str]:
         host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname or ""
         if parts.scheme == "http" and parts.username is None and ip_address(host).is_loopback:
             return host, parts.port or 80, (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-    raise WakeFailed("`live.wake_url` is not a loopback address. Set it to one like http://127.0.0.1:8080/wake.")
+    raise CcbError("`live.wake_url` is not a loopback address. Set it to one like http://127.0.0.1:8080/wake.")

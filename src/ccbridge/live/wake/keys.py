@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AgentName
 from ccbridge.live.mux import mux
-from ccbridge.live.wake.waker import PATIENCE_SECONDS, WakeFailed, Waker
+from ccbridge.live.wake.waker import TIMEOUT_SECONDS, Waker
 from ccbridge.system import process
 
 _MARK = {"claude": "❯", "codex": "›"}
@@ -56,23 +56,18 @@ class SendKeys(Waker):
 
     def wake(self, notice: str) -> bool:
         if not self._pane:
-            raise WakeFailed("`mux_send_keys` needs a tmux or psmux pane. Use `ccb start`, or the wake method `auto`.")
-        try:
-            return self._type(" ".join(notice.split()))
-        except CcbError as error:
-            raise WakeFailed(str(error)) from error
-
-    def _type(self, line: str) -> bool:
+            raise CcbError("`mux_send_keys` needs a tmux or psmux pane. Use `ccb start`, or the wake method `auto`.")
+        line = " ".join(notice.split())
         if self._prompt() != "":
             return False
         # Pasted, because typed letters are a dialog's hotkeys.
         buffer = f"ccb-{os.getpid()}"
         mux("set-buffer", "-b", buffer, "--", line)
         mux("paste-buffer", "-p", "-d", "-b", buffer, "-t", self._pane)
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while self._prompt() != line.replace(" ", ""):
             if time.monotonic() > deadline:
-                raise WakeFailed("The pane changed while the notice was pasted. Send or clear what is in its prompt.")
+                raise CcbError("The pane changed while the notice was pasted. Send or clear what is in its prompt.")
             process.pause(0.05)
         mux("send-keys", "-t", self._pane, "Enter")
         return True
@@ -86,7 +81,7 @@ class SendKeys(Waker):
         pid, scrolling, column, row = map(int, first.split())
         hosts = psutil.Process().parents()
         if pid not in (host.pid for host in hosts):
-            raise WakeFailed(f"The agent does not run in pane {self._pane}. Open it with `ccb start`.")
+            raise CcbError(f"The agent does not run in pane {self._pane}. Open it with `ccb start`.")
         if scrolling or any(host.status() == psutil.STATUS_STOPPED for host in hosts):
             return None
         return Screen(lines, column, row).prompt(self._side)

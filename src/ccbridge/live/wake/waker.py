@@ -2,25 +2,17 @@
 
 from typing import Any
 
-from ccbridge.core.errors import CcbError
-
-PATIENCE_SECONDS = 10
-
-
-class WakeFailed(CcbError):
-    """The notice did not get through. The messages are still stored."""
+TIMEOUT_SECONDS = 10
 
 
 class Waker:
-    """Wakes the agent that started this process. As it stands, it is the method `none`."""
+    """Wakes the agent that started this process. This base class is the method `none`."""
 
-    @property
-    def method(self) -> str:
-        return "none"
+    method = "none"
 
     def observe(self, meta: dict[str, Any]) -> None:
         """Learn from the `_meta` of a tool call."""
 
     def wake(self, notice: str) -> bool:
-        """Blocks until the notice is handed over. False means not now: try again a little later."""
+        """Blocks until the notice is handed over, or raises CcbError. False means try again a little later."""
         return False
