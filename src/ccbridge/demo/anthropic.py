@@ -1,12 +1,11 @@
 """The part of Anthropic's Messages API that Claude Code needs."""
 
 import json
-import time
 import uuid
 from collections.abc import Iterator
 
 from ccbridge.demo import script
-from ccbridge.demo.script import Json, ModelRequest, ModelStep
+from ccbridge.demo.script import Json, ModelRequest, ModelStep, text_of
 
 PATH = "/v1/messages"
 _REPLY_TOOL = "StructuredOutput"
@@ -26,19 +25,19 @@ def is_side_request(body: Json) -> bool:
 
 
 def parse(body: Json, headers: dict[str, str]) -> ModelRequest:
-    texts, prompt, results = [_text(body.get("system", ""))], "", []
+    texts, prompt, results = [text_of(body.get("system", ""))], "", []
     for message in body["messages"]:
         content = message["content"]
         for block in [_prose(content)] if isinstance(content, str) else content:
             if block["type"] == "tool_result":
-                results.append(_text(block.get("content", "")))
+                results.append(text_of(block.get("content", "")))
                 texts.append(results[-1])
             elif block["type"] == "text":
                 texts.append(block["text"])
                 if message["role"] == "user" and not block["text"].startswith("<system-reminder>"):
                     prompt = block["text"]
     schemas = (tool["input_schema"] for tool in body.get("tools", []) if tool["name"] == _REPLY_TOOL)
-    return ModelRequest(body, headers, time.time(), "\n".join(texts), prompt, results, next(schemas, None))
+    return ModelRequest(body, headers, "\n".join(texts), prompt, results, next(schemas, None))
 
 
 def error_body(status: int, message: str) -> Json:
@@ -114,7 +113,3 @@ def _prose(text: str) -> Json:
 
 def _use(name: str, arguments: Json | str) -> Json:
     return {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": arguments}
-
-
-def _text(content: str | list[Json]) -> str:
-    return content if isinstance(content, str) else "\n".join(block.get("text", "") for block in content)

@@ -2,12 +2,11 @@
 
 import json
 import shlex
-import time
 import uuid
 from collections.abc import Iterator, Mapping
 
 from ccbridge.demo import script
-from ccbridge.demo.script import Json, ModelRequest, ModelStep
+from ccbridge.demo.script import Json, ModelRequest, ModelStep, text_of
 
 PATH = "/v1/responses"
 
@@ -22,14 +21,14 @@ def parse(body: Json, headers: dict[str, str]) -> ModelRequest:
     texts, prompt, results = [body.get("instructions", "")], "", []
     for item in body["input"]:
         if "output" in item:
-            results.append(_text(item["output"]))
+            results.append(text_of(item["output"]))
             texts.append(results[-1])
         elif item.get("type") == "message":
-            texts.append(_text(item["content"]))
+            texts.append(text_of(item["content"]))
             if item["role"] == "user":
                 prompt = texts[-1]
     schema = body.get("text", {}).get("format", {}).get("schema")
-    return ModelRequest(body, headers, time.time(), "\n".join(texts), prompt, results, schema)
+    return ModelRequest(body, headers, "\n".join(texts), prompt, results, schema)
 
 
 def error_body(status: int, message: str) -> Json:
@@ -107,7 +106,3 @@ def _patch(files: Mapping[str, str | None]) -> str:
             lines.append(f"*** Add File: {path}")
             lines += [f"+{line}" for line in text.removesuffix("\n").split("\n") if text]
     return "\n".join([*lines, "*** End Patch"])
-
-
-def _text(content: str | list[Json]) -> str:
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)

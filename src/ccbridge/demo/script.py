@@ -1,6 +1,7 @@
 """What a scripted model does, in terms that fit both agents. Each main request consumes one step."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,11 +16,16 @@ class ModelRequest:
 
     body: Json = field(repr=False)
     headers: dict[str, str] = field(repr=False)
-    time: float
     text: str = field(repr=False)
     prompt: str
     tool_results: list[str]
     schema: Json | None
+    time: float = field(default_factory=time.time)
+
+
+def text_of(content: str | list[Json]) -> str:
+    """Both APIs give content as a string or as a list of parts."""
+    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
 
 
 @dataclass(frozen=True, kw_only=True)

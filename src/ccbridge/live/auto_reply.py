@@ -104,11 +104,7 @@ async def answer_unread(
 
 def _prompt(box: Mailbox, side: str, last: int) -> str:
     state = box.state()
-    turns = box.store.rows(
-        "SELECT * FROM messages WHERE slot = ? AND session = ? AND id <= ? AND recipient IN (?, ?, ?)"
-        " AND NOT (sender = ? AND recipient != ?) ORDER BY id DESC LIMIT ?",
-        *(box.slot, state["session"], last, *AGENTS, f"{MODERATOR}/{side}", MODERATOR, side, CONTEXT_TURNS),
-    )
+    turns = box.conversation(side, last, CONTEXT_TURNS)
     said = [f"{NAMES[row['sender']]}:\n{fence(cut(box.whole_text(row), _TURN_CHARACTERS))}" for row in reversed(turns)]
     return (
         f"Write {NAMES[side]}'s next message to {NAMES[other(side)]}\n\n"

@@ -1,9 +1,12 @@
-"""Messages between the two sides. One is on disk before it is called sent, and unread until marked read."""
+"""Messages between the two sides. One is on disk before it is called sent, and unread until marked read.
+
+The tables and every query on them are here, but for the status line's count, which cannot wait for this to load.
+"""
 
 import json
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,11 +14,11 @@ from typing import Any, Self
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS, other
-from ccbridge.live import bell
 from ccbridge.live.reading_lock import ReadingLock
 from ccbridge.live.slots import DEFAULT_SLOT, check_slot
 from ccbridge.live.store import Store
 from ccbridge.places import mailbox_path, make_project_home
+from ccbridge.system import bell
 from ccbridge.system.platform import write_durably
 
 INLINE_CHARACTERS = 10_000
@@ -27,6 +30,31 @@ MODERATOR = "ccb"
 _ENCODER = json.JSONEncoder(ensure_ascii=False)  # `dumps` would build one for every message
 _PREVIEW_CHARACTERS = 500
 _UNREAD = "read_at IS NULL AND archived = 0"
+_FORMAT = 1
+_SCHEMA = f"""
+CREATE TABLE options (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE slots (
+    slot TEXT PRIMARY KEY, session INTEGER NOT NULL DEFAULT 1, turn INTEGER NOT NULL DEFAULT 0,
+    mode TEXT NOT NULL DEFAULT 'freeform', meta TEXT NOT NULL DEFAULT 'null',
+    mode_version INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE sides (
+    slot TEXT NOT NULL, side TEXT NOT NULL, mode_seen INTEGER NOT NULL DEFAULT 0,
+    automatic_turns INTEGER NOT NULL DEFAULT 0, last_reply_at TEXT, last_error TEXT, PRIMARY KEY (slot, side)
+);
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY, slot TEXT NOT NULL, session INTEGER NOT NULL, turn INTEGER NOT NULL,
+    sender TEXT NOT NULL, recipient TEXT NOT NULL, content TEXT NOT NULL, timestamp TEXT NOT NULL,
+    attachment TEXT, characters INTEGER NOT NULL, automatic INTEGER NOT NULL,
+    read_at TEXT, archived INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX unread ON messages (recipient, slot, id) WHERE {_UNREAD};
+CREATE INDEX history ON messages (slot, session, id);
+CREATE TABLE peers (
+    bell TEXT PRIMARY KEY, slot TEXT NOT NULL, side TEXT NOT NULL, pid INTEGER NOT NULL,
+    wake TEXT NOT NULL, wake_error TEXT, samples INTEGER NOT NULL DEFAULT 0
+);
+"""
 
 
 @dataclass(frozen=True)
@@ -51,7 +79,8 @@ class Mailbox:
     def __init__(self, root: Path, slot: str = DEFAULT_SLOT) -> None:
         self.root, self.slot = root, check_slot(slot)
         self.folder = make_project_home(root)
-        self.store = Store(mailbox_path(root))
+        self.attachments = self.folder / "attachments"
+        self.store = Store(mailbox_path(root), _SCHEMA, _FORMAT)
 
     def __enter__(self) -> Self:
         return self
@@ -121,13 +150,30 @@ class Mailbox:
         query = "SELECT * FROM messages WHERE slot = ? AND session >= ? ORDER BY session DESC, id DESC LIMIT ?"
         return self.store.rows(query, self.slot, 0 if archived else self.state()["session"], limit)
 
+    def conversation(self, side: str, last: int, limit: int) -> list[sqlite3.Row]:
+        """What `side` may see of this session, up to the message `last`. Newest first."""
+        return self.store.rows(
+            "SELECT * FROM messages WHERE slot = ? AND session = ? AND id <= ? AND recipient IN (?, ?, ?)"
+            " AND NOT (sender = ? AND recipient != ?) ORDER BY id DESC LIMIT ?",
+            *(self.slot, self.state()["session"], last, *AGENTS, f"{MODERATOR}/{side}", MODERATOR, side, limit),
+        )
+
+    def archived_sessions(self) -> list[sqlite3.Row]:
+        query = "SELECT session, count(*) AS messages FROM messages WHERE slot = ? AND archived GROUP BY session"
+        return self.store.rows(query, self.slot)
+
+    def all_slots(self) -> Iterator["Mailbox"]:
+        for (name,) in self.store.rows("SELECT slot FROM slots ORDER BY slot"):
+            with Mailbox(self.root, name) as each:
+                yield each
+
     def whole_text(self, message: sqlite3.Row) -> str:
         name = message["attachment"]
-        return (self.folder / "attachments" / name).read_bytes().decode() if name else str(message["content"])
+        return (self.attachments / name).read_bytes().decode() if name else str(message["content"])
 
     def as_json(self, message: sqlite3.Row) -> dict[str, Any]:
         shown = {name: message[name] for name in ("id", "sender", "content", "turn", "timestamp")}
-        attached = message["attachment"] and self.folder / "attachments" / message["attachment"]
+        attached = message["attachment"] and self.attachments / message["attachment"]
         shown["attachments"] = [{"path": str(attached), "characters": message["characters"]}] if attached else []
         return shown | {"automatic": True} if message["automatic"] else shown
 
@@ -221,8 +267,8 @@ class Mailbox:
 
     def attach(self, content: str | bytes) -> str:
         name = f"{os.urandom(8).hex()}.md"
-        (self.folder / "attachments").mkdir(exist_ok=True)
-        write_durably(self.folder / "attachments" / name, content)
+        self.attachments.mkdir(exist_ok=True)
+        write_durably(self.attachments / name, content)
         return name
 
     def _create_slot(self) -> None:

@@ -5,7 +5,7 @@ import re
 import select
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from ccbridge.agents.contract import Agent, Trace, Turn
@@ -13,13 +13,13 @@ from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.core.records import AGENTS
 from ccbridge.core.replies import DebateTurn
 from ccbridge.core.text import duration
-from ccbridge.live.bell import Bell
 from ccbridge.live.mailbox import MODERATOR, Mailbox
 from ccbridge.live.slots import NAMES, SEND_TOOLS
 from ccbridge.places import mailbox_path
 from ccbridge.system import process
+from ccbridge.system.bell import Bell
 
-_GLANCE_SECONDS = 0.25  # how soon a cancellation is noticed; an answer rings the bell
+_POLL_SECONDS = 0.25  # how soon a cancellation is noticed; an answer rings the bell
 _LABEL = re.compile(
     rf"^[ \t#*_>-]*({'|'.join(DebateTurn.model_fields).replace('_', '[_ ]')})[*_]*[ \t]*(?::[*_]*|$)",
     re.IGNORECASE | re.MULTILINE,
@@ -36,7 +36,7 @@ def both_attached(root: Path, slot: str) -> bool:
 @contextmanager
 def moderating(root: Path, slot: str, topic: str, nudge_seconds: float) -> Iterator[dict[str, Agent]]:
     """While it lasts, what either side sends comes to ccb and not to the other."""
-    with Mailbox(root, slot) as box, closing(Bell()) as bell:
+    with Mailbox(root, slot) as box, Bell() as bell:
         box.forget_dead()
         if box.peers(MODERATOR):
             raise UsageError(f"A debate is going on in the slot `{slot}`. Wait for it, or add --headless.")
@@ -52,8 +52,9 @@ def moderating(root: Path, slot: str, topic: str, nudge_seconds: float) -> Itera
 def announce(root: Path, slot: str, text: str | None, mode: str) -> None:
     with Mailbox(root, slot) as box:
         box.set_mode(mode, None, MODERATOR)
-        for side in AGENTS if text else ():
-            box.send(MODERATOR, side, text or "")
+        if text:
+            for side in AGENTS:
+                box.send(MODERATOR, side, text)
 
 
 class LiveAgent:
@@ -66,7 +67,7 @@ class LiveAgent:
     def take(self, turn: Turn, trace: Trace) -> str:
         how = f"Send your answer with the `{SEND_TOOLS[self.side]}` tool, as one message."
         inbox = f"{MODERATOR}/{self.side}"
-        with Mailbox(self.root, self.slot) as box, closing(Bell()) as bell:
+        with Mailbox(self.root, self.slot) as box, Bell() as bell:
             box.join(MODERATOR, bell, "none")
             try:
                 asked = [box.send(MODERATOR, self.side, f"{turn.prompt.read_text(encoding='utf-8')}\n{how}").id]
@@ -80,7 +81,7 @@ class LiveAgent:
                         nudged = time.monotonic()
                         asked.append(box.send(MODERATOR, self.side, f"The debate awaits your turn. {how}").id)
                         turn.on_progress("nudged after a silence")
-                    select.select([bell.socket], [], [], _GLANCE_SECONDS)
+                    select.select([bell], [], [], _POLL_SECONDS)
                     bell.drain()
                 box.mark(inbox, [answers[0]["id"]])
                 box.mark(self.side, asked[1:])  # a nudge read now would draw a second answer

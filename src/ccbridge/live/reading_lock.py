@@ -1,4 +1,4 @@
-"""The lock that a reader takes for every delivery. `FileLock`'s bookkeeping would cost as much as the delivery."""
+"""The lock that a reader takes for every delivery. `FileLock` takes over ten times as long to take and release."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -11,18 +11,19 @@ class ReadingLock:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._held: BinaryIO | None = None
+        self.held: BinaryIO | None = None
 
     def try_acquire(self) -> bool:
+        """False while anyone holds it, this process included."""
         file = self._path.open("ab", buffering=0)
         if not lock_descriptor(file.fileno(), blocking=False):
             file.close()
             return False
-        self._held = file
+        self.held = file
         return True
 
     def release(self) -> None:
-        if file := self._held:
-            self._held = None
+        if file := self.held:
+            self.held = None
             with file:
                 unlock_descriptor(file.fileno())

@@ -1,6 +1,5 @@
 """What the mailbox holds and who is attached, for health and `broker`; and the switch that holds wake-ups."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,9 @@ def describe_store(root: Path, *, slot: str | None = None, archived: bool = Fals
             "held": box.option("held"),
             "auto_reply": box.option("auto_reply"),
             "slots": [
-                describe_slot(each, settings, archived, messages) for each in _slots(box) if slot in (None, each.slot)
+                describe_slot(each, settings, archived, messages)
+                for each in box.all_slots()
+                if slot in (None, each.slot)
             ],
         }
 
@@ -35,8 +36,7 @@ def describe_slot(box: Mailbox, settings: LiveSettings, archived: bool = False, 
         "auto_reply": {side: auto_reply_status(box, side, settings) for side in AGENTS},
     }
     if archived:
-        query = "SELECT session, count(*) AS messages FROM messages WHERE slot = ? AND archived GROUP BY session"
-        described["archived"] = [dict(row) for row in box.store.rows(query, box.slot)]
+        described["archived"] = [dict(row) for row in box.archived_sessions()]
     if messages:
         described["history"] = [
             box.as_json(row) | {"to": row["recipient"], "read": bool(row["read_at"]), "archived": bool(row["archived"])}
@@ -53,16 +53,10 @@ def hold(root: Path) -> None:
 def release(root: Path, *, clear_dead: bool = False) -> None:
     with Mailbox(root) as box:
         box.set_option("held", False)
-        for each in _slots(box):
+        for each in box.all_slots():
             for side in AGENTS:
                 each.set_side(side, automatic_turns=0)
                 answer_if_absent(each, side)
             if clear_dead:
                 each.forget_dead()
             each.ring()
-
-
-def _slots(box: Mailbox) -> Iterator[Mailbox]:
-    for (name,) in box.store.rows("SELECT slot FROM slots ORDER BY slot"):
-        with Mailbox(box.root, name) as each:
-            yield each

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,49 +10,28 @@ from filelock import FileLock
 
 from ccbridge.core.errors import CcbError, UsageError
 
-FORMAT = 1
 _BUSY_SECONDS = 30
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE options (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE slots (
-    slot TEXT PRIMARY KEY, session INTEGER NOT NULL DEFAULT 1, turn INTEGER NOT NULL DEFAULT 0,
-    mode TEXT NOT NULL DEFAULT 'freeform', meta TEXT NOT NULL DEFAULT 'null',
-    mode_version INTEGER NOT NULL DEFAULT 0
-);
-CREATE TABLE sides (
-    slot TEXT NOT NULL, side TEXT NOT NULL, mode_seen INTEGER NOT NULL DEFAULT 0,
-    automatic_turns INTEGER NOT NULL DEFAULT 0, last_reply_at TEXT, last_error TEXT, PRIMARY KEY (slot, side)
-);
-CREATE TABLE messages (
-    id INTEGER PRIMARY KEY, slot TEXT NOT NULL, session INTEGER NOT NULL, turn INTEGER NOT NULL,
-    sender TEXT NOT NULL, recipient TEXT NOT NULL, content TEXT NOT NULL, timestamp TEXT NOT NULL,
-    attachment TEXT, characters INTEGER NOT NULL, automatic INTEGER NOT NULL,
-    read_at TEXT, archived INTEGER NOT NULL DEFAULT 0
-);
-CREATE INDEX unread ON messages (recipient, slot, id) WHERE read_at IS NULL AND archived = 0;
-CREATE INDEX history ON messages (slot, session, id);
-CREATE TABLE peers (
-    bell TEXT PRIMARY KEY, slot TEXT NOT NULL, side TEXT NOT NULL, pid INTEGER NOT NULL,
-    wake TEXT NOT NULL, wake_error TEXT, samples INTEGER NOT NULL DEFAULT 0
-);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
 
 
 class Store:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, schema: str, version: int) -> None:
         self.path = path
         self._is_synced: bool | None = None
-        # Switching to WAL does not wait for a busy file, so first openings take turns.
-        with self._explained(), FileLock(f"{path}.lock"):
-            self._database = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
-            try:
-                self._prepare()
-            except BaseException:
-                self._database.close()
-                raise
+        try:
+            # Switching to WAL does not wait for a busy file, so first openings take turns.
+            with FileLock(f"{path}.lock"), ExitStack() as on_failure:
+                self._database = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+                on_failure.callback(self.close)
+                self._database.row_factory = sqlite3.Row
+                [(found,)] = self.rows("PRAGMA user_version")
+                if found > version:
+                    raise UsageError(f"{path} was written by a newer ccb (format {found}). Upgrade ccb.")
+                if found == 0:
+                    self.rows("PRAGMA journal_mode = WAL")
+                    self._database.executescript(f"BEGIN; {schema} PRAGMA user_version = {version}; COMMIT;")
+                on_failure.pop_all()
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
 
     def close(self) -> None:
         self._database.close()
@@ -76,22 +55,6 @@ class Store:
         finally:
             if self._database.in_transaction:
                 self._database.rollback()
-
-    def _prepare(self) -> None:
-        self._database.row_factory = sqlite3.Row
-        [(version,)] = self.rows("PRAGMA user_version")
-        if version > FORMAT:
-            raise UsageError(f"{self.path} was written by a newer ccb (format {version}). Upgrade ccb.")
-        if version == 0:
-            self.rows("PRAGMA journal_mode = WAL")
-            self._database.executescript(_SCHEMA)
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
 
     def _failure(self, error: sqlite3.Error) -> CcbError:
         return CcbError(

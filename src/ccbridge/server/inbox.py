@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,37 +19,33 @@ _REMEMBERED = 64
 class Inbox:
     def __init__(self, box: Mailbox, side: str, wire: Wire, on_settled: Callable[[], None]) -> None:
         self.box, self.side, self.wire, self.on_settled = box, side, wire, on_settled
-        self.is_handing_over = False
-        self._lock = box.reading_lock(side)
-        self._session = box.state()["session"]
-        self._delivered: OrderedDict[Any, tuple[list[int], int | None]] = OrderedDict()
-        self._cancelled: OrderedDict[Any, None] = OrderedDict()
+        self.lock = box.reading_lock(side)
+        self.session = box.state()["session"]
+        self._delivered: dict[Any, tuple[list[int], int | None]] = {}
+        self._cancelled: deque[Any] = deque(maxlen=_REMEMBERED)
         wire.on_cancelled = self._take_back
 
     async def take(self, request: Any, limit: int) -> dict[str, Any] | None:
         """The next batch, or None when there is no news."""
         while True:
             state = self.box.state(self.side)
-            is_new_mode, is_reset = state["mode_seen"] != state["mode_version"], state["session"] != self._session
+            is_new_mode, is_reset = state["mode_seen"] != state["mode_version"], state["session"] != self.session
             if not (is_new_mode or is_reset or self.box.unread(self.side, 1)) or request in self._cancelled:
                 return None
-            if self._try_to_lock():
+            if self.lock.try_acquire():
                 break
             await asyncio.sleep(_LOCK_RETRY_SECONDS)
+        batch = None
         try:
             batch = self._batch(limit)
-        except BaseException:
-            self._unlock()
-            raise
-        if batch is None:  # another server took them
-            self._unlock()
+        finally:
+            if batch is None:  # it failed, or another server took them
+                self.lock.release()
+        if batch is None:
             return None
         result, ids, state = batch
         self.wire.on_written[request] = partial(self._settle, request, ids, state)
         return result
-
-    def know_session(self) -> None:
-        self._session = self.box.state()["session"]
 
     def _batch(self, limit: int) -> tuple[dict[str, Any], list[int], dict[str, Any]] | None:
         state, unread = self.box.state(self.side), self.box.unread(self.side, limit + 1)
@@ -57,7 +53,7 @@ class Inbox:
         if state["mode_seen"] != state["mode_version"]:
             news = {"mode_changed": True, "mode": state["mode"], "mode_instructions": INSTRUCTIONS[state["mode"]]}
             news["mode_meta"] = json.loads(state["meta"])
-        if state["session"] != self._session:
+        if state["session"] != self.session:
             news["session_reset"] = True
         messages: list[dict[str, Any]] = []
         size = encoded_size(news)
@@ -76,17 +72,19 @@ class Inbox:
             if was_written:
                 is_new_mode = state["mode_seen"] != state["mode_version"]
                 self.box.mark(self.side, ids, mode_seen=state["mode_version"] if is_new_mode else None)
-                self._session = state["session"]
-                _remember(self._delivered, request, (ids, state["mode_seen"] if is_new_mode else None))
+                self.session = state["session"]
+                self._delivered[request] = ids, state["mode_seen"] if is_new_mode else None
+                if len(self._delivered) > _REMEMBERED:
+                    del self._delivered[next(iter(self._delivered))]
         except CcbError:
-            pass  # they stay unread and come again, which is better than a server that has died
+            pass  # they stay unread and are delivered again, so the server can go on
         finally:
-            self._unlock()
+            self.lock.release()
             self.on_settled()
 
     def _take_back(self, request: Any) -> None:
         """A client drops the answer to a request that it has cancelled, even one that is already on its way."""
-        _remember(self._cancelled, request, None)
+        self._cancelled.append(request)
         if settle := self.wire.on_written.pop(request, None):
             settle(False)
         elif request in self._delivered:
@@ -94,22 +92,6 @@ class Inbox:
             self.box.mark(self.side, ids, read=False, mode_seen=mode_seen)
         self.box.ring(self.side)
 
-    def _try_to_lock(self) -> bool:
-        if self.is_handing_over or not self._lock.try_acquire():
-            return False
-        self.is_handing_over = True
-        return True
-
-    def _unlock(self) -> None:
-        self._lock.release()
-        self.is_handing_over = False
-
 
 def batch_of(messages: list[dict[str, Any]], has_more: bool = False) -> dict[str, Any]:
     return {"has_new": bool(messages), "messages": messages, "returned_messages": len(messages), "has_more": has_more}
-
-
-def _remember(recent: OrderedDict[Any, Any], request: Any, value: Any) -> None:
-    recent[request] = value
-    if len(recent) > _REMEMBERED:
-        recent.popitem(last=False)

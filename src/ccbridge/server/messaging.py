@@ -96,7 +96,7 @@ async def get_history(call: Call, arguments: GetHistory) -> Json:
 
 async def read_attachment(call: Call, arguments: ReadAttachment) -> Json:
     """Read a long message from its attachment's path. Go on from next_offset until that is null."""
-    file = call.side.box.folder / "attachments" / PurePath(arguments.path).name
+    file = call.side.box.attachments / PurePath(arguments.path).name
     if not file.is_file():
         raise UsageError("There is no such attachment. Give a path from a message's `attachments`.")
     text = file.read_bytes().decode()
@@ -120,7 +120,7 @@ async def reset_session(call: Call, arguments: ResetSession) -> Json:
     if not arguments.confirm:
         raise UsageError("Nothing was reset. Pass confirm: true to archive the conversation.")
     archived = call.side.box.reset()
-    call.side.inbox.know_session()
+    call.side.inbox.session = call.side.box.state()["session"]  # so that this side is not told of its own reset
     return {"reset": True, "archived_messages": archived}
 
 

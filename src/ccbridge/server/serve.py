@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -39,23 +39,22 @@ def instructions(side: str) -> str:
 
 async def serve(root: Path, name: str, slot: str) -> None:
     tools, wire = messaging_tools(name) | run_tools() | gate_tools(name), Wire()
-    shapes = {tool_name: tool.arguments for tool_name, tool in tools.items()}
 
     async def list_tools(context: ServerRequestContext[Any], params: Any) -> mcp_types.ListToolsResult:
         side.observe(context.session, {})
-        side.look()  # what came while nobody was here
+        side.look.set()  # what came while nobody was here
         return mcp_types.ListToolsResult(tools=[tool.describe(tool_name) for tool_name, tool in tools.items()])
 
     async def call_tool(
         context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
     ) -> mcp_types.CallToolResult:
-        if params.name not in tools:
+        if (tool := tools.get(params.name)) is None:
             return _result({"error": f"There is no tool {params.name}. Use one of: {', '.join(tools)}."}, True)
         try:
             side.observe(context.session, dict(context.meta or {}))
             # Models send null for an argument that they mean to leave out.
             given = {key: value for key, value in (params.arguments or {}).items() if value is not None}
-            return _result(await tools[params.name].function(Call(side, context), shapes[params.name](**given)))
+            return _result(await tool.function(Call(side, context), tool.arguments(**given)))
         except ValidationError as error:
             return _result({"error": f"Nothing was done. {explain(error)}"}, True)
         except (CcbError, OSError) as error:
@@ -65,9 +64,9 @@ async def serve(root: Path, name: str, slot: str) -> None:
     server.middleware.clear()  # tracing, which nobody collects
     with Mailbox(root, slot) as box:
         side = Side(box, name, load_settings(root).live, wire)
-        with closing(side.bell):
+        with side.bell:
             async with asyncio.TaskGroup() as background, stdio_server(cast(Any, wire), cast(Any, wire)) as streams:
-                tasks = [background.create_task(side.listen()), background.create_task(side.attend())]
+                tasks = [background.create_task(side.listen()), background.create_task(side.watch_unread())]
                 await server.run(streams[0], streams[1], server.create_initialization_options())
                 for task in tasks:
                     task.cancel()

@@ -16,12 +16,12 @@ from ccbridge.core.errors import CcbError
 from ccbridge.core.records import agent_name
 from ccbridge.core.text import count
 from ccbridge.live.auto_reply import answer_unread, why_not
-from ccbridge.live.bell import Bell
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import NAMES, SEND_TOOLS, server_name
 from ccbridge.live.wake.choosing import choose_waker
 from ccbridge.server.inbox import Inbox
 from ccbridge.server.wire import Wire
+from ccbridge.system.bell import Bell
 
 _RETRY_SECONDS = 2
 _FIRST_REMINDER_SECONDS = 30  # doubles for as long as the host does not fetch
@@ -39,17 +39,18 @@ class Side:
         self.waker = choose_waker(agent_name(name), box.root, settings)
         self.inbox = Inbox(box, name, wire, self._after_fetch)
         self._waiters: set[asyncio.Event] = set()
-        self._look = asyncio.Event()
+        self.look = asyncio.Event()
         self._sampler: ServerSession | None = None
         self._ignored = 0  # notices since the last fetch
         self._wake_error: str | None = None
         self._registered: tuple[Any, ...] = ()
-        self._notices, self._noticed, self._quiet_until, self._patience = 0, 0, 0.0, _FIRST_REMINDER_SECONDS
+        self._notices, self._noticed = 0, 0  # how many were sent, and the newest message that one announced
+        self._quiet_until, self._reminder_seconds = 0.0, _FIRST_REMINDER_SECONDS
         box.forget_dead()
         self._register()
 
     def observe(self, session: ServerSession, meta: dict[str, Any]) -> None:
-        """Each request tells a little about the host."""
+        """Learn the host's thread, and whether it offers sampling, from a request."""
         self.waker.observe(meta)
         offered = session.client_capabilities
         if self.settings.sampling and offered and offered.sampling is not None and session.can_send_request:
@@ -64,26 +65,26 @@ class Side:
             yield rung
         finally:
             self._waiters.discard(rung)
-            if not self.inbox.is_handing_over:
-                self._look.set()
+            if not self.inbox.lock.held:
+                self.look.set()
 
     async def listen(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            await loop.sock_recv(self.bell.socket, 1)
-            for rung in self._waiters or [self._look]:
+            await loop.sock_recv(self.bell, 1)
+            for rung in self._waiters or [self.look]:
                 rung.set()
 
-    async def attend(self) -> None:
-        """See that unread messages get attention. Sleeps until rung, unless a reminder is due."""
+    async def watch_unread(self) -> None:
+        """Have unread messages answered or announced. Sleeps until rung, unless a reminder is due."""
         delay: float | None = None
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(delay):
-                    await self._look.wait()
-            self._look.clear()
+                    await self.look.wait()
+            self.look.clear()
             try:
-                delay = await self._give_attention()
+                delay = await self._notify()
             except CcbError as error:
                 # A host that is still starting often answers a moment later.
                 delay = self._back_off() if self._wake_error else _RETRY_SECONDS
@@ -91,8 +92,8 @@ class Side:
                 with suppress(CcbError):
                     self._register()
 
-    async def _give_attention(self) -> float | None:
-        if self._waiters or self.inbox.is_handing_over or not self.box.unread(self.name, 1) or self.box.option("held"):
+    async def _notify(self) -> float | None:
+        if self._waiters or self.inbox.lock.held or not self.box.unread(self.name, 1) or self.box.option("held"):
             return None
         if self._sampler and not why_not(self.box, self.name, self.settings):
             await answer_unread(self.box, self.name, self.settings, self._sample)
@@ -104,7 +105,7 @@ class Side:
         if (left := self._quiet_until - time.monotonic()) > 0:
             return left
         self._notices += 1
-        self._quiet_until = time.monotonic() + self._patience
+        self._quiet_until = time.monotonic() + self._reminder_seconds
         is_told = False
         try:
             is_told = await asyncio.to_thread(self.waker.wake, self._notice(unread["count"], unread["senders"]))
@@ -119,12 +120,15 @@ class Side:
         return self._back_off()
 
     def _back_off(self) -> float:
-        delay, self._patience = self._patience, min(self._patience * 2, _LONGEST_REMINDER_SECONDS)
+        delay, self._reminder_seconds = (
+            self._reminder_seconds,
+            min(self._reminder_seconds * 2, _LONGEST_REMINDER_SECONDS),
+        )
         return delay
 
     def _after_fetch(self) -> None:
-        self._quiet_until, self._ignored, self._patience = 0, 0, _FIRST_REMINDER_SECONDS
-        self._look.set()
+        self._quiet_until, self._ignored, self._reminder_seconds = 0, 0, _FIRST_REMINDER_SECONDS
+        self.look.set()
 
     def _notice(self, unread: int, senders: str) -> str:
         """Never the message itself: a host shows this text to its model as if a person or a peer had said it."""
@@ -151,6 +155,3 @@ class Side:
         if current != self._registered:
             self.box.join(self.name, self.bell, *current)
             self._registered = current
-
-    def look(self) -> None:
-        self._look.set()

@@ -2,15 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, get_type_hints
+from functools import cached_property
+from typing import Any, Literal, get_type_hints
 
 import mcp_types
 from mcp.server.context import ServerRequestContext
 
 from ccbridge.config import Section
-
-if TYPE_CHECKING:
-    from ccbridge.server.side import Side
+from ccbridge.server.side import Side
 
 Json = dict[str, Any]
 
@@ -21,7 +20,7 @@ class Arguments(Section):
 
 @dataclass(frozen=True)
 class Call:
-    side: "Side"
+    side: Side
     context: ServerRequestContext[Any]
 
 
@@ -33,7 +32,7 @@ class Tool:
     # Codex runs a tool without asking when its hints say that it is harmless.
     effect: Literal["reads", "stores", "acts"] = "stores"
 
-    @property
+    @cached_property
     def arguments(self) -> type[Arguments]:
         shape: type[Arguments] = get_type_hints(self.function)["arguments"]
         return shape

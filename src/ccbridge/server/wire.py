@@ -8,9 +8,9 @@ import asyncio
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 
 class Wire:
@@ -22,18 +22,13 @@ class Wire:
         os.dup2(2, 1)  # a stray print must not reach the protocol
         threading.Thread(target=self._read, args=(asyncio.get_running_loop(),), daemon=True).start()
 
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> str:
-        line = await self._lines.get()
-        if not line:
-            raise StopAsyncIteration
-        if b"/cancelled" in line:
-            with suppress(ValueError, KeyError, TypeError):  # the SDK answers a malformed line
-                if (message := json.loads(line))["method"] == "notifications/cancelled":
-                    self.on_cancelled(message["params"]["requestId"])
-        return line.decode(errors="replace")
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while line := await self._lines.get():
+            if b"/cancelled" in line:
+                with suppress(ValueError, KeyError, TypeError):  # the SDK answers a malformed line
+                    if (message := json.loads(line))["method"] == "notifications/cancelled":
+                        self.on_cancelled(message["params"]["requestId"])
+            yield line.decode(errors="replace")
 
     async def write(self, line: str) -> None:
         self._output.write(line.encode())

@@ -25,10 +25,6 @@ class Group:
 _everything = Group()
 
 
-def cancel_all() -> None:
-    _everything.cancel()
-
-
 def raise_if_cancelled(group: Group | None = None) -> None:
     if _everything.cancelled or (group and group.cancelled):
         raise Cancelled
@@ -55,7 +51,7 @@ def cancel_on_signals() -> Iterator[None]:
     try:
         for number, handler in previous.items():
             if not (number.name == "SIGHUP" and handler == signal.SIG_IGN):  # Respect nohup.
-                signal.signal(number, lambda *_: cancel_all())
+                signal.signal(number, lambda *_: _everything.cancel())
         yield
     finally:
         for number, handler in previous.items():

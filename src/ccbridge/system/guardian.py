@@ -77,7 +77,7 @@ def guard(job: dict[str, Any]) -> dict[str, Any]:
         end_descendants(os.getpid(), job["family"], remain=lambda: platform.has_descendants(job["family"]))
     for log in logs:
         log.close()
-    # A program that was told to stop has not succeeded, however politely it leaves.
+    # A program that was told to stop has not succeeded, even if it exits with 0.
     exit_code = exit_codes.get() or (-signal.SIGTERM if stopped else 0)
     return {"exit_code": exit_code, "timed_out": timed_out}
 
@@ -102,7 +102,7 @@ def end_descendants(leader: int, family: str, *, remain: Callable[[], bool]) -> 
         time.sleep(0.01)
 
 
-def release(job: dict[str, Any]) -> dict[str, Any]:
+def detach(job: dict[str, Any]) -> dict[str, Any]:
     """Start a program and leave it, so that it is nobody's child."""
     with open(job["log"], "ab") as log:
         child = _start(job, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **platform.OWN_SESSION)
@@ -119,7 +119,7 @@ def _start(job: dict[str, Any], **options: Any) -> subprocess.Popen[bytes]:
 def main() -> None:
     job = marshal.load(sys.stdin.buffer)
     try:
-        report = release(job) if "log" in job else guard(job)
+        report = detach(job) if "log" in job else guard(job)
     except Unstartable as error:
         report = {"unstartable": str(error)}
     except OSError as error:

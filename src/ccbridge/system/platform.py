@@ -1,4 +1,4 @@
-"""Every difference between Linux, macOS and Windows. The guardian imports this, so it must load quickly."""
+"""How Linux, macOS and Windows differ, bells aside. The guardian imports this, so it must load quickly."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from pathlib import Path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import socket
     from typing import Any
 
     import psutil
@@ -206,30 +205,3 @@ def write_durably(path: Path, content: str | bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     unfinished.replace(path)
-
-
-def datagram_socket() -> socket.socket:
-    """Linux has socket names that need no file and vanish with their process. Elsewhere, loopback serves."""
-    import socket
-
-    created = socket.socket(socket.AF_UNIX if LINUX else socket.AF_INET, socket.SOCK_DGRAM)
-    created.setblocking(False)
-    return created
-
-
-def bind_bell(bell: socket.socket) -> str:
-    name = f"ccbridge-{os.urandom(12).hex()}" if LINUX else "0"
-    bell.bind(bell_address(name))
-    return name if LINUX else str(bell.getsockname()[1])
-
-
-def bell_address(name: str) -> Any:
-    return f"\0{name}" if LINUX else ("127.0.0.1", int(name))
-
-
-def is_bell_open(probe: socket.socket, name: str, pid: int) -> bool:
-    if LINUX:
-        return probe.connect_ex(bell_address(name)) == 0
-    import psutil
-
-    return psutil.pid_exists(pid)

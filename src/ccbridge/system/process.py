@@ -1,4 +1,4 @@
-"""The only door for starting and ending processes. Argument lists, no shell, a deadline on everything."""
+"""The only module that starts and ends processes. Argument lists, no shell, a deadline on everything."""
 
 import marshal
 import os
@@ -16,28 +16,12 @@ from typing import IO, TYPE_CHECKING, Any
 
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.system import guardian, platform
-from ccbridge.system.cancellation import Group, cancel_all, cancel_on_signals, on_cancel, pause, raise_if_cancelled
+from ccbridge.system.cancellation import Group, cancel_on_signals, on_cancel, pause, raise_if_cancelled
 
 if TYPE_CHECKING:
     import psutil
 
-__all__ = [
-    "Finished",
-    "Group",
-    "cancel_all",
-    "cancel_on_signals",
-    "capture",
-    "detach",
-    "guardian_ready",
-    "hand_over_terminal",
-    "is_alive",
-    "isolated_python",
-    "pause",
-    "raise_if_cancelled",
-    "see_out",
-    "supervise",
-    "terminate",
-]
+__all__ = ["Group", "cancel_on_signals", "pause", "raise_if_cancelled"]  # passed on, so that callers need one import
 
 Argv = Sequence[str | Path]
 Env = Mapping[str, str]
