@@ -13,7 +13,7 @@ from ccbridge.core.text import count, one_line, printable
 from ccbridge.live.auto_reply import receipt
 from ccbridge.live.mailbox import MAX_CHARACTERS, Mailbox
 from ccbridge.live.slots import DEFAULT_SLOT
-from ccbridge.live.status import describe_store, hold, release
+from ccbridge.live.status import describe_store, release
 from ccbridge.places import workspace_root
 
 _slot = click.option("--slot", default=DEFAULT_SLOT, metavar="NAME", help="Which of the checkout's conversations.")
@@ -115,7 +115,8 @@ def stop() -> None:
     \b
     ccb broker stop
     """
-    hold(_root())
+    with Mailbox(_root()) as box:
+        box.set_option("held", True)
     click.echo("Wake-ups and auto-replies are held; messages are still stored. `ccb broker start` releases them.")
 
 

@@ -24,7 +24,7 @@ _MODULES = {
     "health": "health",
     **dict.fromkeys(("start", "stop", "restart"), "panes"),
     **dict.fromkeys(("send", "broker", "mcp", "auto-reply"), "live"),
-    "completion": "completion",
+    "completion": "main",
     "demo": "demo",
 }
 
@@ -71,6 +71,24 @@ def ccb(context: click.Context) -> None:
     """Make Claude Code and Codex work together. Models propose; ccb measures and decides."""
     if context.invoked_subcommand != "apply":  # which does so itself, and counts that as its own success
         _finish_interrupted_apply()
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script that completes ccb's commands in a shell.
+
+    For bash or zsh, have the shell's start-up file `eval` it.
+
+    \b
+    mkdir -p ~/.config/fish/completions
+    ccb completion fish > ~/.config/fish/completions/ccb.fish
+    """
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer
+    click.echo(completer(ccb, {}, "ccb", COMPLETE_VARIABLE).source())
 
 
 def _finish_interrupted_apply() -> None:

@@ -12,11 +12,9 @@ from ccbridge.core.errors import CcbError
 SOCKET_VARIABLE = "CCBRIDGE_CODEX_SOCKET"
 _ANSWER_SECONDS = 10
 
-Ask = Callable[..., dict[str, Any]]
-
 
 @contextmanager
-def codex_server(socket: str) -> Iterator[Ask]:
+def codex_server(socket: str) -> Iterator[Callable[..., dict[str, Any]]]:
     """Yields `ask(method, **params)`. It subscribes to nothing, so it keeps no thread alive."""
     from websockets.exceptions import WebSocketException
     from websockets.sync.client import unix_connect

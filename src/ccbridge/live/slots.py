@@ -8,8 +8,6 @@ DEFAULT_SLOT = "default"
 SEND_TOOLS = {"claude": "reply", "codex": "send_message"}
 NAMES = {"claude": "Claude", "codex": "Codex", "user": "the user", "ccb": "ccb"}
 
-_SHARED_TOOLS = ["check_messages", "wait_for_messages", "read_attachment", "get_history", "set_mode", "health_check"]
-
 
 def check_slot(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}", name):
@@ -22,4 +20,5 @@ def server_name(slot: str) -> str:
 
 
 def messaging_tool_names(side: str) -> list[str]:
-    return [SEND_TOOLS[side], *_SHARED_TOOLS, "reset_session"]
+    shared = ["check_messages", "wait_for_messages", "read_attachment", "get_history", "set_mode", "health_check"]
+    return [SEND_TOOLS[side], *shared, "reset_session"]

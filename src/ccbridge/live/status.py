@@ -1,4 +1,4 @@
-"""What the mailbox holds and who is attached, for health and `broker`; and the switch that holds wake-ups."""
+"""What the mailbox holds and who is attached, for health and `broker`; and the release of held wake-ups."""
 
 from pathlib import Path
 from typing import Any
@@ -43,11 +43,6 @@ def describe_slot(box: Mailbox, settings: LiveSettings, archived: bool = False, 
             for row in reversed(box.history(messages, archived=archived))
         ]
     return described
-
-
-def hold(root: Path) -> None:
-    with Mailbox(root) as box:
-        box.set_option("held", True)
 
 
 def release(root: Path, *, clear_dead: bool = False) -> None:

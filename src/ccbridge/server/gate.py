@@ -3,7 +3,7 @@
 from ccbridge.config import SETTINGS_FILE, load_settings
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.plan_gate.arming import disarm
-from ccbridge.server.tools import Arguments, Call, Json, Tool
+from ccbridge.server.tools import Arguments, Call, Json
 
 
 async def stop_plan_reviews(call: Call, arguments: Arguments) -> Json:
@@ -19,7 +19,3 @@ async def stop_plan_reviews(call: Call, arguments: Arguments) -> Json:
         raise CcbError("This conversation's transcript was not found, so plans are still reviewed. /clear ends that.")
     disarm(transcript.stem)
     return {"plans_are_reviewed": False}
-
-
-def gate_tools(side: str) -> dict[str, Tool]:
-    return {"stop_plan_reviews": Tool(stop_plan_reviews)} if side == "claude" else {}

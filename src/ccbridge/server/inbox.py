@@ -27,27 +27,22 @@ class Inbox:
 
     async def take(self, request: Any, limit: int) -> dict[str, Any] | None:
         """The next batch, or None when there is no news."""
-        while True:
-            state = self.box.state(self.side)
-            is_new_mode, is_reset = state["mode_seen"] != state["mode_version"], state["session"] != self.session
-            if not (is_new_mode or is_reset or self.box.unread(self.side, 1)) or request in self._cancelled:
-                return None
+        while request not in self._cancelled and self._has_news():
             if self.lock.try_acquire():
-                break
+                try:
+                    return self._hand_over(request, limit)
+                finally:
+                    if request not in self.wire.on_written:  # it failed, or another server took them
+                        self.lock.release()
             await asyncio.sleep(_LOCK_RETRY_SECONDS)
-        batch = None
-        try:
-            batch = self._batch(limit)
-        finally:
-            if batch is None:  # it failed, or another server took them
-                self.lock.release()
-        if batch is None:
-            return None
-        result, ids, state = batch
-        self.wire.on_written[request] = partial(self._settle, request, ids, state)
-        return result
+        return None
 
-    def _batch(self, limit: int) -> tuple[dict[str, Any], list[int], dict[str, Any]] | None:
+    def _has_news(self) -> bool:
+        state = self.box.state(self.side)
+        is_new_mode, is_reset = state["mode_seen"] != state["mode_version"], state["session"] != self.session
+        return is_new_mode or is_reset or bool(self.box.unread(self.side, 1))
+
+    def _hand_over(self, request: Any, limit: int) -> dict[str, Any] | None:
         state, unread = self.box.state(self.side), self.box.unread(self.side, limit + 1)
         news: dict[str, Any] = {}
         if state["mode_seen"] != state["mode_version"]:
@@ -65,7 +60,8 @@ class Inbox:
             messages.append(message)
         if not messages and not news:
             return None
-        return batch_of(messages, len(unread) > len(messages)) | news, [each["id"] for each in messages], state
+        self.wire.on_written[request] = partial(self._settle, request, [each["id"] for each in messages], state)
+        return batch_of(messages, len(unread) > len(messages)) | news
 
     def _settle(self, request: Any, ids: list[int], state: dict[str, Any], was_written: bool) -> None:
         try:
