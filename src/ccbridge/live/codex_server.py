@@ -7,15 +7,14 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
-from ccbridge.live.wake.waker import PATIENCE_SECONDS, WakeFailed
+from ccbridge.core.errors import CcbError
 
 SOCKET_VARIABLE = "CCBRIDGE_CODEX_SOCKET"
-
-Ask = Callable[..., dict[str, Any]]
+_ANSWER_SECONDS = 10
 
 
 @contextmanager
-def codex_server(socket: str) -> Iterator[Ask]:
+def codex_server(socket: str) -> Iterator[Callable[..., dict[str, Any]]]:
     """Yields `ask(method, **params)`. It subscribes to nothing, so it keeps no thread alive."""
     from websockets.exceptions import WebSocketException
     from websockets.sync.client import unix_connect
@@ -26,11 +25,11 @@ def codex_server(socket: str) -> Iterator[Ask]:
         number = next(numbers)
         connection.send(json.dumps({"id": number, "method": method, "params": params}))
         while True:
-            answer = json.loads(connection.recv(PATIENCE_SECONDS))
+            answer = json.loads(connection.recv(_ANSWER_SECONDS))
             if "method" not in answer and answer.get("id") == number:
                 break
         if "error" in answer:
-            raise WakeFailed(f"Codex refused `{method}`: {answer['error'].get('message')}. Update or restart Codex.")
+            raise CcbError(f"Codex refused `{method}`: {answer['error'].get('message')}. Update or restart Codex.")
         return dict(answer["result"])
 
     try:
@@ -39,4 +38,4 @@ def codex_server(socket: str) -> Iterator[Ask]:
             ask("initialize", clientInfo={"name": "ccb", "version": "1"}, capabilities={"experimentalApi": True})
             yield ask
     except (OSError, WebSocketException) as error:
-        raise WakeFailed(f"Codex's server at {socket} did not answer: {error}. Restart Codex.") from error
+        raise CcbError(f"Codex's server at {socket} did not answer: {error}. Restart Codex.") from error
