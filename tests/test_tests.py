@@ -170,8 +170,9 @@ def test_a_ruling_covers_an_edit_while_it_stays_the_same_and_survives_a_resume(p
 
     assert done.outcome == ("accepted", 0) and done.json["warnings"] == []
     assert {each["id"]: each["round"] for each in done.json["findings"]} == {"F1": 1, "F2": 1, "F3": 3}
-    both = [(f"round-{n}", tree) for n in (1, 3) for tree in ("old-code", "old-tests")]
-    assert probes(done) == sorted([*both, ("round-2", "old-tests")])  # to see that they still fail the same way
+    # Round 2 has new code to try the old tests on. Round 3 has the same code, and new tests.
+    tried = [(1, "old-code"), (1, "old-tests"), (2, "old-tests"), (3, "old-code")]
+    assert probes(done) == [(f"round-{n}", tree) for n, tree in tried]
 
 
 @pytest.mark.parametrize(("code", "shown"), [(BROKEN, "AssertionError"), ({"calc.py": WITH_SUB}, "SyntaxError")])
