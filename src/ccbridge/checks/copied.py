@@ -26,7 +26,7 @@ def find_copied(repo: Repo, base: Snapshot, patterns: Sequence[str]) -> list[str
     found = {path for path in absent if path in named or (f"{path}/" in named and (repo.root / path).is_dir())}
     for pattern in patterns:  # git lists nothing inside an ignored folder
         matches = glob.glob(pattern.strip("/"), root_dir=repo.root, recursive=True, include_hidden=True)
-        found |= {path for each in matches if _is_below(path := Path(each).as_posix(), absent)}
+        found |= {path for each in matches if is_within(path := Path(each).as_posix(), *absent)}
     entries = sorted(path for path in found if found.isdisjoint(each.as_posix() for each in Path(path).parents))
     size = 0
     for number, file in enumerate(files_below(repo.root, entries)):
@@ -53,10 +53,6 @@ def files_below(root: Path, entries: Iterable[str]) -> Iterator[Path]:
     for entry in entries:
         below = (Path(folder, name) for folder, _, names in os.walk(root / entry) for name in names)
         yield from filter(Path.is_file, below if (root / entry).is_dir() else [root / entry])
-
-
-def _is_below(path: str, places: Iterable[str]) -> bool:
-    return any(is_within(path, place) for place in places)
 
 
 def _stamp(file: Path) -> tuple[int, int, int] | None:

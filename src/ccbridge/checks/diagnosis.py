@@ -8,7 +8,7 @@ from ccbridge.checks.confinement import home_credentials
 from ccbridge.checks.workspace import Workspace
 from ccbridge.core.patterns import Patterns
 from ccbridge.core.text import some
-from ccbridge.repo.snapshots import CREDENTIAL, GENERATED, INSTALLED, ignored_paths
+from ccbridge.repo.snapshots import GENERATED, INSTALLED, ignored_paths
 
 _REFUSED = re.compile(r"read-only file system|EROFS|operation not permitted|EPERM", re.IGNORECASE)
 _PATH = re.compile(r"""(?<![\w.:/])/[^\s'"`‘’:,()]+""")
@@ -45,8 +45,7 @@ def _folder_to_open(path: Path) -> str:
 
 def _files(workspace: Workspace, output: str) -> str:
     copy, rebuilt, credentials = workspace.copy, Patterns([*GENERATED, *INSTALLED]), workspace.settings.credentials()
-    withheld = [each.path for each in [*copy.base.withheld, *copy.base.left_out] if each.reason == CREDENTIAL]
-    candidates = dict.fromkeys([*withheld, *ignored_paths(copy.repo)])
+    candidates = dict.fromkeys([*copy.base.credential_files, *ignored_paths(copy.repo)])
     absent = [path for path in candidates if f"{path}/" not in rebuilt and not (copy.path / path).exists()]
     absent.sort(key=lambda path: (Path(path).name not in output, path not in credentials))
     if not absent:

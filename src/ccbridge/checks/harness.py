@@ -5,17 +5,16 @@ there too, and is told apart by what it does and how it is called.
 """
 
 import fnmatch
-import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from ccbridge.checks.proposals.files import string, table
+from ccbridge.checks.proposals.files import SCRIPT_RUNNERS, parse_package_scripts, quoted_strings, without_comments
 from ccbridge.checks.proposals.recipes import parse_recipes
 from ccbridge.checks.protection import is_product, is_test
-from ccbridge.checks.scripts import LEADS_TO_PROGRAM, NOT_A_PROGRAM, PACKAGE_RUNNERS, RECIPES
+from ccbridge.checks.scripts import LEADS_TO_PROGRAM, NOT_A_PROGRAM, RECIPES
 from ccbridge.core.patterns import Patterns
 
 _SUFFIXES = ("", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", "/__main__.py", "/index.js")
@@ -71,8 +70,7 @@ class _Walk:
     def _add(self, script: str, caller: str) -> None:
         if script not in self._seen:
             self._seen.add(script)
-            bare = re.sub(r"(?:^|\s)#.*", "", script.replace("\\\n", " "))
-            self._waiting += [(line, caller) for line in re.split(r"\n|;|&&|\|\|", bare)]
+            self._waiting += [(line, caller) for line in re.split(r"\n|;|&&|\|\|", without_comments(script))]
 
     def _is_harness(self, path: str, use: _Use, caller: str) -> bool:
         if is_test(path):
@@ -108,12 +106,12 @@ class _Walk:
             defined = parse_recipes(text, runner)
             for script in [defined[word] for word in words if word in defined] or [text, *defined.values()]:
                 self._add(script, "")
-        if PACKAGE_RUNNERS.union(["turbo", "lerna", "nx"]).intersection(names):
+        if SCRIPT_RUNNERS.intersection(names):
             called = [stage + word for word in words if word != "*" for stage in ("pre", "", "post")]
             for path in self._named.get("package.json", []):
-                for name, line in _package_scripts(self._read(path)).items():
+                for name, line in parse_package_scripts(self._read(path)).items():
                     if any(fnmatch.fnmatchcase(name, word) for word in called):
-                        self._add(string(line), "")
+                        self._add(line, "")
 
     def _resolve(self, word: str) -> list[str]:
         """By its end, since the folder that a command runs in is not known."""
@@ -140,7 +138,7 @@ class _Walk:
             return text
         lines = []
         for line in re.sub(r'(?s)""".*?"""', "", text).split("\n"):
-            strings = [found[1] for found in re.findall(r"""(["'`])(.*?)\1""", line)]
+            strings = quoted_strings(line)
             lines += [" ".join(strings), *(each for each in strings if "." in each)]
             if imported := re.match(r"\s*(?:from ([\w.]+) )?import ([\w.]+)", line):
                 lines += [(imported[1] or "").lstrip("."), ".".join(filter(None, imported.groups())).lstrip(".")]
@@ -163,10 +161,3 @@ def _uses(line: str) -> Iterator[_Use]:
 def _is_settings(path: str) -> bool:
     """`-c` also names what a compiler compiles."""
     return not is_product(path) and PurePosixPath(path).suffix not in (".c", ".cc", ".cpp", ".py", ".rb")
-
-
-def _package_scripts(text: str) -> dict[str, object]:
-    try:
-        return table(json.loads(text), "scripts")
-    except (ValueError, RecursionError):
-        return {}

@@ -10,7 +10,7 @@ from ccbridge.checks.inline_tests import may_hold_tests, other_tests, test_modul
 from ccbridge.checks.manifests import is_manifest, lists_only_dependencies, with_new_dependencies
 from ccbridge.checks.protection import has_test_name, is_product, is_runner_settings, is_test
 from ccbridge.repo.changes import Change
-from ccbridge.repo.git import Repo
+from ccbridge.repo.git import Repo, Version
 from ccbridge.repo.worktrees import Worktree
 
 _BROKEN = b"ccb broke this file on purpose, to see the checks fail )(\n"
@@ -106,12 +106,7 @@ class Mix:
         tests = [path for path in tests if path not in self.restored_harness and not self._leads_on(path)]
         code = [change.path for change, _, new in self._sources if new and change.path not in self._scripts]
         broken = [path for path in tests or code if path not in self.manifests]
-        blob = self._repo.git("hash-object", "-w", "--stdin", stdin=_BROKEN).decode().strip()
-        rows = "".join(f"100755 {blob}\t{path}\0" for path in broken).encode(errors="surrogateescape")
-        with self._repo.scratch_index() as index:
-            self._repo.git("read-tree", tree, index=index)
-            self._repo.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=rows)
-            return self._repo.line("write-tree", index=index)
+        return self._repo.edit_tree(tree, dict.fromkeys(broken, Version("100755", self._repo.store_object(_BROKEN))))
 
     @cached_property
     def _old_files(self) -> list[str]:

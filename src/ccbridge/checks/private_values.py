@@ -53,7 +53,7 @@ def private_values(repo: Repo, base: Snapshot, credentials: Credentials, entries
 
 def project_mask(repo: Repo, base: Snapshot, credentials: Credentials, public_tree: str) -> Mask:
     """For source and prose, so it has only sure secrets. A word that `public_tree` holds is none."""
-    paths = [each.path for each in [*base.withheld, *base.left_out] if each.reason == CREDENTIAL]
+    paths = base.credential_files
     with suppress(CcbError):
         paths += [path for path in ignored_paths(repo) if is_credential(repo.root, path, credentials)]
     # A key block is known by its form, and a certificate is no secret.

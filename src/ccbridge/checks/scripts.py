@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from ccbridge.checks.proposals.files import package_scripts
+from ccbridge.checks.proposals.files import PACKAGE_RUNNERS, package_scripts
 from ccbridge.core.patterns import literal
 
 RECIPES = {
@@ -20,7 +20,6 @@ LEADS_TO_PROGRAM = re.compile(
     r"|[;&|]+|-c|-f|--config|env|cross-env|run|exec|timeout|time|nice|xvfb-run|npx|source"
 )
 NOT_A_PROGRAM = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?")
-PACKAGE_RUNNERS = {"npm", "pnpm", "yarn", "bun", "npm-run-all", "run-s", "run-p"}
 
 
 def scripts_run_by(

@@ -60,7 +60,7 @@ class Workspace:
         self.shown = snapshot
 
     def is_copied(self, path: str) -> bool:
-        return any(is_within(path, entry) for entry in self.copied)
+        return is_within(path, *self.copied)
 
     @cached_property
     def environment(self) -> Environment:

@@ -4,8 +4,6 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from filelock import FileLock, Timeout
-
 from ccbridge.control.delivery import holds_only_copy
 from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
@@ -14,7 +12,6 @@ from ccbridge.repo.git import GitError, Repo
 from ccbridge.repo.keeping import keep_only
 from ccbridge.runs.journal import Journal
 from ccbridge.runs.store import DRAFT, RunFolder, list_runs, trees_of
-from ccbridge.system.platform import remove_tree
 
 _DAY = 86_400
 
@@ -35,11 +32,6 @@ def clean(repo: Repo, days: float, *, force: bool = False) -> Cleaned:
         else:
             folder.remove()
             cleaned.removed.append(folder.id)
-    for room in (repo.home / "worktrees").glob("reading-*.lock"):
-        with suppress(Timeout), FileLock(room, blocking=False):
-            remove_tree(room.with_suffix(""))
-    for spare in (repo.home / "worktrees").glob("spare-*"):  # left by release 0.1
-        remove_tree(spare)
     remove_copies(repo)
     if repo.store.exists():
         _prune(repo, min(days, 1) * _DAY)

@@ -15,6 +15,7 @@ _WORD = re.compile(r"`([^`\n]{1,200})`|([\w.@/\\\[\]-]+)")
 _PLACE = re.compile(r"(?:::|:\d|#).*")
 _PRODUCT = re.compile(r"[A-Z]\w*\.js")  # Node.js, Next.js
 _ONLY_ASCII = re.compile(r"[\w.@/-]+", re.ASCII)
+_RECEIVERS = ("res", "response", "resp", "request", "req", "self", "this", "r")  # `res.json` is code, not a file
 _MOST_NAMESAKES = 3
 
 
@@ -68,6 +69,3 @@ def _looks_like_a_file(word: str) -> bool:
         and not _PRODUCT.fullmatch(word.rstrip("."))
         and not is_attribute
     )
-
-
-_RECEIVERS = ("res", "response", "resp", "request", "req", "self", "this", "r")

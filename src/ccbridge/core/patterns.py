@@ -44,9 +44,9 @@ def literal(path: str) -> str:
     return "/" + re.sub(r"([*?[]|\s\Z)", r"[\1]", path.replace("\\", "\\\\"))
 
 
-def is_within(path: str, place: str) -> bool:
-    """Whether the path is that file or folder, or lies below it."""
-    return f"{path}/".startswith(f"{place}/")
+def is_within(path: str, *places: str) -> bool:
+    """Whether the path is one of these files or folders, or lies below one."""
+    return any(f"{path}/".startswith(f"{place}/") for place in places)
 
 
 @lru_cache(maxsize=4096)

@@ -78,10 +78,6 @@ def mask(text: str, spared: str = "") -> str:
     return "".join([*pieces, text[done:]])
 
 
-def mask_bytes(content: bytes) -> bytes:
-    return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-
-
 def _tokens(text: str) -> Iterator[Span]:
     # Plain searches are far quicker than the pattern, and rule out most lines of ordinary source.
     lines = set()

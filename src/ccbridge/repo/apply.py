@@ -13,10 +13,10 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.secrets import Credentials
 from ccbridge.core.text import some
 from ccbridge.places import make_project_home, unfinished_apply
-from ccbridge.repo.git import GITLINK, Repo, join_paths
+from ccbridge.repo.git import GITLINK, Repo, Version, join_paths
 from ccbridge.repo.landing import Landing, digest
 from ccbridge.repo.line_ends import CRLF, MAX_TEXT_BYTES, as_lf, with_ends_of
-from ccbridge.repo.merging import Edit, Version, merge, read_patch, set_versions, versions
+from ccbridge.repo.merging import Edit, merge, read_patch
 from ccbridge.repo.obstacles import explain, obstacles, unwritable
 from ccbridge.repo.snapshots import take_snapshot
 
@@ -54,7 +54,7 @@ def apply_patch(
         except OSError as error:
             raise DoesNotApply(f"Nothing was applied ({error}). Fix that, then apply again.") from error
         now = take_snapshot(repo, credentials).tree
-        edits, conflicts = merge(repo, work, versions(repo, now, (edit.path for edit in work)))
+        edits, conflicts = merge(repo, work, repo.versions(now, {edit.path for edit in work}))
         if conflicts:
             raise DoesNotApply(
                 f"Nothing was applied. {explain(conflicts)} "
@@ -124,9 +124,8 @@ def _new_files(
     """Each file as it is to lie in the checkout. What a sparse checkout leaves out is written whole."""
     new = {edit.path: edit.new for edit in edits if edit.new and edit.new.mode != GITLINK}
     old = {edit.path: edit.old for edit in edits if edit.old and edit.old.is_file and repo.exists(edit.path)}
-    with repo.scratch_index() as index:
-        repo.git("read-tree", now, index=index)  # for its attributes
-        set_versions(repo, index, new)
+    with repo.scratch_index(now) as index:  # from the tree, for its attributes
+        repo.set_versions(index, new)
         repo.git(
             "checkout-index", f"--prefix={folder.as_posix()}/", "-z", "--stdin", index=index, stdin=join_paths(new)
         )

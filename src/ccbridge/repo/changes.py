@@ -78,9 +78,9 @@ def file_diffs(
 
 def blob_sizes(repo: Repo, changes: Sequence[Change]) -> list[tuple[str, int]]:
     """Each path's size after the change, or before it for one that was deleted, without reading any of them."""
-    names = "".join(f"{change.blobs[change.status != 'deleted']}\n" for change in changes).encode()
-    rows = repo.git("cat-file", "--batch-check=%(objectsize)", stdin=names).splitlines() if changes else []
-    return [(change.path, int(row) if row.isdigit() else 0) for change, row in zip(changes, rows, strict=True)]
+    blobs = [(change.path, change.blobs[change.status != "deleted"]) for change in changes]
+    found = repo.describe([blob for _, blob in blobs])
+    return [(path, found[blob][1] if blob in found else 0) for path, blob in blobs]
 
 
 def make_patch(repo: Repo, old: str, new: str) -> bytes:

@@ -8,11 +8,9 @@ import posixpath
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import chain, count
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from ccbridge.core.patterns import is_within
 from ccbridge.core.records import Record
@@ -20,7 +18,7 @@ from ccbridge.places import copies_home, project_copies
 from ccbridge.repo.git import GitError, Repo, split_paths, write_git_folder
 from ccbridge.repo.history import History
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot
-from ccbridge.repo.worktrees import Worktree
+from ccbridge.repo.worktrees import Worktree, lock_if_free
 from ccbridge.system.platform import TEMP_FOLDERS, remove_tree, write_durably
 
 _RECORD = "copy.json"
@@ -119,7 +117,7 @@ class Copy(Worktree):
                 self.record.product_bytes = sum(_size(self.path / entry) for entry in self._untracked_entries())
             self.save()
         finally:
-            self._lock.release()
+            self._lock.close()
 
     def _untracked_entries(self, *flags: str) -> list[str]:
         return [path.rstrip("/") for path in split_paths(self.git("ls-files", "-z", "--others", "--directory", *flags))]
@@ -147,11 +145,15 @@ def trim_copies(most_bytes: float) -> None:
 
 
 def remove_copies(repo: Repo) -> None:
-    for folder in _folders(project_copies(repo.root)):
+    """The reading rooms too."""
+    rooms = [lock.with_suffix("") for lock in repo.home.glob("worktrees/reading-*.lock")]
+    for folder in [*rooms, *_folders(project_copies(repo.root))]:
         _remove(folder)
+    for spare in repo.home.glob("worktrees/spare-*"):  # left by release 0.1
+        remove_tree(spare)
 
 
-def _claim(pool: Path, run: str, warmest: bool) -> tuple[Path, FileLock, CopyRecord]:
+def _claim(pool: Path, run: str, warmest: bool) -> tuple[Path, ExitStack, CopyRecord]:
     def preference(folder: Path) -> tuple[bool, int]:
         record = _read(folder)
         warmth = record.warm + (record.warm and not record.touched)
@@ -160,22 +162,15 @@ def _claim(pool: Path, run: str, warmest: bool) -> tuple[Path, FileLock, CopyRec
     copies_home().mkdir(mode=0o700, parents=True, exist_ok=True)
     pool.mkdir(exist_ok=True)
     for folder in chain(sorted(_folders(pool), key=preference, reverse=True), (pool / str(n) for n in count(1))):
-        with suppress(Timeout):
-            lock = _lock_of(folder)
-            lock.acquire()
-            if (record := _read(folder)).run == run or not record.is_held:
+        with ExitStack() as lock:
+            if lock_if_free(folder, lock) and ((record := _read(folder)).run == run or not record.is_held):
                 folder.mkdir(exist_ok=True)
-                return folder, lock, record
-            lock.release()
+                return folder, lock.pop_all(), record
     raise AssertionError("unreachable")
 
 
 def _folders(pool: Path) -> list[Path]:
     return sorted(path for path in pool.glob("*") if path.name.isdigit())
-
-
-def _lock_of(folder: Path) -> FileLock:
-    return FileLock(folder.with_suffix(".lock"), blocking=False, thread_local=False)
 
 
 def _read(folder: Path) -> CopyRecord:
@@ -186,8 +181,8 @@ def _read(folder: Path) -> CopyRecord:
 
 
 def _remove(folder: Path) -> bool:
-    with suppress(Timeout), _lock_of(folder):
-        if not (record := _read(folder)).is_held:
+    with ExitStack() as lock:
+        if lock_if_free(folder, lock) and not (record := _read(folder)).is_held:
             # These go first, so that what a kill leaves is never taken for a whole copy.
             for path in [*folder.glob("ccb.*"), *([Path(record.temp)] if record.temp else []), folder]:
                 remove_tree(path)

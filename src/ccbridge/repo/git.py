@@ -10,10 +10,11 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
@@ -60,6 +61,15 @@ class GitError(CcbError):
     pass
 
 
+class Version(NamedTuple):
+    mode: str
+    blob: str  # empty in a patch that changes only the mode
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
 def clean_environment() -> dict[str, str]:
     """Without the variables through which a git hook points its children at another index or repository."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT_VARIABLES)}
@@ -72,6 +82,10 @@ def split_paths(output: bytes) -> list[str]:
 
 def join_paths(paths: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+def join_lines(lines: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{line}\n" for line in lines))
 
 
 def write_git_folder(folder: Path, object_format: str, borrowed: Iterable[Path], head: str) -> None:
@@ -141,6 +155,11 @@ class Repo:
     def files(self, tree: str) -> list[str]:
         return split_paths(self.git("ls-tree", "-rz", "--name-only", tree))
 
+    def versions(self, tree: str, wanted: Container[str] | None = None) -> dict[str, Version]:
+        """By path: of the `wanted` files in the tree, or else of all."""
+        rows = (row.partition("\t") for row in split_paths(self.git("ls-tree", "-rz", tree)))
+        return {path: Version(*header.split()[::2]) for header, _, path in rows if wanted is None or path in wanted}
+
     def exists(self, path: str) -> bool:
         return os.path.lexists(self.root / path)
 
@@ -155,23 +174,27 @@ class Repo:
 
     def blobs(self, names: Collection[str], *flags: str, index: Path | None = None) -> dict[str, bytes]:
         """The content of those that exist."""
-        asked = os.fsencode("".join(f"{name}\n" for name in names))
-        answers = io.BytesIO(self.git("cat-file", "--batch", *flags, index=index, stdin=asked) if asked else b"")
-        contents = {}
+        return {name: content for name, kind, content in self.objects(names, *flags, index=index) if kind == "blob"}
+
+    def objects(
+        self, names: Collection[str], *flags: str, index: Path | None = None, unreplaced: bool = False
+    ) -> Iterator[tuple[str, str, bytes]]:
+        """The name, kind and content of those that exist. `unreplaced` disregards `git replace`."""
+        answers = io.BytesIO(self._cat(names, "--batch", *flags, index=index, unreplaced=unreplaced))
         for name in names:
             if found := re.fullmatch(rb"(?:[0-9a-f]+ )?(\w+) (\d+)\n", answers.readline()):
-                content = answers.read(int(found[2]) + 1)[:-1]
-                if found[1] == b"blob":
-                    contents[name] = content
-        return contents
+                yield name, found[1].decode(), answers.read(int(found[2]) + 1)[:-1]
+
+    def describe(self, ids: Collection[str], *, unreplaced: bool = False) -> dict[str, tuple[str, int]]:
+        """The kind and size of those that exist."""
+        rows = map(str.split, self._cat(ids, "--batch-check", unreplaced=unreplaced).decode().splitlines())
+        return {row[0]: (row[1], int(row[2])) for row in rows if row[-1].isdigit()}
 
     def present(self, ids: Iterable[str]) -> set[str]:
-        asked = "".join(f"{each}\n" for each in ids).encode()
-        rows = self.git("cat-file", "--batch-check=%(objectname)", stdin=asked).decode().splitlines() if asked else []
-        return {row for row in rows if " " not in row}
+        return set(self.describe(list(ids)))
 
-    def store_blob(self, content: bytes) -> str:
-        return self.git("hash-object", "-w", "--stdin", "--no-filters", stdin=content).decode().strip()
+    def store_object(self, content: bytes, kind: str = "blob") -> str:
+        return self.git("hash-object", "-w", "-t", kind, "--stdin", "--no-filters", stdin=content).decode().strip()
 
     def attribute(
         self, name: str, paths: Collection[str], work_tree: Path | None = None, index: Path | None = None
@@ -201,14 +224,38 @@ class Repo:
         return real.relative_to(self.root).as_posix() if real.is_relative_to(self.root) else None
 
     @contextmanager
-    def scratch_index(self, source: Path | None = None) -> Iterator[Path]:
+    def scratch_index(self, source: Path | str | None = None) -> Iterator[Path]:
+        """It starts as a copy of an index file, as a tree, or empty."""
         self._prepare_store()
         with tempfile.TemporaryDirectory(dir=self.store) as folder:
             index = Path(folder, "index")
-            if source and source.exists():
+            if isinstance(source, str):
+                self.git("read-tree", source, index=index)
+            elif source and source.exists():
                 # The file's time comes along: git needs it to notice an edit made in the same second.
                 shutil.copy2(source, index)
             yield index
+
+    def update_index(self, index: Path, paths: Collection[str], *flags: str, work_tree: Path | None = None) -> None:
+        if paths:
+            self.git("update-index", *flags, "-z", "--stdin", work_tree=work_tree, index=index, stdin=join_paths(paths))
+
+    def set_versions(self, index: Path, chosen: Mapping[str, Version]) -> None:
+        if rows := [f"{version.mode} {version.blob}\t{path}" for path, version in chosen.items()]:
+            self.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=join_paths(rows))
+
+    def edit_tree(
+        self, source: Path | str, chosen: Mapping[str, Version], removed: Collection[str] = (), missing_ok: bool = False
+    ) -> str:
+        """A new tree: that of an index file, or another tree, less the `removed` paths and with the `chosen` ones."""
+        with self.scratch_index(source) as index:
+            self.update_index(index, removed, "--force-remove")
+            self.set_versions(index, chosen)
+            return self.line("write-tree", *(["--missing-ok"] if missing_ok else []), index=index)
+
+    def _cat(self, names: Collection[str], *flags: str, unreplaced: bool, index: Path | None = None) -> bytes:
+        options = ["--no-replace-objects"] if unreplaced else []
+        return self.git(*options, "cat-file", *flags, index=index, stdin=join_lines(names)) if names else b""
 
     def _prepare_store(self) -> None:
         if state_home().is_relative_to(self.root):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ccbridge.repo.git import GITLINK, Repo, join_paths, split_paths, write_git_folder
+from ccbridge.repo.git import GITLINK, Repo, Version, join_lines, split_paths, write_git_folder
 from ccbridge.repo.snapshots import CREDENTIAL, Snapshot
 
 START, WORK = "ccb-start", "ccb-work"
@@ -45,11 +45,9 @@ class History:
             if (repo.common_dir / name).exists():
                 shutil.copyfile(repo.common_dir / name, folder / name)
         shutil.copy2(index, folder / "index")
-        if self._hidden_rows:  # absent, but not deleted
-            paths = join_paths(row.partition("\t")[2] for row in self._hidden_rows)
-            repo.git("update-index", "-z", "--index-info", index=folder / "index", stdin=join_paths(self._hidden_rows))
-            repo.git("update-index", "--skip-worktree", "-z", "--stdin", index=folder / "index", stdin=paths)
-        self._restore_submodules(folder / "index")
+        repo.set_versions(folder / "index", self._absent_versions)
+        repo.update_index(folder / "index", self._absent_versions, "--skip-worktree")  # absent, but not deleted
+        repo.set_versions(folder / "index", self._gitlinks)
 
     def _borrowed(self) -> Path:
         return self._repo.store / "objects"
@@ -78,32 +76,20 @@ class History:
         return self._commits[tree]
 
     def _as_committed(self, tree: str) -> str:
-        if not self._submodule_rows:
-            return tree
-        with self._repo.scratch_index() as index:
-            self._repo.git("read-tree", tree, index=index)
-            self._restore_submodules(index)
-            return self._repo.line("write-tree", "--missing-ok", index=index)
-
-    def _restore_submodules(self, index: Path) -> None:
-        """A snapshot holds their files as plain ones, which `git diff main` would list as new."""
-        if rows := self._submodule_rows:
-            self._repo.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=join_paths(rows))
+        return self._repo.edit_tree(tree, self._gitlinks, missing_ok=True) if self._gitlinks else tree
 
     @cached_property
-    def _submodule_rows(self) -> list[str]:
+    def _gitlinks(self) -> dict[str, Version]:
+        """The submodules as committed. A snapshot holds their files, which `git diff main` would list as new."""
         head, paths = self._head[0], self._base.submodules
         rows = split_paths(self._repo.git("ls-tree", "-z", head, "--", *paths)) if head and paths else []
-        return [row for row in rows if row.startswith(GITLINK)]
+        return {row.partition("\t")[2]: Version(GITLINK, row.split()[2]) for row in rows if row.startswith(GITLINK)}
 
     def _commit(self, tree: str, parent: str, message: str) -> str:
         # Dated by the user's last commit: the same work gets the same id, and no commit is older than its parent.
         who = f"ccb <ccb@localhost> {self._head[2] + 1} +0000"
         lines = [f"tree {tree}", *([f"parent {parent}"] if parent else []), f"author {who}", f"committer {who}"]
-        return self._store("commit", "\n".join([*lines, "", message, ""]).encode())
-
-    def _store(self, kind: str, content: bytes) -> str:
-        return self._repo.git("hash-object", "-w", "-t", kind, "--stdin", stdin=content).decode().strip()
+        return self._repo.store_object(join_lines([*lines, "", message]), "commit")
 
     @cached_property
     def _listing(self) -> list[list[str]]:
@@ -114,7 +100,7 @@ class History:
     def _refs(self) -> dict[str, str]:
         refs = {name: f"ref: {symbolic}" if symbolic else target for name, target, symbolic, _ in self._listing}
         if versions := self._credential_versions():
-            notice = self._store("blob", WITHHELD)
+            notice = self._repo.store_object(WITHHELD)
             refs |= {f"refs/replace/{blob}": notice for blob in versions}
         return refs
 
@@ -127,13 +113,11 @@ class History:
         log = self._repo.git("log", *flags, "--no-show-signature", "--stdin", stdin=asked.encode(errors="replace"))
         blobs = {row.split()[3].decode() for row in log.splitlines() if row.startswith(b":")}
         # An empty credential file shares its id with every other empty file.
-        return {blob for blob in blobs if blob.strip("0")} - {self._store("blob", b"")}
+        return {blob for blob in blobs if blob.strip("0")} - {self._repo.store_object(b"")}
 
     @cached_property
-    def _hidden_rows(self) -> list[str]:
-        hidden = self._absent
-        rows = split_paths(self._repo.git("ls-tree", "-rz", self._base.tree)) if hidden else []
-        return [row for row in rows if row.partition("\t")[2] in hidden]
+    def _absent_versions(self) -> dict[str, Version]:
+        return self._repo.versions(self._base.tree, self._absent) if self._absent else {}
 
     @cached_property
     def _config(self) -> str:

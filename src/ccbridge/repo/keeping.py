@@ -6,37 +6,39 @@ Each object is taken once: a loose one as a hard link, the others in one pack of
 
 import os
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
-from ccbridge.repo.git import Repo
+from ccbridge.repo.git import Repo, join_lines
 from ccbridge.system.platform import remove_tree, write_durably
 
 _PACK = "kept"
+_LOCK = "kept.lock"
+_RECORD = "kept-trees"  # those whose every object the store has
 _REMEMBERED = 16  # trees; what an older one shares with a new one is nearly always in these too
 
 
 def keep(repo: Repo, trees: Iterable[str]) -> None:
-    lenders = repo.borrowed_objects()
-    with _lock(repo):
-        whole = _whole_trees(repo)
+    lenders, record = repo.borrowed_objects(), repo.store / _RECORD
+    with FileLock(repo.store / _LOCK):
+        whole = record.read_text(encoding="utf-8").split() if record.exists() else []
         if lenders and (new := [tree for tree in dict.fromkeys(trees) if tree not in whole]):
             objects = _objects(repo, new, whole)
-            _pack(repo, [each for each in objects if not _hold_loose(repo, each, lenders)])
+            take_objects(repo, objects, repo.store / "objects", lenders)
             whole += [tree for tree in new if tree in objects]
-            write_durably(_record(repo), "\n".join(whole[-_REMEMBERED:]))
+            write_durably(record, "\n".join(whole[-_REMEMBERED:]))
 
 
 def keep_only(repo: Repo, trees: Iterable[str], spared_seconds: float) -> None:
     """Free all else, except loose objects so new that a run which is starting may not have recorded them yet."""
     lenders = repo.borrowed_objects()
-    with _lock(repo):
+    with FileLock(repo.store / _LOCK):
         needed = _objects(repo, sorted(repo.present(trees)), [])
-        _record(repo).unlink(missing_ok=True)
-        pack = _pack(repo, [each for each in needed if not _hold_loose(repo, each, lenders)])
+        (repo.store / _RECORD).unlink(missing_ok=True)
+        pack = take_objects(repo, needed, repo.store / "objects", lenders)
         # The index goes first, since git takes it for a promise of the pack.
         for file in sorted((repo.store / "objects/pack").glob(f"{_PACK}-*")):
             if file.stem != pack:
@@ -47,18 +49,25 @@ def keep_only(repo: Repo, trees: Iterable[str], spared_seconds: float) -> None:
                 remove_tree(file)
 
 
+def take_objects(repo: Repo, names: Iterable[str], objects: Path, lenders: Sequence[Path]) -> str | None:
+    """Put them in the folder `objects`. Returns the name of the pack, if some could not be linked."""
+    if not (packed := [name for name in names if not _link_loose(str(objects), name, lenders)]):
+        return None
+    (objects / "pack").mkdir(exist_ok=True)
+    # With no search for deltas, packed objects are copied as they are.
+    flags = ["-q", "--window=0", "--compression=1", "--delta-base-offset", str(objects / "pack" / _PACK)]
+    written = repo.git("-c", "pack.packSizeLimit=0", "pack-objects", *flags, stdin=join_lines(packed))
+    return f"{_PACK}-{written.decode().strip()}"
+
+
 def _objects(repo: Repo, trees: Sequence[str], apart_from: Sequence[str]) -> list[str]:
     """What a partial clone lacks is left to its remote."""
-    asked = "".join(f"{line}\n" for line in [*trees, *(f"^{tree}" for tree in apart_from)]).encode()
+    asked = join_lines([*trees, *(f"^{tree}" for tree in apart_from)])
     flags = ["--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing"]
     return repo.git("rev-list", *flags, "--stdin", stdin=asked).decode().split() if trees else []
 
 
-def _hold_loose(repo: Repo, name: str, lenders: Sequence[Path]) -> bool:
-    return link_loose(f"{repo.store}/objects", name, lenders)
-
-
-def link_loose(objects: str, name: str, lenders: Sequence[Path]) -> bool:
+def _link_loose(objects: str, name: str, lenders: Sequence[Path]) -> bool:
     """Whether the folder now has the object as a file of its own."""
     # Plain strings: the first run in a repository comes here once for each file.
     folder = f"{objects}/{name[:2]}"
@@ -71,27 +80,3 @@ def link_loose(objects: str, name: str, lenders: Sequence[Path]) -> bool:
                 os.link(source, f"{folder}/{name[2:]}")
                 return True
     return False
-
-
-def _pack(repo: Repo, objects: Collection[str]) -> str | None:
-    if not objects:
-        return None
-    asked = "".join(f"{each}\n" for each in objects).encode()
-    # With no search for deltas, packed objects are copied as they are.
-    flags = ["-q", "--window=0", "--compression=1", "--delta-base-offset"]
-    prefix = repo.store / "objects/pack" / _PACK
-    prefix.parent.mkdir(exist_ok=True)
-    written = repo.git("-c", "pack.packSizeLimit=0", "pack-objects", *flags, str(prefix), stdin=asked)
-    return f"{_PACK}-{written.decode().strip()}"
-
-
-def _whole_trees(repo: Repo) -> list[str]:
-    return _record(repo).read_text(encoding="utf-8").split() if _record(repo).exists() else []
-
-
-def _record(repo: Repo) -> Path:
-    return repo.store / "kept-trees"
-
-
-def _lock(repo: Repo) -> FileLock:
-    return FileLock(repo.store / "kept.lock")

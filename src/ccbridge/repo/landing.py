@@ -23,17 +23,17 @@ _JOURNAL = "journal.json"
 Phase = Literal["untouched", "writing", "undoing"]
 
 
-class Step(Record):
+class FileStep(Record):
     path: str
     before: str  # a digest, or empty for no file
     after: str
     waiting: str  # the new file, until it is renamed into place
 
 
-class Journal(Record):
+class LandingJournal(Record):
     label: str = ""
     phase: Phase = "untouched"
-    steps: list[Step] = []
+    steps: list[FileStep] = []
 
 
 def digest(root: Path, path: str) -> str:
@@ -64,9 +64,9 @@ class Landing:
         """The caller holds the lock on `folder`, which has the journal and the old files."""
         self._root, self._folder = root, folder
         try:
-            self.journal = Journal.model_validate(json.loads((folder / _JOURNAL).read_bytes()))
+            self.journal = LandingJournal.model_validate(json.loads((folder / _JOURNAL).read_bytes()))
         except FileNotFoundError:
-            self.journal = Journal()
+            self.journal = LandingJournal()
         except ValueError as error:
             raise CcbError(
                 f"{folder / _JOURNAL} is damaged, so an interrupted apply cannot be finished. Look at `git status`; "
@@ -79,8 +79,8 @@ class Landing:
         token, steps = os.urandom(4).hex(), []
         for number, path in enumerate(files):
             waiting = (nearest_folder(self._root, path) / f".ccb-{token}-{number}").relative_to(self._root).as_posix()
-            steps.append(Step(path=path, before=before.get(path, ""), after="", waiting=waiting))
-        self.journal, self._names = Journal(label=label, steps=steps), Counter(path.casefold() for path in files)
+            steps.append(FileStep(path=path, before=before.get(path, ""), after="", waiting=waiting))
+        self.journal, self._names = LandingJournal(label=label, steps=steps), Counter(path.casefold() for path in files)
         self._folder.mkdir(exist_ok=True)
         self._enter("untouched")
         for step in steps:
@@ -128,23 +128,23 @@ class Landing:
         (self._folder / _JOURNAL).unlink(missing_ok=True)
         remove_tree(self._folder)
 
-    def _can_finish(self, step: Step) -> bool:
+    def _can_finish(self, step: FileStep) -> bool:
         now = self._look(step)
         if step.after and not self._is_waiting(step):  # the user may build on a new file, but not have put it back
             return now == step.after or now not in (step.before, "")
         return now in (step.before, step.after)
 
-    def _is_waiting(self, step: Step) -> bool:
+    def _is_waiting(self, step: FileStep) -> bool:
         return os.path.lexists(self._root / step.waiting)
 
-    def _is_blocked(self, step: Step) -> bool:
+    def _is_blocked(self, step: FileStep) -> bool:
         """By what the user has put where the file, or one of its folders, was."""
         file = self._root / step.path
         folder = nearest_folder(self._root, step.path)
         below = folder / file.relative_to(folder).parts[0]
         return os.path.lexists(below) if below != file else not file.is_symlink() and any(file.glob("*"))
 
-    def _look(self, step: Step) -> str:
+    def _look(self, step: FileStep) -> str:
         found = digest(self._root, step.path)
         # Where letter case is ignored, the old and the new name of one file both lead to it.
         if found and self._names[step.path.casefold()] > 1:
@@ -152,7 +152,7 @@ class Landing:
             return found if all(each.name in os.listdir(each.parent) for each in named) else ""
         return found
 
-    def _remove(self, step: Step) -> None:
+    def _remove(self, step: FileStep) -> None:
         file = self._root / step.path
         if self._look(step):
             file.unlink()
@@ -162,7 +162,7 @@ class Landing:
                     break
                 folder.rmdir()
 
-    def _backup(self, step: Step) -> Path:
+    def _backup(self, step: FileStep) -> Path:
         return self._folder / "before" / step.path
 
     def _enter(self, phase: Phase) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from ccbridge.repo.git import Repo, join_paths, split_paths
+from ccbridge.repo.git import Repo, Version, split_paths
 
 CRLF = b"\r\n"
 MAX_TEXT_BYTES = 50_000_000
@@ -58,12 +58,9 @@ def stage_unconverted(repo: Repo, folder: Path, index: Path, paths: Sequence[str
     if not (wanted := set(paths)):
         return
     entries = (row.partition("\t") for row in split_paths(repo.git("ls-files", "-z", "--stage", index=index)))
-    rows = [
-        f"{header[:6]} {repo.store_blob((folder / path).read_bytes())}\t{path}"
-        for header, _, path in entries
-        if path in wanted
-    ]
-    repo.git("update-index", "-z", "--index-info", index=index, stdin=join_paths(rows))
+    modes = {path: header[:6] for header, _, path in entries if path in wanted}
+    blobs = {path: repo.store_object((folder / path).read_bytes()) for path in modes}
+    repo.set_versions(index, {path: Version(modes[path], blob) for path, blob in blobs.items()})
 
 
 def _has_crlf(file: Path) -> bool:

@@ -7,21 +7,12 @@ say what the work started from, so an edit cannot land in a place that only look
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ccbridge.repo.git import GITLINK, GitError, Repo, join_paths, split_paths
-
-
-class Version(NamedTuple):
-    mode: str
-    blob: str  # empty in a patch that changes only the mode
-
-    @property
-    def is_file(self) -> bool:
-        return self.mode.startswith("100")
+from ccbridge.repo.git import GITLINK, GitError, Repo, Version
 
 
 class Edit(NamedTuple):
@@ -41,12 +32,6 @@ def read_patch(patch: bytes) -> list[Edit]:
     return list(edits.values())
 
 
-def versions(repo: Repo, tree: str, paths: Iterable[str]) -> dict[str, Version]:
-    wanted = set(paths)
-    rows = (row.partition("\t") for row in split_paths(repo.git("ls-tree", "-rz", tree)))
-    return {path: Version(*header.split()[::2]) for header, _, path in rows if path in wanted}
-
-
 def merge(repo: Repo, work: list[Edit], ours: Mapping[str, Version]) -> tuple[list[Edit], dict[str, str]]:
     """The edits that take the checkout to the merged result, and why each remaining file cannot be merged."""
     edits, conflicts = [], {}
@@ -64,11 +49,6 @@ def merge(repo: Repo, work: list[Edit], ours: Mapping[str, Version]) -> tuple[li
         else:
             conflicts[edit.path] = "has changes of yours that conflict with the run's"
     return edits, conflicts
-
-
-def set_versions(repo: Repo, index: Path, chosen: Mapping[str, Version]) -> None:
-    rows = [f"{version.mode} {version.blob}\t{path}" for path, version in chosen.items()]
-    repo.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=join_paths(rows))
 
 
 def _read_part(text: bytes) -> Edit:
@@ -95,7 +75,7 @@ def _restore(repo: Repo, edit: Edit, present: set[str]) -> bool:
     is_forward = edit.old is None or edit.old.blob in present
     known = edit.old if is_forward else edit.new
     with suppress(GitError), repo.scratch_index() as index:
-        set_versions(repo, index, {edit.path: known} if known else {})
+        repo.set_versions(index, {edit.path: known} if known else {})
         direction = [] if is_forward else ["--reverse"]
         repo.git("apply", "--cached", "--whitespace=nowarn", *direction, index=index, stdin=edit.text)
     return repo.present(_blobs(edit)).issuperset(_blobs(edit))
@@ -118,5 +98,5 @@ def _merge_file(repo: Repo, edit: Edit, mine: Version | None) -> Version | None:
             Path(folder, blob).write_bytes(content)
         with suppress(GitError):  # a conflict, or a binary file
             merged = repo.git("merge-file", "-q", "--stdout", *(str(Path(folder, blob)) for blob in sides))
-            return Version(mode, repo.store_blob(merged))
+            return Version(mode, repo.store_object(merged))
     return None

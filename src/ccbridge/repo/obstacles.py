@@ -14,7 +14,7 @@ from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import GITLINK, Repo
 from ccbridge.repo.landing import nearest_folder
 from ccbridge.repo.line_ends import MAX_TEXT_BYTES, as_lf
-from ccbridge.repo.merging import Edit, versions
+from ccbridge.repo.merging import Edit
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.system.platform import join_command
 
@@ -63,7 +63,7 @@ def foresee(repo: Repo, base: str, work: str, credentials: Credentials, *, must_
     with suppress(CcbError):  # the checkout may be in any state just now, and `apply` will look again
         if is_suspect:
             now = take_snapshot(repo, credentials).tree
-            old, new, ours = (versions(repo, tree, paths) for tree in (base, work, now))
+            old, new, ours = (repo.versions(tree, set(paths)) for tree in (base, work, now))
             edits = [Edit(path, old.get(path), new.get(path)) for path in paths if ours.get(path) == old.get(path)]
             found |= obstacles(repo, edits)
     return found

@@ -1,15 +1,15 @@
 """The `.git` of a reading room. It borrows no objects, so git can show only what ccb has examined and put there."""
 
-import io
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from ccbridge.repo.git import Repo, join_paths, split_paths
+from ccbridge.core.patterns import is_within
+from ccbridge.repo.git import join_lines
 from ccbridge.repo.history import WITHHELD, History
-from ccbridge.repo.keeping import link_loose
+from ccbridge.repo.keeping import take_objects
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.system.platform import remove_tree
 
@@ -47,14 +47,9 @@ class ReadingHistory(History):
         self.write(folder, room.base.tree, room.index)
         edge = [commit for commit, parents in self._parents.items() if not self._parents.keys() >= set(parents)]
         with (folder / "shallow").open("ab") as shallow:
-            shallow.write("".join(f"{commit}\n" for commit in edge).encode())
-        if masked := [path for path in room.masked if not path.startswith(self._submodules)]:  # not the user's edits
-            flags = ["--assume-unchanged", "-z", "--stdin"]
-            self._repo.git("update-index", *flags, index=folder / "index", stdin=join_paths(masked))
-
-    @property
-    def _submodules(self) -> tuple[str, ...]:
-        return tuple(f"{path}/" for path in self._base.submodules)
+            shallow.write(join_lines(edge))
+        masked = [path for path in room.masked if not is_within(path, *room.base.submodules)]
+        self._repo.update_index(folder / "index", masked, "--assume-unchanged")  # they are not the user's edits
 
     def _borrowed(self) -> Path:
         return self._objects
@@ -79,24 +74,22 @@ class ReadingHistory(History):
         paths = dict.fromkeys(commits, "") | self._list("--objects", "--missing=allow-any", "--ignore-missing", *trees)
         paths.pop("", None)
         verdicts, unexamined = self._examine(paths)
-        verdicts |= dict.fromkeys(unexamined, self._store("blob", _UNEXAMINED)) if unexamined else {}
+        verdicts |= dict.fromkeys(unexamined, self._repo.store_object(_UNEXAMINED)) if unexamined else {}
         self._replaced |= {name: other for name, other in verdicts.items() if other}
         # git lists a branch only if its commit is there, so a commit's replacement comes beside it.
         wanted = {other or name for name, other in verdicts.items()}.union(commits)
         lenders = [self._repo.store / "objects", *self._repo.borrowed_objects()]
         (self._objects / "pack").mkdir(parents=True, exist_ok=True)
-        if packed := [name for name in wanted if not link_loose(str(self._objects), name, lenders)]:
-            flags = ["-q", "--window=0", "--compression=1", str(self._objects / "pack/pack")]
-            self._repo.git("pack-objects", *flags, stdin="".join(f"{name}\n" for name in packed).encode())
+        take_objects(self._repo, wanted, self._objects, lenders)
 
     def _examine(self, paths: dict[str, str]) -> tuple[dict[str, str], list[str]]:
         """Each object's replacement, or "" if it needs none; and the old versions that were too much to read."""
-        room, tree = self._room, self._base.tree
-        rows = (row.split(None, 2)[2].split("\t", 1) for row in split_paths(self._repo.git("ls-tree", "-rz", tree)))
-        present = {name: path for name, path in rows if not self._is_private(path)}
+        room, files = self._room, self._repo.versions(self._base.tree)
+        present = {blob: path for path, (_, blob) in files.items() if blob in paths and not self._is_private(path)}
         verdicts = {name: "" for name in paths if name in present and present[name] not in room.masked}
         wanted, private, unexamined, room_left = [], [], [], _MOST_BYTES
-        for name, kind, size in _describe(self._repo, [name for name in paths if name not in verdicts]):
+        others = [name for name in paths if name not in verdicts]
+        for name, (kind, size) in self._repo.describe(others, unreplaced=True).items():
             if kind == "tree" or not size:
                 verdicts[name] = ""
             elif kind == "commit" or name in present:
@@ -108,22 +101,9 @@ class ReadingHistory(History):
                 room_left -= size
             else:
                 unexamined.append(name)
-        verdicts |= dict.fromkeys(private, self._store("blob", WITHHELD)) if private else {}
-        contents = io.BytesIO(_cat(self._repo, "--batch", wanted))
-        for name in wanted:
-            _, kind, length = contents.readline().decode().split()
-            content = contents.read(int(length) + 1)[:-1]
+        verdicts |= dict.fromkeys(private, self._repo.store_object(WITHHELD)) if private else {}
+        for name, kind, content in self._repo.objects(wanted, unreplaced=True):
             body = content.find(b"\n\n") if kind == "commit" else 0
             masked = content[:body] + self._mask(content[body:])
-            verdicts[name] = "" if masked == content else self._store(kind, masked)
+            verdicts[name] = "" if masked == content else self._repo.store_object(masked, kind)
         return verdicts, unexamined
-
-
-def _describe(repo: Repo, names: Collection[str]) -> list[tuple[str, str, int]]:
-    rows = map(str.split, _cat(repo, "--batch-check", names).decode().splitlines())
-    return [(row[0], row[1], int(row[2])) for row in rows if row[1] != "missing"]
-
-
-def _cat(repo: Repo, flag: str, names: Collection[str]) -> bytes:
-    asked = "".join(f"{name}\n" for name in names).encode()
-    return repo.git("--no-replace-objects", "cat-file", flag, stdin=asked) if names else b""

@@ -11,7 +11,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import is_within
 from ccbridge.core.records import Record
 from ccbridge.core.secrets import Credentials
-from ccbridge.repo.git import GITLINK, SYMLINK, Repo, join_paths, split_paths
+from ccbridge.repo.git import GITLINK, SYMLINK, Repo, split_paths
 from ccbridge.repo.line_ends import committed_with_crlf, stage_unconverted, without_phantoms
 from ccbridge.repo.settings_files import is_credential, is_personal, secrets_in, settings_text
 
@@ -50,6 +50,10 @@ class Snapshot(Record):
     left_out: list[Skipped] = []  # changed in the folder, but not in the tree
     submodules: list[str] = []  # checked out, so their files stand in the tree as plain ones
     absent_submodules: list[str] = []
+
+    @property
+    def credential_files(self) -> list[str]:
+        return [each.path for each in [*self.withheld, *self.left_out] if each.reason == CREDENTIAL]
 
 
 def take_snapshot(repo: Repo, credentials: Credentials, prefix: str = "") -> Snapshot:
@@ -97,17 +101,8 @@ def _has_uncommitted_secret(repo: Repo, path: str) -> bool:
 
 
 def changed_paths(repo: Repo, folder: Path, index: Path, *flags: str) -> list[str]:
-    listing = repo.git(
-        "ls-files",
-        "-z",
-        "--modified",
-        "--others",
-        "--exclude-standard",
-        *EXCLUDE_FLAGS,
-        *flags,
-        work_tree=folder,
-        index=index,
-    )
+    listed = ["--modified", "--others", "--exclude-standard", *EXCLUDE_FLAGS, *flags]
+    listing = repo.git("ls-files", "-z", *listed, work_tree=folder, index=index)
     return without_phantoms(repo, folder, index, list(dict.fromkeys(split_paths(listing))))
 
 
@@ -122,9 +117,8 @@ def stage(repo: Repo, folder: Path, index: Path, paths: list[str]) -> None:
     gone = [path for path in paths if not _is_stored_kind(folder, path)]
     present = sorted(set(paths).difference(gone))
     raw = committed_with_crlf(repo, folder, index, present)
-    for flags, some in ((["--force-remove"], gone), (["--add", "--replace"], present)):
-        if some:
-            repo.git("update-index", *flags, "-z", "--stdin", work_tree=folder, index=index, stdin=join_paths(some))
+    repo.update_index(index, gone, "--force-remove", work_tree=folder)
+    repo.update_index(index, present, "--add", "--replace", work_tree=folder)
     stage_unconverted(repo, folder, index, list(raw))
 
 
@@ -155,7 +149,7 @@ def leads_out(folder: Path, path: str) -> bool:
 
 
 def graft(repo: Repo, index: Path, path: str, tree: str) -> None:
-    repo.git("update-index", "--force-remove", "--", path, index=index)
+    repo.update_index(index, [path], "--force-remove")
     repo.git("read-tree", f"--prefix={path}/", tree, index=index)
 
 
@@ -178,11 +172,16 @@ def too_much_for_a_turn(folder: Path, paths: Iterable[str]) -> list[str]:
     while True:
         for path in left_out:
             sizes.pop(path, None)
-        too_many = len(sizes) > MAX_NEW_FILES
-        if not too_many and sum(sizes.values()) <= MAX_TURN_BYTES:
+        if not (blamed := _over_limit(sizes, MAX_TURN_BYTES)):
             return left_out
-        blamed = largest_folder((path, 1 if too_many else size) for path, size in sizes.items()).rstrip("/")
-        left_out += [path for path in sizes if is_within(path, blamed)]
+        left_out += [path for path in sizes if is_within(path, blamed.rstrip("/"))]
+
+
+def _over_limit(sizes: dict[str, int], most_bytes: int) -> str | None:
+    """If the files are too many or too large, the folder that is most to blame."""
+    if len(sizes) > MAX_NEW_FILES:
+        return largest_folder((path, 1) for path in sizes)
+    return largest_folder(sizes.items()) if sum(sizes.values()) > most_bytes else None
 
 
 def _read_index(repo: Repo, index: Path) -> tuple[dict[str, str], list[str]]:
@@ -195,8 +194,8 @@ def _read_index(repo: Repo, index: Path) -> tuple[dict[str, str], list[str]]:
             unmerged.append(path)
         elif header[0] != "H" and os.path.lexists(repo.root / path):
             marked.append(path)
-    for flag in ("--no-assume-unchanged", "--no-skip-worktree") if marked else ():
-        repo.git("update-index", flag, "-z", "--stdin", index=index, stdin=join_paths(marked))
+    for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+        repo.update_index(index, marked, flag)
     return modes, unmerged
 
 
@@ -213,10 +212,8 @@ def _is_stored_kind(folder: Path, path: str) -> bool:
 
 
 def _refuse_oversized(folder: Path, paths: list[str]) -> None:
-    sizes = [(path, (folder / path).lstat().st_size) for path in paths if os.path.lexists(folder / path)]
-    too_many = len(sizes) > MAX_NEW_FILES
-    if too_many or sum(size for _, size in sizes) > MAX_NEW_BYTES:
-        blamed = largest_folder((path, 1 if too_many else size) for path, size in sizes)
+    sizes = {path: (folder / path).lstat().st_size for path in paths if os.path.lexists(folder / path)}
+    if blamed := _over_limit(sizes, MAX_NEW_BYTES):
         raise UsageError(
             f"The uncommitted work is over the limit of {MAX_NEW_BYTES // 10**6} MB or {MAX_NEW_FILES:,} files, "
             f"mostly in {blamed}. Add that to .gitignore, or move it away."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ccbridge.core.secrets import Credentials
-from ccbridge.repo.git import Repo, join_paths, split_paths
+from ccbridge.repo.git import Repo, split_paths
 from ccbridge.repo.snapshots import Skipped, Snapshot
 
 _NEXT_STEP = "`git add` it to commit the working file, or commit as it is and review with --commit HEAD"
@@ -75,8 +75,7 @@ def _staged_files(repo: Repo, working: str) -> Iterator[tuple[str, bytes, bytes]
                 origins[path] = origin
         if not origins:
             return
-        if conflicts:
-            repo.git("update-index", "--force-remove", "-z", "--stdin", index=index, stdin=join_paths(conflicts))
+        repo.update_index(index, conflicts, "--force-remove")
         staged = repo.read_all(repo.line("write-tree", "--missing-ok", index=index), origins)
     committed = repo.read_all(head, origins.values())
     for path, origin in origins.items():

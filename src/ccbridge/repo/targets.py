@@ -10,16 +10,8 @@ from ccbridge.core.patterns import is_within
 from ccbridge.core.records import Record
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.bases import UNSHALLOW, commit_named, current_branch, merge_base, nearest_base
-from ccbridge.repo.git import SYMLINK, Repo, join_paths, split_paths
-from ccbridge.repo.snapshots import (
-    CREDENTIAL,
-    INSTALLED,
-    OUTWARD_LINK,
-    Skipped,
-    Snapshot,
-    graft,
-    take_snapshot,
-)
+from ccbridge.repo.git import GITLINK, SYMLINK, Repo, join_paths, split_paths
+from ccbridge.repo.snapshots import CREDENTIAL, INSTALLED, OUTWARD_LINK, Skipped, Snapshot, graft, take_snapshot
 from ccbridge.repo.staged import staged_only
 
 
@@ -31,7 +23,7 @@ class Target(Record):
     arguments: list[str] = []  # as the user chose it
 
     def covers(self, path: str) -> bool:
-        return not self.paths or any(is_within(path, each) for each in self.paths)
+        return not self.paths or is_within(path, *self.paths)
 
 
 def working_target(repo: Repo, base: str | None, credentials: Credentials) -> tuple[Target, Snapshot]:
@@ -39,9 +31,11 @@ def working_target(repo: Repo, base: str | None, credentials: Credentials) -> tu
     if snapshot.head is None:
         if base:
             raise UsageError(f"{repo.root} has no commits, so there is no `{base}` to compare with. Drop --base.")
-        snapshot.left_out += staged_only(repo, snapshot, _empty_tree(repo), credentials) if repo.has_git else []
+        snapshot.left_out += staged_only(repo, snapshot, _tree_of(repo, None), credentials) if repo.has_git else []
         reason = "there are no commits yet" if repo.has_git else "it is not a git repository"
-        return Target(old=_empty_tree(repo), description=f"every file in {repo.root} ({reason})", key="all"), snapshot
+        return Target(
+            old=_tree_of(repo, None), description=f"every file in {repo.root} ({reason})", key="all"
+        ), snapshot
     branch = current_branch(repo)
     name, start = (base, merge_base(repo, base)) if base else nearest_base(repo, branch, snapshot.head, snapshot.tree)
     description = f"{branch} against {name} ({start[:8]}), plus staged, unstaged and untracked work"
@@ -57,16 +51,15 @@ def commit_target(repo: Repo, revision: str, credentials: Credentials) -> tuple[
     parent = repo.resolve(f"{commit}^1")
     if parent is None and b"\nparent " in repo.git("cat-file", "commit", commit).partition(b"\n\n")[0]:
         raise UsageError(f"The parent of {revision} is missing. {UNSHALLOW}")
-    snapshot = Snapshot(tree=repo.line("rev-parse", f"{commit}^{{tree}}"), head=commit)
-    for row in split_paths(repo.git("ls-tree", "-rz", commit)):
-        path = row.partition("\t")[2]
+    snapshot = Snapshot(tree=_tree_of(repo, commit), head=commit)
+    for path, version in repo.versions(commit).items():
         if path in credentials:
             snapshot.withheld.append(Skipped(path=path, reason=CREDENTIAL))
-        elif row.startswith(SYMLINK):
+        elif version.mode == SYMLINK:
             link = posixpath.join(posixpath.dirname(path), os.fsdecode(repo.read(commit, path) or b""))
             if posixpath.normpath(link).split("/")[0] in ("", ".."):
                 snapshot.withheld.append(Skipped(path=path, reason=OUTWARD_LINK))
-    old = repo.line("rev-parse", f"{parent}^{{tree}}") if parent else _empty_tree(repo)
+    old = _tree_of(repo, parent)
     description = f"commit {commit[:8]} against {f'its parent ({parent[:8]})' if parent else 'nothing'}"
     return Target(old=old, description=description, key=f"commit {commit}"), snapshot
 
@@ -109,18 +102,18 @@ def _slashes(folder: str) -> list[int]:
     return [position for position, character in enumerate(folder) if character == "/" and position]
 
 
-def _empty_tree(repo: Repo) -> str:
-    return repo.line("mktree")
+def _tree_of(repo: Repo, commit: str | None) -> str:
+    """With no commit, the empty tree."""
+    return repo.line("rev-parse", f"{commit}^{{tree}}") if commit else repo.line("mktree")
 
 
 def _with_submodules(repo: Repo, commit: str, submodules: Sequence[str]) -> str:
     """The commit's tree with submodules spelt out as in the snapshot, so that their changes show as diffs."""
     if not submodules:
-        return repo.line("rev-parse", f"{commit}^{{tree}}")
-    with repo.scratch_index() as index:
-        repo.git("read-tree", commit, index=index)
+        return _tree_of(repo, commit)
+    with repo.scratch_index(commit) as index:
         for path in submodules:
             row = repo.line("ls-files", "--stage", "--", f":(literal){path}", index=index).split()
-            if row[:1] == ["160000"] and (tree := repo.resolve(f"{row[1]}^{{tree}}")):
+            if row[:1] == [GITLINK] and (tree := repo.resolve(f"{row[1]}^{{tree}}")):
                 graft(repo, index, path, tree)
         return repo.line("write-tree", index=index)

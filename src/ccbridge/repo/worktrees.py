@@ -2,15 +2,20 @@
 
 Its `.git` is only for the agents and checks that look there. ccb keeps its own index beside the folder
 and never reads that `.git`, so nothing done inside a worktree reaches the user's repository or ccb.
+Worktrees outlast a run in a pool of numbered folders. A lock beside each folder gives it to one run at a time.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from ccbridge.core.patterns import is_within, literal
 from ccbridge.repo.changes import list_changes
-from ccbridge.repo.git import GitError, Repo, join_paths, split_paths
+from ccbridge.repo.git import GitError, Repo, Version, split_paths
 from ccbridge.repo.keeping import keep
 from ccbridge.repo.line_ends import without_phantoms
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage, too_much_for_a_turn
@@ -46,7 +51,8 @@ class Worktree:
         self.index.with_name("ccb.index.lock").unlink(missing_ok=True)  # left by a killed run
         for submodule in self.base.absent_submodules if was_used else ():
             remove_tree(self.path / submodule)  # git cleans nothing inside one
-        self.git("read-tree", "--reset", "-u", self._without_hidden(tree))
+        shown = self.repo.edit_tree(tree, {}, self.hidden, missing_ok=True) if self.hidden else tree
+        self.git("read-tree", "--reset", "-u", shown)
         if was_used and keep_products:
             self.git("clean", "-ffdq", *EXCLUDE_FLAGS, *self._excluded())
         elif was_used:
@@ -70,16 +76,14 @@ class Worktree:
             for path in nested:
                 remove_tree(self.path / path / ".git")
             touched = self.touched()
-        among_products = [path for path in named if any(is_within(path, place) for place in self.not_work)]
+        among_products = [path for path in named if is_within(path, *self.not_work)]
         touched += self.untracked(among_products, "--exclude-standard", folders=True)
         storable = [path for path in touched if path not in self.hidden and not cannot_store(self.path, path)]
         self.oversized = too_much_for_a_turn(self.path, storable)
         stage(self.repo, self.path, self.index, sorted(set(storable).difference(self.oversized)))
-        if not self.hidden:
-            return self._kept_tree(self.index)
-        with self.repo.scratch_index(self.index) as index:
-            self._take_from(self.base.tree, self.hidden, index)
-            return self._kept_tree(index)
+        if self.hidden:
+            return self._take_from(self.index, self.hidden, self.base.tree)
+        return self._kept(self.repo.line("write-tree", index=self.index))
 
     def touched(self) -> list[str]:
         """Paths that differ from the last reset or snapshot."""
@@ -117,25 +121,18 @@ class Worktree:
 
     def undo(self, tree: str, paths: Sequence[str], earlier: str) -> str:
         """The snapshot `tree` with these paths as they were in the snapshot `earlier`."""
-        if not paths:
-            return tree
-        with self.repo.scratch_index() as index:
-            self.repo.git("read-tree", tree, index=index)
-            self._take_from(earlier, paths, index)
-            return self._kept_tree(index)
+        return self._take_from(tree, paths, earlier) if paths else tree
 
     def with_file(self, tree: str, path: str, content: bytes) -> str:
-        blob = self.repo.store_blob(content)
-        with self.repo.scratch_index() as index:
-            self.repo.git("read-tree", tree, index=index)
-            self.repo.git("update-index", "--add", "--replace", "--cacheinfo", f"100644,{blob},{path}", index=index)
-            return self._kept_tree(index)
+        return self._kept(self.repo.edit_tree(tree, {path: Version("100644", self.repo.store_object(content))}))
 
     def git(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         return self.repo.git(*arguments, work_tree=self.path, index=self.index, stdin=stdin, ok=ok)
 
-    def _kept_tree(self, index: Path) -> str:
-        tree = self.repo.line("write-tree", index=index)
+    def _take_from(self, source: Path | str, paths: Sequence[str], earlier: str) -> str:
+        return self._kept(self.repo.edit_tree(source, self.repo.versions(earlier, set(paths)), removed=paths))
+
+    def _kept(self, tree: str) -> str:
         keep(self.repo, [tree])
         return tree
 
@@ -157,19 +154,22 @@ class Worktree:
             if folder.resolve().is_relative_to(self.path):
                 remove_tree(folder / "__pycache__")
 
-    def _take_from(self, tree: str, paths: Sequence[str], index: Path) -> None:
-        wanted = set(paths)
-        rows = [row for row in split_paths(self.repo.git("ls-tree", "-rz", tree)) if row.partition("\t")[2] in wanted]
-        self.repo.git("update-index", "--force-remove", "-z", "--stdin", index=index, stdin=join_paths(paths))
-        self.repo.git("update-index", "--replace", "-z", "--index-info", index=index, stdin=join_paths(rows))
-
-    def _without_hidden(self, tree: str) -> str:
-        if not self.hidden:
-            return tree
-        with self.repo.scratch_index() as index:
-            self.repo.git("read-tree", tree, index=index)
-            self.repo.git("update-index", "--force-remove", "-z", "--stdin", index=index, stdin=join_paths(self.hidden))
-            return self.repo.line("write-tree", "--missing-ok", index=index)
-
     def _write_git_folder(self, tree: str) -> None:
         """What git shows an agent depends on the agent's job, so a plain worktree has no `.git`."""
+
+
+def lock_if_free(folder: Path, stack: ExitStack) -> bool:
+    """Whether no other run has this folder of a pool. If so, it is locked until `stack` closes."""
+    try:
+        stack.enter_context(FileLock(folder.with_suffix(".lock"), blocking=False, thread_local=False))
+    except Timeout:
+        return False
+    return True
+
+
+@contextmanager
+def claim_reading_room(repo: Repo, base: Snapshot) -> Iterator[Worktree]:
+    (pool := repo.home / "worktrees").mkdir(exist_ok=True)
+    folders = (pool / f"reading-{number}" for number in count(1))
+    with ExitStack() as lock:
+        yield Worktree(repo, next(folder for folder in folders if lock_if_free(folder, lock)), base)

@@ -29,7 +29,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidateCheck:
     command: Command
     source: Path
     earlier: tuple[Command, ...] = ()  # what its CI job runs before it

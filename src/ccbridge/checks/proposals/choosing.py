@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 from ccbridge.checks.proposals import ci, judging, node, python, recipes
-from ccbridge.checks.proposals.candidates import Candidate, Command
+from ccbridge.checks.proposals.candidates import CandidateCheck, Command
 from ccbridge.checks.proposals.files import is_copied, manifest
 from ccbridge.checks.proposals.unfolding import unfold
 
@@ -30,7 +30,7 @@ _CONVENTIONS = {
 
 
 @dataclass(frozen=True)
-class Check:
+class ProposedCheck:
     command: Command
     source: Path
     earlier: tuple[Command, ...]
@@ -39,15 +39,15 @@ class Check:
     python_programs: set[str]
 
 
-def choose_checks(root: Path) -> list[Check]:
+def choose_checks(root: Path) -> list[ProposedCheck]:
     folders = _project_folders(root)
-    sources: list[Iterable[Candidate]] = [
+    sources: list[Iterable[CandidateCheck]] = [
         ci.candidates(root),
         (each for folder in folders for each in node.candidates(root, folder)),
         (each for folder in dict.fromkeys([root, *folders]) for each in recipes.candidates(folder)),
         (each for folder in folders for each in (*python.candidates(root, folder), *_conventional(folder))),
     ]
-    chosen: list[Check] = []
+    chosen: list[ProposedCheck] = []
     covered: set[tuple[Path, str, str]] = set()
     for source in sources:
         # A source that tests a language is taken as complete: a linter that it omits may never have passed.
@@ -61,7 +61,7 @@ def choose_checks(root: Path) -> list[Check]:
     return [check for check in chosen if check in kept]
 
 
-def left_out(root: Path, checks: list[Check]) -> list[Command]:
+def left_out(root: Path, checks: list[ProposedCheck]) -> list[Command]:
     """What looks like a check of another kind than those chosen, so that the user does not take them for all."""
     chosen = {kind for check in checks for kind in check.kinds}
     found = [*ci.candidates(root), *node.candidates(root, root), *recipes.candidates(root)]
@@ -69,7 +69,7 @@ def left_out(root: Path, checks: list[Check]) -> list[Command]:
     return [command for command, word in named if word and word.lastgroup not in chosen]
 
 
-def setup_for(root: Path, checks: list[Check]) -> list[Command]:
+def setup_for(root: Path, checks: list[ProposedCheck]) -> list[Command]:
     commands = []
     for folder in dict.fromkeys(check.command.folder for check in checks) or [root]:
         here = [check for check in checks if check.command.folder == folder]
@@ -83,7 +83,7 @@ def setup_for(root: Path, checks: list[Check]) -> list[Command]:
     return [command for command in commands if command.written(root).isprintable()]
 
 
-def _examine(root: Path, candidate: Candidate) -> Check | None:
+def _examine(root: Path, candidate: CandidateCheck) -> ProposedCheck | None:
     command, unfolded = candidate.command, unfold(candidate.command)
     kinds = judging.kinds(unfolded)
     if not kinds or not command.written(root).isprintable():
@@ -93,7 +93,9 @@ def _examine(root: Path, candidate: Candidate) -> Check | None:
     languages = judging.languages(unfolded) or _languages_in(command.folder) or {"other"}
     if "python" in languages:
         command = python.in_environment(root, command)
-    return Check(command, candidate.source, candidate.earlier, kinds, languages, judging.python_programs(unfolded))
+    return ProposedCheck(
+        command, candidate.source, candidate.earlier, kinds, languages, judging.python_programs(unfolded)
+    )
 
 
 def _project_folders(root: Path) -> list[Path]:
@@ -109,8 +111,8 @@ def _languages_in(folder: Path) -> set[str]:
     return {language for name, language in _MANIFESTS.items() if (folder / name).is_file()}
 
 
-def _conventional(folder: Path) -> Iterator[Candidate]:
+def _conventional(folder: Path) -> Iterator[CandidateCheck]:
     for name, lines in _CONVENTIONS.items():
         if (path := folder / name).is_file():
             whole = " --workspace" if name == "Cargo.toml" and "workspace" in manifest(path) else ""
-            yield from (Candidate(Command.of(folder, line + whole), path) for line in lines)
+            yield from (CandidateCheck(Command.of(folder, line + whole), path) for line in lines)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ccbridge.checks.proposals.candidates import Candidate, Command, plain_words
-from ccbridge.checks.proposals.files import manifest, string, table
+from ccbridge.checks.proposals.candidates import CandidateCheck, Command, plain_words
+from ccbridge.checks.proposals.files import manifest, string, table, without_comments
 
 _TESTS = re.compile(r"(?<![a-z])(?:ci|tests?)(?![a-z])", re.IGNORECASE)
 _SHIPS = re.compile(r"release|deploy|publish", re.IGNORECASE)
@@ -17,7 +17,7 @@ _CONTROL_FLOW = re.compile(r"^\s*(?:if|for|while|case)\b|<<", re.MULTILINE)
 _DEPARTS = re.compile(r"\bdocker[ -](?:compose|run)|\bsed -i|\b(?:yarn|pnpm|bun) +add\b|download-artifact")
 
 
-def candidates(root: Path) -> Iterator[Candidate]:
+def candidates(root: Path) -> Iterator[CandidateCheck]:
     paths = (root / ".github/workflows").glob("*.y*ml")
     # `test.yml` is the main one beside `test-old-versions.yml`.
     for path in sorted(paths, key=lambda path: (not _TESTS.search(path.stem), len(path.stem), path)):
@@ -29,7 +29,7 @@ def candidates(root: Path) -> Iterator[Candidate]:
                 continue
             defaults = table(workflow, "defaults", "run") | table(job, "defaults", "run")
             commands = tuple(_job_commands(root, job.get("steps"), defaults))
-            yield from (Candidate(command, path, commands[:index]) for index, command in enumerate(commands))
+            yield from (CandidateCheck(command, path, commands[:index]) for index, command in enumerate(commands))
 
 
 def _runs_on_changes(events: Any) -> bool:
@@ -60,7 +60,7 @@ def _job_commands(root: Path, steps: Any, defaults: dict[str, Any]) -> Iterator[
 
 
 def _step_commands(root: Path, folder: Path, script: str, variables: list[str]) -> Iterator[Command]:
-    for line in re.split(r"\n|&&", re.sub(r"(?:^|\s)#.*", "", script.replace("\\\n", " "))):
+    for line in re.split(r"\n|&&", without_comments(script)):
         words = plain_words(line)
         if line.split()[:1] in (["cd"], ["pushd"]):
             folder /= words[-1] if words else "$"

@@ -1,6 +1,7 @@
 """Reading a project's files for hints. A file that is missing, odd or broken gives none, and is never an error."""
 
 import json
+import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,9 @@ from typing import Any
 from ccbridge.config import read_text
 from ccbridge.core.errors import UsageError
 from ccbridge.repo.git import Repo
+
+PACKAGE_RUNNERS = {"npm", "pnpm", "yarn", "bun", "npm-run-all", "run-s", "run-p"}
+SCRIPT_RUNNERS = PACKAGE_RUNNERS | {"turbo", "lerna", "nx"}  # the others run the scripts of a workspace's members
 
 
 def text_of(path: Path) -> str:
@@ -29,15 +33,24 @@ def string(value: Any) -> str:
 
 
 def manifest(path: Path) -> dict[str, Any]:
-    parsers: dict[str, Callable[[str], Any]] = {".json": json.loads, ".toml": tomllib.loads}
-    try:
-        return table(parsers.get(path.suffix, _parse_yaml)(text_of(path)))
-    except (ValueError, RecursionError):
-        return {}
+    return _parse(text_of(path), path.suffix)
 
 
 def package_scripts(folder: Path) -> dict[str, str]:
-    return {name: string(line) for name, line in table(manifest(folder / "package.json"), "scripts").items()}
+    return parse_package_scripts(text_of(folder / "package.json"))
+
+
+def parse_package_scripts(text: str) -> dict[str, str]:
+    return {name: string(line) for name, line in table(_parse(text, ".json"), "scripts").items()}
+
+
+def without_comments(script: str) -> str:
+    """Of a shell script. A line that is continued becomes one."""
+    return re.sub(r"(?:^|\s)#.*", "", script.replace("\\\n", " "))
+
+
+def quoted_strings(line: str) -> list[str]:
+    return [found[1] for found in re.findall(r"""(["'`])(.*?)\1""", line)]
 
 
 def is_copied(root: Path, path: Path) -> bool:
@@ -52,6 +65,14 @@ def nearest(root: Path, folder: Path, *names: str) -> Path | None:
     """The first of these files in the folder or above it."""
     places = [place for place in (folder, *folder.parents) if place.is_relative_to(root)]
     return next((place / name for place in places for name in names if is_copied(root, place / name)), None)
+
+
+def _parse(text: str, suffix: str) -> dict[str, Any]:
+    parsers: dict[str, Callable[[str], Any]] = {".json": json.loads, ".toml": tomllib.loads}
+    try:
+        return table(parsers.get(suffix, _parse_yaml)(text))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def _parse_yaml(text: str) -> Any:

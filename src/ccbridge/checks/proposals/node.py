@@ -4,7 +4,7 @@ import glob
 from collections.abc import Iterator
 from pathlib import Path
 
-from ccbridge.checks.proposals.candidates import Candidate, Command
+from ccbridge.checks.proposals.candidates import CandidateCheck, Command
 from ccbridge.checks.proposals.files import manifest, nearest, package_scripts, string, table, text_of
 
 _LOCKS = {
@@ -25,7 +25,7 @@ _IN_EVERY_MEMBER = {
 _SCRIPTS = "build test test:unit test:ci lint lint:check typecheck type-check types check format:check format"
 
 
-def candidates(root: Path, folder: Path) -> Iterator[Candidate]:
+def candidates(root: Path, folder: Path) -> Iterator[CandidateCheck]:
     scripts, inner = package_scripts(folder), [package_scripts(member) for member in members(folder)]
     if not scripts and not inner:
         return
@@ -39,7 +39,7 @@ def candidates(root: Path, folder: Path) -> Iterator[Candidate]:
         else:
             line = _IN_EVERY_MEMBER[manager].format(name) if any(name in each for each in inner) else ""
         if line:
-            yield Candidate(Command.of(folder, line), folder / "package.json")
+            yield CandidateCheck(Command.of(folder, line), folder / "package.json")
 
 
 def setup(root: Path, folder: Path) -> list[Command]:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ccbridge.checks.proposals.candidates import Candidate, Command
+from ccbridge.checks.proposals.candidates import CandidateCheck, Command
 from ccbridge.checks.proposals.files import manifest, nearest, table, text_of
 from ccbridge.system.platform import VENV_BIN, WINDOWS
 
@@ -19,7 +19,7 @@ _PIP_SWITCHES = ("-U", "-q", "--upgrade", "--quiet", "--user", "--system")  # an
 _PIP_INSTALL = re.compile(r"\bpip3? install (.*)")
 
 
-def candidates(root: Path, folder: Path) -> Iterator[Candidate]:
+def candidates(root: Path, folder: Path) -> Iterator[CandidateCheck]:
     tools = table(manifest(folder / "pyproject.toml"), "tool")
     tests = [path for place in ("", "test*/", "test*/*/", "*/tests/") for path in folder.glob(f"{place}test_*.py")]
     markers = [folder / name for name in (*MANIFESTS, "pytest.ini") if (folder / name).is_file()]
@@ -40,7 +40,7 @@ def candidates(root: Path, folder: Path) -> Iterator[Candidate]:
     if "files" in table(tools, "mypy"):  # without it, what to check is a guess
         lines.append("mypy")
     for line in lines:
-        yield Candidate(Command.of(folder, f"{manager} run {line}" if manager else line), source)
+        yield CandidateCheck(Command.of(folder, f"{manager} run {line}" if manager else line), source)
 
 
 def ruff_fixes(folder: Path) -> bool:

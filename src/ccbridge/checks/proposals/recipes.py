@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ccbridge.checks.proposals.candidates import Candidate, Command
+from ccbridge.checks.proposals.candidates import CandidateCheck, Command
 from ccbridge.checks.proposals.files import text_of
 
 RUNNERS = {"make": ("GNUmakefile", "Makefile", "makefile"), "just": ("justfile", "Justfile", ".justfile")}
@@ -15,12 +15,12 @@ _RULE = re.compile(r"^@?(\w[^:\n]*)::?(?!=)(.*)((?:\n(?:[ \t#].*|if.*|else.*|end
 _CHECKS = ("lint", "format-check", "fmt-check", "typecheck", "type-check", "mypy")
 
 
-def candidates(folder: Path) -> Iterator[Candidate]:
+def candidates(folder: Path) -> Iterator[CandidateCheck]:
     for runner in RUNNERS:
         defined = recipes(folder, runner)
         tests = [name for name in ("test", "tests", "check") if name in defined][:1]
         for name in [*tests, *(name for name in _CHECKS if name in defined)]:
-            yield Candidate(Command(folder, (runner, name)), _file(folder, runner))
+            yield CandidateCheck(Command(folder, (runner, name)), _file(folder, runner))
 
 
 def recipes(folder: Path, runner: str) -> dict[str, str]:

@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ccbridge.checks.proposals.candidates import Command
-from ccbridge.checks.proposals.files import package_scripts, text_of
+from ccbridge.checks.proposals.files import SCRIPT_RUNNERS, package_scripts, quoted_strings, text_of
 from ccbridge.checks.proposals.node import members
 from ccbridge.checks.proposals.recipes import RUNNERS, recipes
 
-_SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun", "npm-run-all", "run-s", "run-p", "turbo", "lerna", "nx"}
 _REACHES_MEMBERS = re.compile(r"-r|-F|-ws?|--recursive|--filter.*|(?:--)?workspaces?(?:=.*)?|turbo|lerna|nx")
 _INTERPRETER = re.compile(r"|run|source|\.|(?:ba|z)?sh|python[\d.]*|node|tsx|bun")
 _RUNS_NOTHING = re.compile(r"(?:echo|printf|info|warning|which|command|rm|mkdir)\b|.*(?:\binstall\b|--version)")
@@ -63,7 +62,7 @@ def _calls(folder: Path, words: list[str]) -> Iterator[tuple[Path, str, str, str
         named = [word for word in words[words.index(runner) + 1 :] if re.fullmatch(r"[\w.][^=]*", word)]
         for name in (named or list(defined)[:1]) & defined.keys():
             yield folder, runner, name, defined[name]
-    if _SCRIPT_RUNNERS.intersection(words) and words[:2] != ["bun", "test"]:
+    if SCRIPT_RUNNERS.intersection(words) and words[:2] != ["bun", "test"]:
         for place in members(folder) if any(map(_REACHES_MEMBERS.fullmatch, words)) else [folder]:
             for name, body in package_scripts(place).items():
                 if any(_names(word, name) for word in words[1:]):
@@ -82,4 +81,4 @@ def _as_shell(path: Path) -> str:
     if path.suffix in ("", ".sh", ".bash"):
         return text
     lines = re.sub(r",\s*\n\s*(?=[\"'])", ", ", text).replace("--watch", "").splitlines()
-    return "\n".join(" ".join(found[1] for found in re.findall(r"""(["'`])(.*?)\1""", line)) for line in lines)
+    return "\n".join(" ".join(quoted_strings(line)) for line in lines)

@@ -8,7 +8,8 @@ from ccbridge.core.decide import Decision, Rules
 from ccbridge.core.ledger import Ledger
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import Review
-from ccbridge.core.secrets import mask, mask_bytes
+from ccbridge.core.secret_values import Mask
+from ccbridge.core.secrets import mask
 from ccbridge.repo.changes import FileDiff
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question
@@ -121,4 +122,4 @@ class Relay:
         for diff in diffs:
             if mask(diff.text) != diff.text:
                 self.run.note_masked(diff.change.path)
-        return {path: mask_bytes(content) for path, content in contents.items()}
+        return {path: Mask().in_bytes(content) for path, content in contents.items()}

@@ -4,10 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from ccbridge.checks.confinement import reader_access
 from ccbridge.core.errors import CcbError
@@ -21,7 +18,7 @@ from ccbridge.repo.git import Repo
 from ccbridge.repo.reading_history import ReadingHistory
 from ccbridge.repo.search import files_matching
 from ccbridge.repo.snapshots import CREDENTIAL, Skipped
-from ccbridge.repo.worktrees import Worktree
+from ccbridge.repo.worktrees import Worktree, claim_reading_room
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Document, Spec
 from ccbridge.runs.store import load, to_json
@@ -76,19 +73,8 @@ def include_mentions(repo: Repo, spec: Spec, text: str, folder: str = "") -> Non
 @contextmanager
 def reading_room(run: Run) -> Iterator[Worktree]:
     """The run's snapshot in a worktree that earlier runs left, so that only what differs is written."""
-    (run.repo.home / "worktrees").mkdir(exist_ok=True)
-    for number in count(1):
-        folder = run.repo.home / "worktrees" / f"reading-{number}"
-        lock = FileLock(folder.with_suffix(".lock"))
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            continue
-        try:
-            yield _furnish(run, Worktree(run.repo, folder, run.spec.base))
-            return
-        finally:
-            lock.release()
+    with claim_reading_room(run.repo, run.spec.base) as room:
+        yield _furnish(run, room)
 
 
 def _furnish(run: Run, room: Worktree) -> Worktree:
