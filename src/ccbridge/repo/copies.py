@@ -7,7 +7,6 @@ import os
 import posixpath
 import shutil
 import tempfile
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain, count
 from pathlib import Path
@@ -197,14 +196,9 @@ def _last_used(record: Path) -> float:
         return 0
 
 
-def _size(path: Path) -> int:
-    return sum(_file_sizes(path)) if path.is_dir() and not path.is_symlink() else path.lstat().st_size
-
-
-def _file_sizes(folder: Path | str) -> Iterator[int]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                yield from _file_sizes(entry.path)
-            else:
-                yield entry.stat(follow_symlinks=False).st_size
+def _size(entry: Path | os.DirEntry[str]) -> int:
+    if entry.is_symlink() or not entry.is_dir():
+        return os.lstat(entry).st_size
+    with suppress(OSError), os.scandir(entry) as entries:
+        return sum(map(_size, entries))
+    return 0

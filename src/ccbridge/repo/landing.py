@@ -49,14 +49,14 @@ def digest(root: Path, path: str) -> str:
         return f"{hashlib.file_digest(opened, 'sha256').hexdigest()} {file.stat().st_mode & 0o100}"
 
 
-def nearest_folder(root: Path, path: str) -> Path:
-    """The deepest folder above the path that exists and is reached through no link."""
-    folder = root
-    for name in path.split("/")[:-1]:
-        if (folder / name).is_symlink() or not (folder / name).is_dir():
+def first_non_folder(root: Path, path: str) -> Path:
+    """The first part of the path that is missing, a file or a link; or else the path itself."""
+    entry = root
+    for name in path.split("/"):
+        entry /= name
+        if entry.is_symlink() or not entry.is_dir():
             break
-        folder /= name
-    return folder
+    return entry
 
 
 class Landing:
@@ -78,7 +78,8 @@ class Landing:
         """`files` has each path's new file, or None to delete it. `before` has the digests that they replace."""
         token, steps = os.urandom(4).hex(), []
         for number, path in enumerate(files):
-            waiting = (nearest_folder(self._root, path) / f".ccb-{token}-{number}").relative_to(self._root).as_posix()
+            beside = first_non_folder(self._root, path).relative_to(self._root)
+            waiting = beside.with_name(f".ccb-{token}-{number}").as_posix()
             steps.append(FileStep(path=path, before=before.get(path, ""), after="", waiting=waiting))
         self.journal, self._names = LandingJournal(label=label, steps=steps), Counter(path.casefold() for path in files)
         self._folder.mkdir(exist_ok=True)
@@ -139,9 +140,7 @@ class Landing:
 
     def _is_blocked(self, step: FileStep) -> bool:
         """By what the user has put where the file, or one of its folders, was."""
-        file = self._root / step.path
-        folder = nearest_folder(self._root, step.path)
-        below = folder / file.relative_to(folder).parts[0]
+        file, below = self._root / step.path, first_non_folder(self._root, step.path)
         return os.path.lexists(below) if below != file else not file.is_symlink() and any(file.glob("*"))
 
     def _look(self, step: FileStep) -> str:
@@ -171,8 +170,7 @@ class Landing:
         _sync_folders({self._folder})
 
     def _sync(self) -> None:
-        folders = {self._root / folder for step in self.journal.steps for folder in Path(step.path).parents}
-        _sync_folders(folders)
+        _sync_folders({self._root / folder for step in self.journal.steps for folder in Path(step.path).parents})
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -12,7 +12,7 @@ from ccbridge.core.errors import CcbError
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import GITLINK, Repo
-from ccbridge.repo.landing import nearest_folder
+from ccbridge.repo.landing import first_non_folder
 from ccbridge.repo.line_ends import MAX_TEXT_BYTES, as_lf
 from ccbridge.repo.merging import Edit
 from ccbridge.repo.snapshots import take_snapshot
@@ -42,7 +42,7 @@ def obstacles(repo: Repo, edits: Sequence[Edit]) -> dict[str, str]:
 
 
 def unwritable(repo: Repo, paths: Sequence[str]) -> dict[str, str]:
-    folders = {path: nearest_folder(repo.root, path) for path in paths}
+    folders = {path: first_non_folder(repo.root, path).parent for path in paths}
     return {
         path: f"cannot be written: make {folder} writable"
         for path, folder in folders.items()
@@ -94,8 +94,7 @@ def _differs_on_disk(repo: Repo, path: str, blob: str, stored: bytes) -> str | N
 
 def _in_the_way(root: Path, path: str, deleted: set[str]) -> str | None:
     """What stays, and lies where a new file or one of its folders must go."""
-    folder = nearest_folder(root, path)
-    first = folder / (root / path).relative_to(folder).parts[0]
+    first = first_non_folder(root, path)
     if not os.path.lexists(first):
         return None
     is_folder = first.is_dir() and not first.is_symlink()

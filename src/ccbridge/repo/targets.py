@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 
 from ccbridge.core.errors import UsageError
@@ -31,11 +32,10 @@ def working_target(repo: Repo, base: str | None, credentials: Credentials) -> tu
     if snapshot.head is None:
         if base:
             raise UsageError(f"{repo.root} has no commits, so there is no `{base}` to compare with. Drop --base.")
-        snapshot.left_out += staged_only(repo, snapshot, _tree_of(repo, None), credentials) if repo.has_git else []
+        empty = _tree_of(repo, None)
+        snapshot.left_out += staged_only(repo, snapshot, empty, credentials) if repo.has_git else []
         reason = "there are no commits yet" if repo.has_git else "it is not a git repository"
-        return Target(
-            old=_tree_of(repo, None), description=f"every file in {repo.root} ({reason})", key="all"
-        ), snapshot
+        return Target(old=empty, description=f"every file in {repo.root} ({reason})", key="all"), snapshot
     branch = current_branch(repo)
     name, start = (base, merge_base(repo, base)) if base else nearest_base(repo, branch, snapshot.head, snapshot.tree)
     description = f"{branch} against {name} ({start[:8]}), plus staged, unstaged and untracked work"
@@ -67,7 +67,8 @@ def commit_target(repo: Repo, revision: str, credentials: Credentials) -> tuple[
 def unlisted(repo: Repo, paths: Sequence[str]) -> list[Skipped]:
     """What sits among these files without git ever mentioning it, or ccb taking it: pipes, sockets, installs."""
     known = set(paths)
-    folders = {""} | {path[: end + 1] for path in {p.rpartition("/")[0] + "/" for p in paths} for end in _slashes(path)}
+    innermost = set(filter(None, map(posixpath.dirname, paths)))
+    folders = {"", *(f"{above}/" for folder in innermost for above in accumulate(folder.split("/"), posixpath.join))}
     found = {}
     for folder in folders:
         if not os.access(repo.root / folder, os.R_OK | os.X_OK) or not (repo.root / folder).is_dir():
@@ -83,10 +84,8 @@ def unlisted(repo: Repo, paths: Sequence[str]) -> list[Skipped]:
                     found[f"{path}/"] = Skipped(path=f"{path}/", reason="installed dependencies")
                 elif not os.access(entry.path, os.R_OK | os.X_OK):
                     found[f"{path}/"] = Skipped(path=f"{path}/", reason="cannot be read", source=True)
-    ignored = (
-        split_paths(repo.git("check-ignore", "-z", "--stdin", stdin=join_paths(found), ok=(0, 1))) if found else []
-    )
-    return [skipped for path, skipped in sorted(found.items()) if path not in ignored]
+    ignored = repo.git("check-ignore", "-z", "--stdin", stdin=join_paths(found), ok=(0, 1)) if found else b""
+    return [found[path] for path in sorted(found.keys() - split_paths(ignored))]
 
 
 def paths_inside(repo: Repo, paths: Sequence[Path]) -> list[str]:
@@ -96,10 +95,6 @@ def paths_inside(repo: Repo, paths: Sequence[Path]) -> list[str]:
             raise UsageError(f"{path} is outside {repo.root}. Name paths in the project.")
         inside.append(name)
     return [] if "." in inside else sorted(inside)
-
-
-def _slashes(folder: str) -> list[int]:
-    return [position for position, character in enumerate(folder) if character == "/" and position]
 
 
 def _tree_of(repo: Repo, commit: str | None) -> str:

@@ -91,9 +91,8 @@ class Worktree:
 
     def modified(self) -> dict[str, int]:
         """The snapshot's own files that have been edited or deleted, each with its number of changed lines."""
-        paths = without_phantoms(
-            self.repo, self.path, self.index, split_paths(self.git("ls-files", "-z", "--modified"))
-        )
+        listed = split_paths(self.git("ls-files", "-z", "--modified"))
+        paths = without_phantoms(self.repo, self.path, self.index, listed)
         rows = split_paths(self.git("diff-files", "-z", "--numstat", "--no-ext-diff", "--no-textconv")) if paths else []
         fields = (row.split("\t", 2) for row in rows)
         lines = {path: int(added) + int(removed) for added, removed, path in fields if added != "-"}

@@ -93,9 +93,8 @@ def _examine(root: Path, candidate: CandidateCheck) -> ProposedCheck | None:
     languages = judging.languages(unfolded) or _languages_in(command.folder) or {"other"}
     if "python" in languages:
         command = python.in_environment(root, command)
-    return ProposedCheck(
-        command, candidate.source, candidate.earlier, kinds, languages, judging.python_programs(unfolded)
-    )
+    programs = judging.python_programs(unfolded)
+    return ProposedCheck(command, candidate.source, candidate.earlier, kinds, languages, programs)
 
 
 def _project_folders(root: Path) -> list[Path]:
