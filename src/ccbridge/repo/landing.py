@@ -23,17 +23,17 @@ _JOURNAL = "journal.json"
 Phase = Literal["untouched", "writing", "undoing"]
 
 
-class Step(Record):
+class FileStep(Record):
     path: str
     before: str  # a digest, or empty for no file
     after: str
     waiting: str  # the new file, until it is renamed into place
 
 
-class Journal(Record):
+class LandingJournal(Record):
     label: str = ""
     phase: Phase = "untouched"
-    steps: list[Step] = []
+    steps: list[FileStep] = []
 
 
 def digest(root: Path, path: str) -> str:
@@ -49,14 +49,14 @@ def digest(root: Path, path: str) -> str:
         return f"{hashlib.file_digest(opened, 'sha256').hexdigest()} {file.stat().st_mode & 0o100}"
 
 
-def nearest_folder(root: Path, path: str) -> Path:
-    """The deepest folder above the path that exists and is reached through no link."""
-    folder = root
-    for name in path.split("/")[:-1]:
-        if (folder / name).is_symlink() or not (folder / name).is_dir():
+def first_non_folder(root: Path, path: str) -> Path:
+    """The first part of the path that is missing, a file or a link; or else the path itself."""
+    entry = root
+    for name in path.split("/"):
+        entry /= name
+        if entry.is_symlink() or not entry.is_dir():
             break
-        folder /= name
-    return folder
+    return entry
 
 
 class Landing:
@@ -64,9 +64,9 @@ class Landing:
         """The caller holds the lock on `folder`, which has the journal and the old files."""
         self._root, self._folder = root, folder
         try:
-            self.journal = Journal.model_validate(json.loads((folder / _JOURNAL).read_bytes()))
+            self.journal = LandingJournal.model_validate(json.loads((folder / _JOURNAL).read_bytes()))
         except FileNotFoundError:
-            self.journal = Journal()
+            self.journal = LandingJournal()
         except ValueError as error:
             raise CcbError(
                 f"{folder / _JOURNAL} is damaged, so an interrupted apply cannot be finished. Look at `git status`; "
@@ -78,9 +78,10 @@ class Landing:
         """`files` has each path's new file, or None to delete it. `before` has the digests that they replace."""
         token, steps = os.urandom(4).hex(), []
         for number, path in enumerate(files):
-            waiting = (nearest_folder(self._root, path) / f".ccb-{token}-{number}").relative_to(self._root).as_posix()
-            steps.append(Step(path=path, before=before.get(path, ""), after="", waiting=waiting))
-        self.journal, self._names = Journal(label=label, steps=steps), Counter(path.casefold() for path in files)
+            beside = first_non_folder(self._root, path).relative_to(self._root)
+            waiting = beside.with_name(f".ccb-{token}-{number}").as_posix()
+            steps.append(FileStep(path=path, before=before.get(path, ""), after="", waiting=waiting))
+        self.journal, self._names = LandingJournal(label=label, steps=steps), Counter(path.casefold() for path in files)
         self._folder.mkdir(exist_ok=True)
         self._enter("untouched")
         for step in steps:
@@ -128,23 +129,21 @@ class Landing:
         (self._folder / _JOURNAL).unlink(missing_ok=True)
         remove_tree(self._folder)
 
-    def _can_finish(self, step: Step) -> bool:
+    def _can_finish(self, step: FileStep) -> bool:
         now = self._look(step)
         if step.after and not self._is_waiting(step):  # the user may build on a new file, but not have put it back
             return now == step.after or now not in (step.before, "")
         return now in (step.before, step.after)
 
-    def _is_waiting(self, step: Step) -> bool:
+    def _is_waiting(self, step: FileStep) -> bool:
         return os.path.lexists(self._root / step.waiting)
 
-    def _is_blocked(self, step: Step) -> bool:
+    def _is_blocked(self, step: FileStep) -> bool:
         """By what the user has put where the file, or one of its folders, was."""
-        file = self._root / step.path
-        folder = nearest_folder(self._root, step.path)
-        below = folder / file.relative_to(folder).parts[0]
+        file, below = self._root / step.path, first_non_folder(self._root, step.path)
         return os.path.lexists(below) if below != file else not file.is_symlink() and any(file.glob("*"))
 
-    def _look(self, step: Step) -> str:
+    def _look(self, step: FileStep) -> str:
         found = digest(self._root, step.path)
         # Where letter case is ignored, the old and the new name of one file both lead to it.
         if found and self._names[step.path.casefold()] > 1:
@@ -152,7 +151,7 @@ class Landing:
             return found if all(each.name in os.listdir(each.parent) for each in named) else ""
         return found
 
-    def _remove(self, step: Step) -> None:
+    def _remove(self, step: FileStep) -> None:
         file = self._root / step.path
         if self._look(step):
             file.unlink()
@@ -162,7 +161,7 @@ class Landing:
                     break
                 folder.rmdir()
 
-    def _backup(self, step: Step) -> Path:
+    def _backup(self, step: FileStep) -> Path:
         return self._folder / "before" / step.path
 
     def _enter(self, phase: Phase) -> None:
@@ -171,8 +170,7 @@ class Landing:
         _sync_folders({self._folder})
 
     def _sync(self) -> None:
-        folders = {self._root / folder for step in self.journal.steps for folder in Path(step.path).parents}
-        _sync_folders(folders)
+        _sync_folders({self._root / folder for step in self.journal.steps for folder in Path(step.path).parents})
 
 
 def _copy(source: Path, target: Path) -> None:

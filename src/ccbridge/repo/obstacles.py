@@ -12,9 +12,9 @@ from ccbridge.core.errors import CcbError
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import GITLINK, Repo
-from ccbridge.repo.landing import nearest_folder
+from ccbridge.repo.landing import first_non_folder
 from ccbridge.repo.line_ends import MAX_TEXT_BYTES, as_lf
-from ccbridge.repo.merging import Edit, versions
+from ccbridge.repo.merging import Edit
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.system.platform import join_command
 
@@ -42,7 +42,7 @@ def obstacles(repo: Repo, edits: Sequence[Edit]) -> dict[str, str]:
 
 
 def unwritable(repo: Repo, paths: Sequence[str]) -> dict[str, str]:
-    folders = {path: nearest_folder(repo.root, path) for path in paths}
+    folders = {path: first_non_folder(repo.root, path).parent for path in paths}
     return {
         path: f"cannot be written: make {folder} writable"
         for path, folder in folders.items()
@@ -63,7 +63,7 @@ def foresee(repo: Repo, base: str, work: str, credentials: Credentials, *, must_
     with suppress(CcbError):  # the checkout may be in any state just now, and `apply` will look again
         if is_suspect:
             now = take_snapshot(repo, credentials).tree
-            old, new, ours = (versions(repo, tree, paths) for tree in (base, work, now))
+            old, new, ours = (repo.versions(tree, set(paths)) for tree in (base, work, now))
             edits = [Edit(path, old.get(path), new.get(path)) for path in paths if ours.get(path) == old.get(path)]
             found |= obstacles(repo, edits)
     return found
@@ -94,8 +94,7 @@ def _differs_on_disk(repo: Repo, path: str, blob: str, stored: bytes) -> str | N
 
 def _in_the_way(root: Path, path: str, deleted: set[str]) -> str | None:
     """What stays, and lies where a new file or one of its folders must go."""
-    folder = nearest_folder(root, path)
-    first = folder / (root / path).relative_to(folder).parts[0]
+    first = first_non_folder(root, path)
     if not os.path.lexists(first):
         return None
     is_folder = first.is_dir() and not first.is_symlink()

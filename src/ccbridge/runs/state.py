@@ -115,7 +115,7 @@ class Spec(Record):
         reviewers = [agent if seat == CALLER else seat for seat in self.reviewers]
         return self.changed(author=agent if self.author == CALLER else self.author, reviewers=reviewers, host=None)
 
-    def with_earlier_words(self, edit: "Edit") -> Self:
+    def with_earlier_words(self, edit: "RecordEdit") -> Self:
         """The same, with an edit to all that it quotes of earlier runs."""
         return self.changed(carried=list(map(edit, self.carried)), dismissed=list(map(edit, self.dismissed)))
 
@@ -155,7 +155,7 @@ class Spec(Record):
         return [self.base.tree]
 
 
-class Edit(Protocol):
+class RecordEdit(Protocol):
     def __call__(self, record: RecordT, /) -> RecordT: ...
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
-from ccbridge.runs.state import Edit, Said, Spec, State
+from ccbridge.runs.state import RecordEdit, Said, Spec, State
 from ccbridge.workflows.shared.contract import WorkflowRequest
 
 
@@ -25,7 +25,7 @@ class Exchange(Record):
 class AskSpec(Spec):
     earlier: list[Exchange] = []
 
-    def with_earlier_words(self, edit: Edit) -> Self:
+    def with_earlier_words(self, edit: RecordEdit) -> Self:
         return super().with_earlier_words(edit).changed(earlier=list(map(edit, self.earlier)))
 
     @property
