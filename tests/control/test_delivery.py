@@ -28,7 +28,7 @@ from ccbridge.repo.targets import Target
 from ccbridge.report.next_commands import next_commands
 from ccbridge.runs.store import DRAFT, PATCH, create_run
 from ccbridge.workflows.registry import state_of, workflow_named
-from ccbridge.workflows.relay.records import FileChange
+from ccbridge.workflows.relay.records import FileChange, RelaySpec
 
 STOPS = [None, "failed", "paused", "cancelled", "blocked", "exhausted"]
 ENDINGS = {
@@ -145,7 +145,7 @@ def test_a_background_run_refuses_what_it_cannot_honour(app, flags):
 
 def test_apply_to_a_read_only_checkout_is_refused_before_any_turn(app, monkeypatch):
     worktree = worktree_of(app)
-    spec = stored_run(worktree, "plan", None, None).spec().model_copy(update={"apply": True})
+    spec = stored_run(worktree, "relay", None, patch_for(worktree, {"calc.py": WITH_SUB})).spec_as(RelaySpec)
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # root may write anywhere
     with pytest.raises(UsageError, match="--apply cannot write"):
         preflight(Repo(app.root), spec)

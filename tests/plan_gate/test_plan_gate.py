@@ -7,11 +7,11 @@ import time
 import uuid
 from contextlib import suppress
 
-from lines import finding, review
+from lines import draft, drafts, finding, review, review_fields
 from project import until
 from terminals import onboard, opened_by_hand
 
-from ccbridge.demo.script import HttpError, McpCall, NativeCall, Say, Write
+from ccbridge.demo.script import HttpError, McpCall, NativeCall, Reply, Say, Write
 from ccbridge.install.plugin import PLUGIN
 from ccbridge.plan_gate.arming import arm, gates_folder, is_armed
 
@@ -107,6 +107,14 @@ def test_a_plan_that_the_tool_reviewed_is_not_reviewed_twice(project, stage, con
     fire(project, tool_name="mcp__ccb__review")
     assert claude.call("review", plan=PLAN)["finished"]
     assert "plan reviewed (accepted" in fire(project) and len(stage.codex.requests) == 1
+
+
+def test_a_hardened_plan_passes_with_what_its_reviewer_was_unsure_of(project, stage):
+    stage.claude.play(*drafts())
+    stage.codex.play(Reply(review_fields() | {"uncertainty": "the migration"}))
+    arm("one")
+    assert project.ccb("plan", "Queue the jobs").code == 0
+    assert "Unsure: the migration" in fire(project, draft()) and len(stage.codex.requests) == 1
 
 
 def test_out_of_quota_is_said_once_and_costs_one_call(project, stage):

@@ -3,12 +3,10 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from ccbridge.core.records import Record
+from ccbridge.core.records import RecordT
 from ccbridge.core.secrets import MASK, has_vendor_token, mask
-
-RecordT = TypeVar("RecordT", bound=Record)
 
 _HOLDS_SECRET = re.compile(
     r"(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?|(?:API|ACCESS|PRIVATE|SECRET|MASTER|SIGNING)_?KEY)(?:_|$)"

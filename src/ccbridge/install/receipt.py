@@ -1,15 +1,14 @@
 """What ccb has put in other programs' files for one project, and what was there before."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ccbridge.core.errors import CcbError, UsageError
+from ccbridge.core.errors import CcbError
 from ccbridge.core.records import Record
 from ccbridge.install.documents import TextDocument
 from ccbridge.places import after_moves, make_project_home, project_home
-from ccbridge.runs.store import to_json
+from ccbridge.runs.store import load, to_json
 from ccbridge.system.platform import write_durably
 
 FORMAT = 1
@@ -78,15 +77,7 @@ def places_of_others(root: Path) -> list[object]:
 
 
 def _load(path: Path) -> Receipt:
-    if not path.exists():
-        return Receipt()
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["format"] > FORMAT:
-            raise UsageError(f"{path} was written by a newer ccb. Upgrade ccb.")
-        return Receipt.model_validate(stored)
-    except (ValueError, KeyError, TypeError) as error:
-        raise CcbError(f"{path} is damaged. Restore it, or delete it and run `ccb init` again.") from error
+    return load(path, Receipt, "delete it and run `ccb init` again") if path.exists() else Receipt()
 
 
 def save_receipt(root: Path, receipt: Receipt) -> None:

@@ -23,6 +23,7 @@ from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import DRAFT, RunFolder, finished_runs, load, to_json
 from ccbridge.system.platform import write_durably
 from ccbridge.transcripts.conversation import bring_along
+from ccbridge.workflows.registry import state_of
 from ccbridge.workflows.review.records import ReviewRequest, ReviewSpec
 from ccbridge.workflows.shared.preparing import plan_document
 
@@ -105,7 +106,7 @@ def _reviewed_plans(repo: Repo, since: float, session: str) -> Iterator[tuple[st
             if run.spec().session not in ("", session):
                 continue
             if workflow == "plan":
-                yield (run.path / DRAFT).read_text(encoding="utf-8"), state
+                yield (run.path / DRAFT).read_text(encoding="utf-8"), state_of(run)
             elif plan := run.spec_as(ReviewSpec).plan:
                 yield plan.text, state
 

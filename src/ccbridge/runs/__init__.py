@@ -1,1 +1,1 @@
-"""Runs: their folders, journal, turns, worker and reports."""
+"""Runs: their folders, statuses, journal and turns."""

@@ -39,22 +39,22 @@ def to_json(record: Record) -> str:
     return json.dumps(record.model_dump(), indent=1)
 
 
-def damaged(path: Path, problem: object) -> CcbError:
+def damaged(path: Path, problem: object, remedy: str = "delete it") -> CcbError:
     run = next((RunFolder(folder) for folder in path.parents if _RUN_NAME.fullmatch(folder.name)), None)
-    remedy = f"remove the run with `ccb discard {run.id} --force`" if run else "delete it"
+    remedy = f"remove the run with `ccb discard {run.id} --force`" if run else remedy
     return CcbError(f"{path} is damaged ({problem}). Restore it, or {remedy}.")
 
 
-def load(path: Path, shape: type[RecordT]) -> RecordT:
+def load(path: Path, shape: type[RecordT], remedy: str = "delete it") -> RecordT:
+    """A shape's default `format` is the newest that this version reads."""
+    newest = field.default if (field := shape.model_fields.get("format")) else FORMAT
     try:
         stored = json.loads(path.read_bytes())
-        if isinstance(stored, dict) and isinstance(stored.get("format"), int) and stored["format"] > FORMAT:
+        if isinstance(stored, dict) and isinstance(stored.get("format"), int) and stored["format"] > newest:
             raise UsageError(f"{path} was written by a newer ccb (format {stored['format']}). Upgrade ccb.")
         return shape.model_validate(stored)
-    except ValidationError as error:
-        raise damaged(path, explain(error)) from error
     except (OSError, ValueError) as error:
-        raise damaged(path, error) from error
+        raise damaged(path, explain(error) if isinstance(error, ValidationError) else error, remedy) from error
 
 
 @dataclass(frozen=True)

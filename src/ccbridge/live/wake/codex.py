@@ -15,6 +15,7 @@ from typing import Any
 
 import psutil
 
+from ccbridge.agents.codex.settings import codex_home
 from ccbridge.core.errors import CcbError
 from ccbridge.live.codex_server import SOCKET_VARIABLE, codex_server
 from ccbridge.live.wake.waker import Waker
@@ -35,8 +36,7 @@ def codex_waker(root: Path, fallback: Waker) -> Waker:
     address = _option(arguments, "--listen") or ""
     if not address.startswith("unix://"):
         return EmbeddedQueue(host, root, fallback)
-    home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
-    socket = address.removeprefix("unix://") or str(home / "app-server-control" / "app-server-control.sock")
+    socket = address.removeprefix("unix://") or str(codex_home() / "app-server-control" / "app-server-control.sock")
     return ServerQueue(socket, root, private=socket == os.environ.get(SOCKET_VARIABLE))
 
 
