@@ -148,7 +148,7 @@ def test_apply_to_a_read_only_checkout_is_refused_before_any_turn(app, monkeypat
     spec = stored_run(worktree, "relay", None, patch_for(worktree, {"calc.py": WITH_SUB})).spec_as(RelaySpec)
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # root may write anywhere
     with pytest.raises(UsageError, match="--apply cannot write"):
-        preflight(Repo(app.root), spec)
+        preflight(Repo(app.root), spec.changed(apply=True))
 
 
 def test_runs_that_cannot_be_followed_to_a_new_folder_are_pointed_out(app):
