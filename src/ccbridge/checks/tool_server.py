@@ -12,6 +12,7 @@ from typing import Any
 from ccbridge.checks.shell import Shell
 from ccbridge.checks.writer_tools import TOOLS, Refused, WriterTools
 from ccbridge.core.errors import CcbError
+from ccbridge.system.platform import join_parents_group
 from ccbridge.system.process import isolated_python
 
 _PROTOCOL = "2025-06-18"
@@ -25,6 +26,7 @@ def server_command(tools: WriterTools, job: Path) -> list[str]:
 
 
 def serve(job: str) -> None:
+    join_parents_group()  # on exit, Codex waits two seconds for a server's own group, however soon that ends
     fields = json.loads(Path(job).read_bytes())
     tools = WriterTools(**fields | {"shell": Shell(**fields["shell"])})
     for message in map(json.loads, sys.stdin.buffer):

@@ -106,6 +106,12 @@ def signal_group(child: subprocess.Popen[bytes], *, force: bool) -> None:
             os.killpg(child.pid, signal.SIGKILL if force else signal.SIGTERM)
 
 
+def join_parents_group() -> None:
+    if not WINDOWS:
+        with suppress(OSError):  # it has a session of its own
+            os.setpgid(0, os.getpgid(os.getppid()))
+
+
 def adopt_orphans(family: str) -> dict[str, str]:
     """Keep this process's descendants findable. Returns the variables that its child needs for that."""
     if not LINUX:
