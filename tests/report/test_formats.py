@@ -81,7 +81,7 @@ def test_the_page_shows_the_run_as_text_in_a_real_browser(project, stage, tmp_pa
         (pytest.fail if IN_CI else pytest.skip)("Chromium is not installed")
     stage.claude.play(*writes({"page.html": HOSTILE}), *writes(fixed=["F1"]))
     stage.codex.play(brief(), review("revise", [finding(HOSTILE, quote=HOSTILE)]), review(closed=["F1"]))
-    project.relay(task=HOSTILE)
+    events = (project.relay(task=HOSTILE).dir / "events.jsonl").read_text()
     assert project.ccb("show", "--html", tmp_path / "run.html").code == 0
 
     offline = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
@@ -97,4 +97,6 @@ def test_the_page_shows_the_run_as_text_in_a_real_browser(project, stage, tmp_pa
 
     assert "<title>accepted: " in page and "<script" not in page and "<img" not in page
     assert html.escape(HOSTILE, quote=False) in page and '<span class="added">+    return a - b' in page
-    assert page.count('<div class="span">') == 8 and "closed on inspection" in page
+    # Five turns and five runs of the check, of which round 1's on a fresh copy may be stopped before it starts.
+    assert page.count('<div class="span">') == events.count('"kind":"started"') in (9, 10)
+    assert "closed on inspection" in page
