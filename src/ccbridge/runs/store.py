@@ -21,7 +21,7 @@ from ccbridge.core.records import Record, RecordT
 from ccbridge.places import after_moves, record_owner
 from ccbridge.repo.git import Repo
 from ccbridge.runs.lifecycle import INTERRUPTED, RUNNING
-from ccbridge.runs.state import FORMAT, Spec, State
+from ccbridge.runs.state import Spec, State
 from ccbridge.system.platform import remove_tree, write_durably
 
 SpecT = TypeVar("SpecT", bound=Spec)
@@ -47,10 +47,12 @@ def damaged(path: Path, problem: object, remedy: str = "delete it") -> CcbError:
 
 def load(path: Path, shape: type[RecordT], remedy: str = "delete it") -> RecordT:
     """A shape's default `format` is the newest that this version reads."""
-    newest = field.default if (field := shape.model_fields.get("format")) else FORMAT
+    newest = shape.model_fields.get("format")
     try:
         stored = json.loads(path.read_bytes())
-        if isinstance(stored, dict) and isinstance(stored.get("format"), int) and stored["format"] > newest:
+        if newest and not (isinstance(stored, dict) and isinstance(stored.get("format"), int)):
+            raise ValueError("it names no format")
+        if newest and stored["format"] > newest.default:
             raise UsageError(f"{path} was written by a newer ccb (format {stored['format']}). Upgrade ccb.")
         return shape.model_validate(stored)
     except (OSError, ValueError) as error:
