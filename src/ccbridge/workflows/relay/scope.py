@@ -70,9 +70,7 @@ def _mentioned_protected(copies: RelayCopies) -> list[str]:
 
 
 def _ask_to_allow(copies: RelayCopies, brief: Brief) -> str | None:
-    named = [
-        path.removeprefix(f"{copies.writer_copy.worktree.path}/").removeprefix("./") for path in brief.protected_files
-    ]
+    named = map(copies.writer_copy.from_root, brief.protected_files)
     needed = [path for path in named if path in copies.protection]
     if not needed or copies.run.is_answered("protected"):
         return None

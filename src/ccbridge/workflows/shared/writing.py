@@ -151,8 +151,8 @@ class WriterCopy:
 
     def _collect(self, question: Question[Report], start: str, report: Report) -> Draft:
         run, worktree, step, memory = self.run, self.worktree, question.step, question.memory or Memory()
-        report.files_changed = [self._from_root(path) for path in report.files_changed]
-        named = [*report.files_changed, *map(self._from_root, memory.written)]
+        report.files_changed = [self.from_root(path) for path in report.files_changed]
+        named = [*report.files_changed, *map(self.from_root, memory.written)]
         named = [path for path in named if not self.workspace.is_copied(path)]
         written = snapshot = worktree.snapshot(named)
         touched = [change.path for change in list_changes(run.repo, start, written, renames=False)]
@@ -189,7 +189,7 @@ class WriterCopy:
             session=self._keep(memory.session, question.agent) if memory.session else None,
         )
 
-    def _from_root(self, path: str) -> str:
+    def from_root(self, path: str) -> str:
         return path.removeprefix(f"{self.worktree.path}/").removeprefix("./")
 
     def _keep(self, session: Session, agent: str) -> KeptSession:
