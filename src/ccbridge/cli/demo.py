@@ -6,12 +6,12 @@ import click
 
 from ccbridge.cli.output import print_blocks
 from ccbridge.cli.progress import watching
-from ccbridge.control.delivery import patch_of
 from ccbridge.control.launch import launch
 from ccbridge.core.blocks import Block
 from ccbridge.core.outcomes import Outcome
 from ccbridge.demo.show import staged
 from ccbridge.report.describing import describe_work
+from ccbridge.workflows.relay.delivery import patch_of
 from ccbridge.workflows.relay.records import RelayState
 
 _LABEL = (

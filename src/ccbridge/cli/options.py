@@ -1,6 +1,9 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,6 +15,12 @@ def or_stdin(_: click.Context, parameter: click.Parameter, text: str) -> str:
     return read_stdin(parameter.name or "text", MAX_TASK_CHARACTERS).strip() if text == STDIN else text
 
 
+def stacked(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Several decorators as one."""
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+allow_option = click.option("--allow", multiple=True, metavar="PATH", help="Let the writer change a protected path.")
 json_option = click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
 context_option = click.option(
     "--context", default="", metavar="TEXT|FILE", help="Your goal, and what was tried or ruled out."

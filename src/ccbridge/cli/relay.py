@@ -1,6 +1,5 @@
 """`ccb relay` and `ccb codify`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +7,13 @@ import click
 
 from ccbridge.checks.proposals import NoChecks
 from ccbridge.cli.offer import in_terminal, offer
-from ccbridge.cli.options import context_option, ref_option, rounds_option
+from ccbridge.cli.options import allow_option, context_option, ref_option, rounds_option, stacked
 from ccbridge.cli.starting import RunOptions, run_options, start
 from ccbridge.core.records import AGENTS
 from ccbridge.repo.git import Repo
 from ccbridge.workflows.relay.records import RelayRequest
 
-_SHARED: list[Callable[[Any], Any]] = [
+_shared_options = stacked(
     click.argument("task", metavar="TASK|FILE", required=False),
     click.option("--plan", metavar="RUN", help="Implement this accepted plan."),
     click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
@@ -22,17 +21,11 @@ _SHARED: list[Callable[[Any], Any]] = [
     click.option("--no-checks", is_flag=True, help="Accept on the review alone."),
     ref_option,
     context_option,
-    click.option("--allow", multiple=True, metavar="PATH", help="Let the writer change a protected path."),
+    allow_option,
     click.option("--writer", type=click.Choice(AGENTS), help="Who writes; the other reviews."),
     click.option("--apply", is_flag=True, help="Apply the work to the checkout if it is accepted."),
     run_options,
-]
-
-
-def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_SHARED):
-        command = option(command)
-    return command
+)
 
 
 @click.command()

@@ -11,7 +11,7 @@ from ccbridge.cli.options import json_option
 from ccbridge.cli.output import FORMS, finish, print_json, print_run
 from ccbridge.cli.progress import watch_from_outside
 from ccbridge.control import cleaning
-from ccbridge.control.delivery import apply_run, discard_run, patch_of
+from ccbridge.control.delivery import apply_run, discard_run
 from ccbridge.control.stopping import cancel_run
 from ccbridge.core.errors import CcbError
 from ccbridge.core.text import count, printable
@@ -19,6 +19,8 @@ from ccbridge.repo.git import Repo
 from ccbridge.report.result import as_json
 from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder, find_run, list_runs, runs_left_behind
+from ccbridge.workflows.registry import shape_of
+from ccbridge.workflows.relay.delivery import patch_of
 
 run_argument = click.argument("run", required=False)
 
@@ -45,7 +47,7 @@ def runs(wants_json: bool) -> None:
 
 
 def _writes_code(state: State) -> bool:
-    return state.workflow in ("relay", "codify")
+    return shape_of(state).writes_code
 
 
 def _row(folder: RunFolder) -> dict[str, Any]:
@@ -55,12 +57,7 @@ def _row(folder: RunFolder) -> dict[str, Any]:
     except CcbError as error:  # one damaged run must not hide the others
         unknown = {"created": folder.path.stat().st_mtime, "workflow": "", "rounds": 0, "applied": False}
         return {**row, **unknown, "outcome": "unreadable", "title": str(error)}
-    return {
-        **row,
-        **state.model_dump(include={"created", "workflow", "rounds", "title"}),
-        "applied": getattr(state, "applied", False),
-        "outcome": status,
-    }
+    return row | state.model_dump(include={"created", "workflow", "rounds", "title", "applied"}) | {"outcome": status}
 
 
 @click.command()

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from ccbridge.cli.options import json_option, or_stdin, rounds_option
+from ccbridge.cli.options import allow_option, json_option, or_stdin, rounds_option, stacked
 from ccbridge.cli.output import finish, print_run
 from ccbridge.cli.progress import watching
 from ccbridge.control.background import detach_worker
@@ -25,14 +25,14 @@ from ccbridge.workflows.shared.contract import Replacements, WorkflowRequest
 from ccbridge.workflows.shared.inputs import allowed_pattern
 
 _POSITIVE = click.FloatRange(0, min_open=True)
-_OPTIONS = [
+_options = stacked(
     click.option("--background", is_flag=True, help="Detach; `ccb show --follow` attaches."),
     click.option("--wait-for-quota", is_flag=True, default=None, help="At a usage limit, sleep until it resets."),
     click.option("--minutes", "total_minutes", type=_POSITIVE, metavar="N", help="The run's total time."),
     click.option("--max-tokens", type=click.IntRange(min=1), metavar="N", help="Start no turn past this many tokens."),
     click.option("--max-cost", type=_POSITIVE, metavar="USD", help="The same for Claude's cost at API prices."),
     json_option,
-]
+)
 
 
 @dataclass
@@ -54,7 +54,7 @@ class RunOptions:
         return "json" if self.wants_json else otherwise
 
 
-def run_options(command: Callable[..., None]) -> Callable[..., None]:
+def run_options(command: Callable[..., None]) -> Any:
     """Adds the options of every command that runs a workflow, and passes them as `how`."""
 
     @wraps(command)
@@ -62,10 +62,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
         how = RunOptions(**{each.name: options.pop(each.name) for each in fields(RunOptions)})
         command(how=how, **options)
 
-    decorated: Callable[..., None] = with_run_options
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return _options(with_run_options)
 
 
 def start(request: WorkflowRequest, how: RunOptions, form: str = "text", fail_on: Severity | None = None) -> NoReturn:
@@ -93,7 +90,7 @@ def start(request: WorkflowRequest, how: RunOptions, form: str = "text", fail_on
     help="Your answer to a blocker, or your ruling on a deadlock.",
 )
 @rounds_option
-@click.option("--allow", multiple=True, metavar="PATH", help="Let the writer change a protected path.")
+@allow_option
 @click.option("--check", "checks", multiple=True, metavar="CMD", help="Replace a relay's checks. Repeatable.")
 @click.option("--setup", multiple=True, metavar="CMD", help="Replace a relay's setup. Repeatable.")
 @click.option("--writer", type=click.Choice(AGENTS), help="Who writes from now on; the other reviews.")

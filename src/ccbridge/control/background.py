@@ -19,24 +19,17 @@ _GLANCE_SECONDS = 0.01
 
 def detach_worker(repo: Repo, folder: RunFolder) -> None:
     """Returns once the worker has taken the run, so that nobody finds it `interrupted` before it began."""
-    with folder.starting():
-        _detach(repo, folder)
-
-
-def _detach(repo: Repo, folder: RunFolder) -> None:
     log, before = folder.path / "worker.log", folder.state().starts
     argv = [sys.executable, "-P", "-m", "ccbridge", "work", folder.id]
-    pid = process.detach(argv, cwd=repo.root, env=os.environ, log=log)
-    while True:
-        is_alive = process.is_alive(pid)
-        if folder.state().starts > before:
-            return
-        if not is_alive:
-            said = log.read_text(encoding="utf-8", errors="replace").strip().removeprefix("ccb: ")[-1000:]
-            if not before:
-                folder.remove()
-            raise CcbError(said or "The run's worker was killed as it started. Try again.")
-        time.sleep(_GLANCE_SECONDS)
+    with folder.starting():
+        pid = process.detach(argv, cwd=repo.root, env=os.environ, log=log)
+        while process.is_alive(pid) and folder.state().starts == before:
+            time.sleep(_GLANCE_SECONDS)
+    if folder.state().starts == before:
+        said = log.read_text(encoding="utf-8", errors="replace").strip().removeprefix("ccb: ")[-1000:]
+        if not before:
+            folder.remove()
+        raise CcbError(said or "The run's worker was killed as it started. Try again.")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ccbridge.control.delivery import has_unapplied_work, holds_only_copy
+from ccbridge.control.delivery import holds_only_copy
 from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.copies import remove_copies
@@ -13,7 +13,7 @@ from ccbridge.repo.keeping import keep_only
 from ccbridge.runs.journal import Journal
 from ccbridge.runs.lifecycle import is_under_way
 from ccbridge.runs.store import DRAFT, RunFolder, list_runs, trees_of
-from ccbridge.workflows.registry import workflow_named
+from ccbridge.workflows.registry import spec_of, state_of
 
 _DAY = 86_400
 
@@ -46,12 +46,12 @@ def _reason_to_keep(folder: RunFolder, force: bool) -> str | None:
     if force:
         return None
     try:
-        state = folder.state()
+        state = state_of(folder)
     except CcbError:
         return "it cannot be read"
     if holds_only_copy(folder):
         return "it holds accepted work that was never applied or copied out"
-    has_work = has_unapplied_work(folder) or (folder.path / DRAFT).exists()
+    has_work = (state.has_patch and not state.applied) or (folder.path / DRAFT).exists()
     is_open = is_under_way(state) or (has_work and state.outcome is not Outcome.ACCEPTED)
     return "it can be resumed" if is_open else None
 
@@ -70,5 +70,4 @@ def _prune(repo: Repo, spared_seconds: float) -> None:
 
 def _trees(folder: RunFolder) -> list[str]:
     state = folder.state()
-    spec = folder.spec_as(workflow_named(state.workflow).spec)
-    return trees_of(spec, state, Journal(folder.path / "journal.jsonl", state.steps).results.values())
+    return trees_of(spec_of(folder), state, Journal(folder.path / "journal.jsonl", state.steps).results.values())

@@ -19,7 +19,7 @@ from ccbridge.runs.events import Watcher
 from ccbridge.runs.run import mask_of
 from ccbridge.runs.state import Host, Spec
 from ccbridge.runs.store import RunFolder, create_run
-from ccbridge.workflows.registry import workflow_named
+from ccbridge.workflows.registry import spec_of, workflow_named
 from ccbridge.workflows.shared.contract import WorkflowRequest
 from ccbridge.workflows.shared.denials import honour_denials
 from ccbridge.workflows.shared.prompting import hashes, packaged_prompts
@@ -62,7 +62,7 @@ def launch(repo: Repo, spec: Spec, watcher: Watcher, *, check_sandbox: bool = Tr
 
 def resume_work(repo: Repo, folder: RunFolder, watcher: Watcher, *, detached: bool = False) -> None:
     refuse_nesting()
-    agents = preflight(repo, folder.spec_as(workflow_named(folder.state().workflow).spec))
+    agents = preflight(repo, spec_of(folder))
     work(folder, repo, lambda: agents, watcher, partial(tell_host, repo, folder) if detached else None)
 
 

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ccbridge.agents import ADAPTERS, sandbox
 from ccbridge.agents.contract import Agent, Connection
-from ccbridge.control.delivery import deliver, require_deliverable
 from ccbridge.control.notifying import notify
 from ccbridge.core.decide import Decision
 from ccbridge.core.errors import Cancelled, CcbError, TurnFailure, UsageError
@@ -27,7 +26,8 @@ from ccbridge.workflows.registry import workflow_named
 
 def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str, Agent]:
     """Connect to the run's agents. Whatever is wrong is a UsageError, before anything is spent."""
-    require_deliverable(repo, spec)
+    if spec.writes_checkout and not os.access(repo.root, os.W_OK):
+        raise UsageError(f"--apply cannot write to {repo.root}. Make it writable, or start a run without --apply.")
     names = spec.headless_agents
     with ThreadPoolExecutor() as pool:
         trial = pool.submit(sandbox.require_sandbox) if spec.runs_commands and spec.settings.sandbox else None
@@ -76,7 +76,7 @@ def work(
         run.save()
         lifecycle.end(state, decision.outcome, decision.reason)
         try:
-            deliver(repo, folder, run.spec, state)
+            workflow.deliver(repo, folder, run.spec, state, lambda: save_result(run.shown_state(), folder))
         except (CcbError, OSError) as error:
             state.undelivered = str(error)
         finally:

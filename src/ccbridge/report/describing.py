@@ -15,7 +15,7 @@ from ccbridge.runs.store import DRAFT, RunFolder
 def describe(state: State, folder: RunFolder, status: str | None = None) -> Iterator[Block]:
     yield from describe_work(state, status)
     yield Block("heading", "Run")
-    applied = ", applied" if state.is_applied else ""
+    applied = ", applied" if state.applied else ""
     yield Block(
         "item",
         f"{state.workflow} {state.run}: {count(state.rounds, 'round')}, {duration(state.seconds)}{applied}",
@@ -28,7 +28,7 @@ def describe(state: State, folder: RunFolder, status: str | None = None) -> Iter
         )
     if (folder.path / DRAFT).exists():
         yield Block("item", f"the plan: {folder.path / DRAFT}")
-    yield from (Block("item", f"copied to {path}") for path in state.copies)
+    yield from (Block("item", f"copied to {path}") for path in state.copied_to)
     yield Block("item", f"evidence: {folder.path}")
     if commands := next_commands(state, status):
         yield Block("heading", "Next")

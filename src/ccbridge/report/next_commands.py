@@ -9,7 +9,8 @@ def next_commands(state: State, status: str | None = None) -> list[str]:
     if status == RUNNING:
         return [f"ccb show {state.run} --follow"]
     own = state.next_commands()
-    return [*state.commands_to_see_work(), *([_usual(state)] if own is None else own)]
+    diff = [f"ccb diff {state.run}"] if state.has_patch else []  # `git diff` lacks new files, and fails outside git
+    return [*diff, *([_usual(state)] if own is None else own)]
 
 
 def _usual(state: State) -> str:

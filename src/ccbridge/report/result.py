@@ -23,7 +23,7 @@ def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[
         "outcome": status or state.outcome,
         "dir": str(folder.path),
         "findings": list(map(finding_as_json, worst_first(state.findings))),
-        "patch": str(folder.path / PATCH) if state.commands_to_see_work() else None,
+        "patch": str(folder.path / PATCH) if state.has_patch else None,
         "draft": str(folder.path / DRAFT) if (folder.path / DRAFT).exists() else None,
         "next": next_commands(state, status),
     }

@@ -38,6 +38,6 @@ def is_under_way(state: State) -> bool:
 
 
 def require_resumable(state: State) -> None:
-    if state.outcome in _FINISHED or state.is_applied:
-        ending = "applied" if state.is_applied else state.outcome
+    if state.outcome in _FINISHED or state.applied:
+        ending = "applied" if state.applied else state.outcome
         raise UsageError(f"Run {state.run} is finished ({ending}). Start a new one, or pick one from `ccb runs`.")

@@ -132,6 +132,10 @@ class Spec(Record):
         return False
 
     @property
+    def writes_checkout(self) -> bool:
+        return False
+
+    @property
     def judges_code(self) -> bool:
         return self.writes_code
 
@@ -164,6 +168,7 @@ class State(Record):
 
     model_config = ConfigDict(extra="allow")
     public: ClassVar[tuple[str, ...]] = ()  # the fields that a workflow adds to `--json`
+    writes_code: ClassVar[bool] = False
     skipped_heading: ClassVar[str] = "Not shown to the agents"
 
     format: int = FORMAT
@@ -184,6 +189,8 @@ class State(Record):
     missing: list[str] = []
     warnings: list[str] = []
     resets_at: float | None = None
+    applied: bool = False
+    copied_to: list[str] = []
     undelivered: str = ""  # why --apply or --out could not be done
     # For ccb alone.
     pid: int | None = None
@@ -208,13 +215,8 @@ class State(Record):
         return int(round == spec.round)
 
     @property
-    def is_applied(self) -> bool:
+    def has_patch(self) -> bool:
         return False
-
-    @property
-    def copies(self) -> list[str]:
-        """Where its results were copied for the user."""
-        return []
 
     def heading_of(self, said: Said) -> str:
         return said.agent
@@ -226,6 +228,3 @@ class State(Record):
     def next_commands(self) -> list[str] | None:
         """What to type after this outcome. None leaves it to the usual ways of resuming."""
         return None
-
-    def commands_to_see_work(self) -> list[str]:
-        return []

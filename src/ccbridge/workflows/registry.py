@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from ccbridge.core.errors import UsageError
-from ccbridge.runs.state import State
+from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import RunFolder
 from ccbridge.workflows.shared.contract import Workflow
 
@@ -27,15 +27,20 @@ def workflow_named(name: str) -> Workflow[Any, Any, Any]:
 
 def state_of(folder: RunFolder) -> State:
     """As its workflow's own type."""
-    return folder.state_as(_shape(folder.state()))
+    return folder.state_as(shape_of(folder.state()))
+
+
+def spec_of(folder: RunFolder) -> Spec:
+    spec: Spec = folder.spec_as(workflow_named(folder.state().workflow).spec)
+    return spec
 
 
 def look_at(folder: RunFolder) -> tuple[State, str]:
     state, status = folder.look()
-    return _shape(state).model_validate(dict(state)), status
+    return shape_of(state).model_validate(dict(state)), status
 
 
-def _shape(state: State) -> type[State]:
+def shape_of(state: State) -> type[State]:
     shape: type[State] = _module(state.workflow, "records").STATE
     return shape
 

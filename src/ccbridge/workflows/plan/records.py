@@ -34,12 +34,6 @@ class PlanSpec(LoopSpec):
 class PlanState(LoopState):
     public = ("trend", "unsure", "copied_to")
 
-    copied_to: list[str] = []
-
-    @property
-    def copies(self) -> list[str]:
-        return self.copied_to
-
     def next_commands(self) -> list[str] | None:
         return [f'ccb relay --plan {self.run} --check "COMMAND"'] if self.outcome is Outcome.ACCEPTED else None
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 from ccbridge.core.decide import Decision, Rules
 from ccbridge.core.records import CALLER
@@ -10,8 +11,9 @@ from ccbridge.core.replies import PlanReport, Report, Review
 from ccbridge.core.sections import text_under
 from ccbridge.core.text import some
 from ccbridge.repo.changes import file_diffs
+from ccbridge.repo.git import Repo
 from ccbridge.runs.run import Run
-from ccbridge.runs.store import DEBATE, DRAFT
+from ccbridge.runs.store import DEBATE, DRAFT, RunFolder
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system.platform import write_durably
 from ccbridge.workflows.plan.prepare import prepare
@@ -143,4 +145,19 @@ class Plan:
         return self.prompts.render("plan-debate", state=self.run.state)
 
 
-WORKFLOW = Workflow(PlanSpec, PlanState, prepare, run_plan)
+def copy_out(repo: Repo, folder: RunFolder, spec: PlanSpec, state: PlanState, save: Callable[[], None]) -> None:
+    for name in (DRAFT, DEBATE):
+        source, delivered = folder.path / name, folder.path / "delivered" / name
+        if not (spec.out and source.exists()):
+            continue
+        target = Path(folder.after_moves(spec.out), name)
+        # After a resume the earlier copy is replaced, unless the user has edited it.
+        if target.exists() and not (delivered.exists() and delivered.read_bytes() == target.read_bytes()):
+            target = target.with_stem(f"{target.stem}-{folder.id}-round-{state.rounds}")
+        state.copied_to = list(dict.fromkeys([*state.copied_to, str(target)]))
+        for copy in (target, delivered):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(source.read_bytes())
+
+
+WORKFLOW = Workflow(PlanSpec, PlanState, prepare, run_plan, deliver=copy_out)

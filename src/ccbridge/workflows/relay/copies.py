@@ -10,12 +10,15 @@ from ccbridge.checks.copied import find_copied
 from ccbridge.checks.protection import Protection, only_ticks
 from ccbridge.checks.workspace import Workspace
 from ccbridge.core.patterns import Patterns
+from ccbridge.core.text import some
 from ccbridge.repo.changes import Change, FileDiff
 from ccbridge.repo.copies import Copy
+from ccbridge.repo.git import Repo
+from ccbridge.repo.obstacles import explain, foresee
+from ccbridge.repo.snapshots import MAX_NEW_FILES, MAX_TURN_BYTES
 from ccbridge.runs.run import Run
 from ccbridge.system.platform import join_command
 from ccbridge.workflows.relay.checks import RunChecks
-from ccbridge.workflows.relay.deliverable import reasons_not_to_go_on
 from ccbridge.workflows.relay.records import RelaySpec, RelayState
 from ccbridge.workflows.shared.prompting import Prompts
 from ccbridge.workflows.shared.writing import WriterCopy
@@ -38,7 +41,7 @@ class RelayCopies(ExitStack):
         copied = find_copied(repo, spec.base, run.settings.copied)
         unreadable = Patterns(self.restrictions.unreadable)
         denied = [path for path in self.files() if path in unreadable] if self.restrictions.unreadable else []
-        obstacle = partial(reasons_not_to_go_on, repo, spec)
+        obstacle = partial(_reasons_not_to_go_on, repo, spec)
         self.writer_copy = WriterCopy(
             run, self._may_change, builds=True, copied=copied, denied=denied, obstacle=obstacle
         )
@@ -94,3 +97,16 @@ class RelayCopies(ExitStack):
         if change.status != "modified" or not change.path.lower().endswith((".md", ".markdown", ".txt")):
             return False
         return only_ticks(*(self.run.repo.read(tree, change.path) or b"" for tree in (self.base, snapshot)))
+
+
+def _reasons_not_to_go_on(repo: Repo, spec: RelaySpec, snapshot: str, oversized: Sequence[str]) -> str | None:
+    """Work that cannot be delivered stops the run before it is checked and reviewed."""
+    if oversized:
+        return (
+            f"The writer left more than {MAX_TURN_BYTES // 10**6} MB or {MAX_NEW_FILES:,} files in one turn, so ccb "
+            f"took {some(list(oversized))} out of the work and kept the rest. Say whether the task can do without."
+        )
+    problems = foresee(repo, spec.base.tree, snapshot, spec.settings.credentials(), must_write=spec.apply)
+    if not problems:
+        return None
+    return f"This work could not be applied. {explain(problems)} Then resume, or tell the writer what to do instead."

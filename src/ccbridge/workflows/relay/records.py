@@ -62,6 +62,10 @@ class RelaySpec(LoopSpec):
         return bool(self.checks) or self.settings.shell
 
     @property
+    def writes_checkout(self) -> bool:
+        return self.apply
+
+    @property
     def own_words(self) -> str:
         return "\n".join([super().own_words, *self.criteria, *self.out_of_scope])
 
@@ -99,6 +103,7 @@ class RelayState(LoopState):
         "edited_tests",
         "applied",
     )
+    writes_code = True
 
     baseline: list[CheckResult] = []
     no_checks: bool = False
@@ -106,14 +111,10 @@ class RelayState(LoopState):
     files: list[FileChange] = []
     edited_tests: list[str] = []
     needs_allowing: list[str] = []  # protected files that the task must change
-    applied: bool = False
 
     @property
-    def is_applied(self) -> bool:
-        return self.applied
-
-    def commands_to_see_work(self) -> list[str]:
-        return [f"ccb diff {self.run}"] if self.files else []  # `git diff` lacks new files, and fails in a plain folder
+    def has_patch(self) -> bool:
+        return bool(self.files)
 
     def next_commands(self) -> list[str] | None:
         if self.applied:

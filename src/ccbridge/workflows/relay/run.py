@@ -15,6 +15,7 @@ from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question
 from ccbridge.workflows.relay.copies import RelayCopies
 from ccbridge.workflows.relay.course import change_course
+from ccbridge.workflows.relay.delivery import deliver
 from ccbridge.workflows.relay.prepare import prepare
 from ccbridge.workflows.relay.records import RelaySpec, RelayState
 from ccbridge.workflows.relay.scope import scope_task
@@ -129,4 +130,4 @@ class Relay:
         return {path: Mask().in_bytes(content) for path, content in contents.items()}
 
 
-WORKFLOW = Workflow(RelaySpec, RelayState, prepare, run_relay, change_course)
+WORKFLOW = Workflow(RelaySpec, RelayState, prepare, run_relay, change_course, deliver=deliver)

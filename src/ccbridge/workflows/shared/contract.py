@@ -9,7 +9,7 @@ from ccbridge.core.decide import Decision
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AgentName
 from ccbridge.repo.git import Repo
-from ccbridge.runs.store import SpecT, StateT
+from ccbridge.runs.store import RunFolder, SpecT, StateT
 
 if TYPE_CHECKING:  # showing a run needs its records, and none of what runs it
     from ccbridge.runs.run import Run
@@ -52,3 +52,5 @@ class Workflow(Generic[RequestT, SpecT, StateT]):
     run: Callable[["Run[SpecT, StateT]"], Decision]
     change_course: Callable[[Repo, SpecT, StateT, Replacements], SpecT] = keep_course
     preview: Callable[[Repo, SpecT], "Bundle"] | None = None
+    # What the user asked to have done at the end. The last argument stores the result as it stands.
+    deliver: Callable[[Repo, RunFolder, SpecT, StateT, Callable[[], None]], None] = lambda *given: None
