@@ -1,8 +1,9 @@
 """Valid replies for the scripted models, with only the interesting part spelt out by a test."""
 
 from project import CALC
+from steps import McpCall
 
-from ccbridge.demo.script import McpCall, Read, Reply, Say, Write
+from ccbridge.demo.script import Read, Reply, Say, Write
 
 WITH_SUB = CALC + "\n\ndef sub(a, b):\n    return a - b\n"
 BROKEN = {"calc.py": "def add(a, b):\n    return 0\n"}

@@ -4,8 +4,9 @@ import json
 from contextlib import contextmanager
 
 from project import Project, until
+from steps import McpCall
 
-from ccbridge.demo.script import McpCall, Say
+from ccbridge.demo.script import Say
 from ccbridge.panes.session import PaneSession
 
 # Codex shows its prompt before it has a thread, and its model only afterwards.

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from lines import WITH_SUB, brief, drafts, finding, review, writes
 from project import Project, everything_sent
+from steps import RunCommand
 
 from ccbridge.checks.private_values import private_values, project_mask
 from ccbridge.control.launch import Origin, freeze, prepare
@@ -19,7 +20,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns, literal
 from ccbridge.core.secret_values import mask_values
 from ccbridge.core.secrets import MASK, Credentials, mask
-from ccbridge.demo.script import Reply, RunCommand
+from ccbridge.demo.script import Reply
 from ccbridge.repo import reading_history
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot

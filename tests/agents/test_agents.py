@@ -8,13 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from steps import RunCommand
 
 from ccbridge.agents import ADAPTERS
 from ccbridge.agents.contract import Connection, Trace, Turn
 from ccbridge.agents.environment import turn_environment
 from ccbridge.config import AgentSettings
 from ccbridge.core.errors import TurnFailure
-from ccbridge.demo.script import Read, Reply, RunCommand, Say, Write
+from ccbridge.demo.script import Read, Reply, Say, Write
 
 SCHEMA = {
     "type": "object",

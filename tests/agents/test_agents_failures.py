@@ -11,10 +11,11 @@ from datetime import datetime
 
 import psutil
 import pytest
+from steps import Commentary, Cut, EarlyStop, Empty, StreamError
 from test_agents import APPROVE, both, desk, put  # noqa: F401
 
 from ccbridge.agents.codex.events import reset_time
-from ccbridge.demo.script import Commentary, Cut, EarlyStop, Empty, HttpError, Read, Reply, Say, StreamError
+from ccbridge.demo.script import HttpError, Read, Reply, Say
 
 FAILURES = [
     ("claude", HttpError(401), "auth", False, "claude auth login"),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from lines import overflowing, overflows
+from steps import NativeCall, RunCommand, StreamError
 from test_agents import APPROVE, both, both_with_tools, desk, put  # noqa: F401
 from test_agents_preflight import wrap
 
@@ -13,7 +14,7 @@ from ccbridge.agents.claude.reads import Reads
 from ccbridge.agents.codex.log import read_log
 from ccbridge.agents.codex.settings import denies_whole
 from ccbridge.agents.contract import Access, Turn
-from ccbridge.demo.script import HttpError, NativeCall, Read, RunCommand, StreamError
+from ccbridge.demo.script import HttpError, Read
 
 
 @both

@@ -4,8 +4,9 @@ import json
 import subprocess
 
 import pytest
+from steps import Cut, EarlyStop, RunCommand, StreamError
 
-from ccbridge.demo.script import Cut, EarlyStop, HttpError, Read, Reply, RunCommand, Say, StreamError, Write
+from ccbridge.demo.script import HttpError, Read, Reply, Say, Write
 
 COMMANDS = {
     "claude": "claude -p --permission-mode acceptEdits --tools Read,Write,Bash --allowedTools Bash",

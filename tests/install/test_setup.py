@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 from project import Project
+from steps import McpCall
 
 from ccbridge.core.errors import UsageError
-from ccbridge.demo.script import McpCall, Say
+from ccbridge.demo.script import Say
 from ccbridge.install.edits import install
 from ccbridge.install.receipt import SetupItem
 from ccbridge.install.registration import register, registered_slots, unregister

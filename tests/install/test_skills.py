@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 from lines import review
+from steps import McpCall, NativeCall
 
-from ccbridge.demo.script import McpCall, NativeCall, Say
+from ccbridge.demo.script import Say
 from ccbridge.install.plugin import PLUGIN
 from ccbridge.plan_gate.hook import SKILLS
 

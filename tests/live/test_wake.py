@@ -8,11 +8,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from project import until
+from steps import NativeCall, RunCommand
 from terminals import ESCALATED, FETCH, MANUAL, heard, onboard, opened_by_hand, send
 
 from ccbridge.config import LiveSettings
 from ccbridge.core.errors import CcbError
-from ccbridge.demo.script import NativeCall, RunCommand, Say
+from ccbridge.demo.script import Say
 from ccbridge.live.wake.choosing import choose_waker
 from ccbridge.live.wake.codex import ServerQueue
 from ccbridge.live.wake.http import loopback_target

@@ -7,10 +7,11 @@ import subprocess
 import psutil
 import pytest
 from project import Project, until
+from steps import McpCall, NativeCall, RunCommand
 from terminals import ESCALATED, FETCH, Pane, heard, onboard, send, started
 
 from ccbridge.core.errors import UsageError
-from ccbridge.demo.script import McpCall, NativeCall, RunCommand, Say
+from ccbridge.demo.script import Say
 from ccbridge.live.codex_server import codex_server
 from ccbridge.panes.session import PaneSession
 

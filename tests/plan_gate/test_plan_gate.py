@@ -9,9 +9,10 @@ from contextlib import suppress
 
 from lines import draft, drafts, finding, review, review_fields
 from project import until
+from steps import McpCall, NativeCall
 from terminals import onboard, opened_by_hand
 
-from ccbridge.demo.script import HttpError, McpCall, NativeCall, Reply, Say, Write
+from ccbridge.demo.script import HttpError, Reply, Say, Write
 from ccbridge.install.plugin import PLUGIN
 from ccbridge.plan_gate.arming import arm, gates_folder, is_armed
 

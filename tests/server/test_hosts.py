@@ -7,8 +7,9 @@ import subprocess
 import pytest
 from lines import WITH_SUB, draft, finding, report, review, review_fields, writes
 from project import CHECK, until
+from steps import McpCall
 
-from ccbridge.demo.script import McpCall, Reply, Say
+from ccbridge.demo.script import Reply, Say
 
 REMARK = "Our users are on 32-bit ARM"
 

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 from project import Project, until
+from steps import McpCall
 from terminals import MANUAL, onboard, opened_by_hand
 
-from ccbridge.demo.script import McpCall, Say
+from ccbridge.demo.script import Say
 from ccbridge.transcripts.conversation import conversation
 from ccbridge.transcripts.finding import find_transcript
 

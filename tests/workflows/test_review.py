@@ -7,8 +7,9 @@ import re
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, review_fields, writes
 from project import CALC, CHECK, Project
+from steps import RunCommand
 
-from ccbridge.demo.script import HttpError, Reply, RunCommand, Say, Write
+from ccbridge.demo.script import HttpError, Reply, Say, Write
 
 KEY = "sk-" + "a1B2" * 8
 

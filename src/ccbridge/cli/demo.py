@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from ccbridge.agents import sandbox
 from ccbridge.cli.output import print_blocks
 from ccbridge.cli.progress import watching
 from ccbridge.control.delivery import patch_of
@@ -28,12 +29,15 @@ def demo() -> None:
     ccb demo
     """
     print_blocks([Block("text", _LABEL, "warning")])
-    with staged(pace=1.2 if sys.stderr.isatty() else 0) as show:
-        if show.sandbox_problem:
+    with staged(pace=1.2 if sys.stderr.isatty() else 0) as (repo, spec):
+        try:
+            sandbox.require_sandbox()
+        except sandbox.SandboxUnavailable as problem:
+            spec = spec.changed(settings=spec.settings.overridden(sandbox=False))
             remedy = "The demo goes on without it: its check is harmless, and its Codex runs no commands."
-            print_blocks([Block("text", f"{show.sandbox_problem} {remedy}", "warning")])
+            print_blocks([Block("text", f"{problem} {remedy}", "warning")])
         with watching() as watcher:
-            folder = launch(show.repo, show.spec, watcher, check_sandbox=False)
+            folder = launch(repo, spec, watcher, check_sandbox=False)
         state = folder.state_as(RelayState)
         print_blocks(describe_work(state))
         if state.files:

@@ -26,15 +26,15 @@ def is_side_request(body: Json) -> bool:
 
 def parse(body: Json, headers: dict[str, str]) -> ModelRequest:
     texts, prompt, results = [text_of(body.get("system", ""))], "", []
-    for message in body["messages"]:
-        content = message["content"]
-        for block in [_prose(content)] if isinstance(content, str) else content:
+    for turn in body["messages"]:
+        content = turn["content"]
+        for block in [prose(content)] if isinstance(content, str) else content:
             if block["type"] == "tool_result":
                 results.append(text_of(block.get("content", "")))
                 texts.append(results[-1])
             elif block["type"] == "text":
                 texts.append(block["text"])
-                if message["role"] == "user" and not block["text"].startswith("<system-reminder>"):
+                if turn["role"] == "user" and not block["text"].startswith("<system-reminder>"):
                     prompt = block["text"]
     schemas = (tool["input_schema"] for tool in body.get("tools", []) if tool["name"] == _REPLY_TOOL)
     return ModelRequest(body, headers, "\n".join(texts), prompt, results, next(schemas, None))
@@ -44,72 +44,55 @@ def error_body(status: int, message: str) -> Json:
     return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}
 
 
-def whole(step: ModelStep, request: ModelRequest) -> Json:
-    """The answer in one piece, as Claude asks for it after a broken stream."""
-    if isinstance(step, script.Cut | script.StreamError):
-        return error_body(500, "scripted error")
-    blocks = _blocks(step, request)
-    stop_reason = "tool_use" if any(block["type"] == "tool_use" for block in blocks) else "end_turn"
+def answer(step: ModelStep, request: ModelRequest) -> Json | list[Json]:
+    """After a broken stream, Claude asks for the answer in one piece."""
+    whole = message(_blocks(step, request), request, step.input_tokens)
+    return list(events(whole)) if request.body.get("stream") else whole
+
+
+def message(blocks: list[Json], request: ModelRequest, input_tokens: int = script.INPUT_TOKENS) -> Json:
     return {
         "id": f"msg_{uuid.uuid4().hex}",
         "type": "message",
         "role": "assistant",
         "model": request.body["model"],
         "content": blocks,
-        "stop_reason": step.reason if isinstance(step, script.EarlyStop) else stop_reason,
-        "usage": _usage(step),
+        "stop_reason": "tool_use" if any(block["type"] == "tool_use" for block in blocks) else "end_turn",
+        "usage": {"input_tokens": input_tokens, "output_tokens": 20},
     }
 
 
-def events(step: ModelStep, request: ModelRequest) -> Iterator[Json]:
-    if isinstance(step, script.StreamError):
-        yield {"type": "error", "error": {"type": step.code, "message": step.message}}
-        return
-    message = whole(script.Say(step.text) if isinstance(step, script.Cut) else step, request)
-    yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
-    for index, block in enumerate(message["content"]):
+def events(whole: Json) -> Iterator[Json]:
+    yield {"type": "message_start", "message": {**whole, "content": [], "stop_reason": None}}
+    for index, block in enumerate(whole["content"]):
         if block["type"] == "text":
-            start, delta = _prose(""), {"type": "text_delta", "text": block["text"]}
+            start, delta = prose(""), {"type": "text_delta", "text": block["text"]}
         else:
             start = {**block, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
         yield {"type": "content_block_start", "index": index, "content_block": start}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
-        if isinstance(step, script.Cut):
-            return
         yield {"type": "content_block_stop", "index": index}
-    yield {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": _usage(step)}
+    yield {"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": whole["usage"]}
     yield {"type": "message_stop"}
 
 
 def _blocks(step: ModelStep, request: ModelRequest) -> list[Json]:
     match step:
         case script.Reply(fields):
-            return [_prose(json.dumps(fields)) if request.schema is None else _use(_REPLY_TOOL, fields)]
-        case script.Say(text) | script.Commentary(text) | script.EarlyStop(text=text):
-            return [_prose(text)]
+            return [prose(json.dumps(fields)) if request.schema is None else use(_REPLY_TOOL, fields)]
+        case script.Say(text):
+            return [prose(text)]
         case script.Write(files) if None not in files.values():
-            return [_use("Write", {"file_path": path, "content": text}) for path, text in files.items()]
+            return [use("Write", {"file_path": path, "content": text}) for path, text in files.items()]
         case script.Read(path):
-            return [_use("Read", {"file_path": path})]
-        case script.RunCommand(command):
-            return [_use("Bash", {"command": command})]
-        case script.McpCall(server, tool, arguments):
-            return [_use(f"mcp__{server}__{tool}", arguments)]
-        case script.NativeCall(name, arguments):
-            return [_use(name, arguments)]
-        case script.Empty():
-            return []
+            return [use("Read", {"file_path": path})]
     raise ValueError(f"Claude cannot play {step}")
 
 
-def _usage(step: ModelStep) -> Json:
-    return {"input_tokens": step.input_tokens, "output_tokens": 20}
-
-
-def _prose(text: str) -> Json:
+def prose(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _use(name: str, arguments: Json | str) -> Json:
+def use(name: str, arguments: Json | str) -> Json:
     return {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": arguments}

@@ -3,7 +3,7 @@
 import json
 import shlex
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from ccbridge.demo import script
 from ccbridge.demo.script import Json, ModelRequest, ModelStep, text_of
@@ -35,66 +35,53 @@ def error_body(status: int, message: str) -> Json:
     return {"error": {"type": "server_error" if status >= 500 else "invalid_request_error", "message": message}}
 
 
-def events(step: ModelStep, request: ModelRequest) -> Iterator[Json]:
+def answer(step: ModelStep, request: ModelRequest) -> list[Json]:
+    return events([_item(step)], step.input_tokens)
+
+
+def events(items: list[Json], input_tokens: int = script.INPUT_TOKENS) -> list[Json]:
     response = {"id": f"resp_{uuid.uuid4().hex}"}
-    yield {"type": "response.created", "response": response}
-    if not isinstance(step, script.Empty | script.StreamError):
-        yield {"type": "response.output_item.done", "item": _item(step)}
-    if isinstance(step, script.StreamError):
-        error = {"code": step.code, "message": step.message}
-        yield {"type": "response.failed", "response": {**response, "error": error}}
-    elif isinstance(step, script.EarlyStop):
-        details = {"reason": step.reason}
-        yield {"type": "response.incomplete", "response": {**response, "incomplete_details": details}}
-    elif not isinstance(step, script.Cut):
-        yield {"type": "response.completed", "response": {**response, "usage": _usage(step)}}
+    usage = {
+        "input_tokens": input_tokens,
+        "input_tokens_details": {"cached_tokens": 40},
+        "output_tokens": 20,
+        "total_tokens": input_tokens + 20,
+    }
+    return [
+        {"type": "response.created", "response": response},
+        *({"type": "response.output_item.done", "item": item} for item in items),
+        {"type": "response.completed", "response": {**response, "usage": usage}},
+    ]
 
 
 def _item(step: ModelStep) -> Json:
     match step:
         case script.Reply(fields):
-            return _message(json.dumps(fields))
-        case script.Say(text) | script.Cut(text) | script.EarlyStop(text=text):
-            return _message(text)
-        case script.Commentary(text):
-            return _message(text, phase="commentary")
+            return prose(json.dumps(fields))
+        case script.Say(text):
+            return prose(text)
         case script.Write(files):
-            return _call("apply_patch", _patch(files))
+            return call("apply_patch", _patch(files))
         case script.Read(path):
-            return _call("exec_command", {"cmd": shlex.join(["cat", "--", path])})
-        case script.RunCommand(command):
-            return _call("exec_command", {"cmd": command})
-        case script.McpCall(server, tool, arguments):
-            return {**_call(tool, arguments), "namespace": "mcp__" + server.replace("-", "_")}
-        case script.NativeCall(name, arguments):
-            return _call(name, arguments)
+            return call("exec_command", {"cmd": shlex.join(["cat", "--", path])})
     raise ValueError(f"Codex cannot play {step}")
 
 
-def _usage(step: ModelStep) -> Json:
-    return {
-        "input_tokens": step.input_tokens,
-        "input_tokens_details": {"cached_tokens": 40},
-        "output_tokens": 20,
-        "total_tokens": step.input_tokens + 20,
-    }
-
-
-def _message(text: str, phase: str = "final_answer") -> Json:
+def prose(text: str) -> Json:
     return {
         "type": "message",
         "id": f"msg_{uuid.uuid4().hex}",
         "role": "assistant",
-        "phase": phase,
+        "phase": "final_answer",
         "content": [{"type": "output_text", "text": text}],
     }
 
 
-def _call(name: str, arguments: Json | str) -> Json:
-    call = {"call_id": f"call_{uuid.uuid4().hex}", "name": name}
+def call(name: str, arguments: Json | str) -> Json:
+    item = {"call_id": f"call_{uuid.uuid4().hex}", "name": name}
     if isinstance(arguments, str):
-        return {**call, "type": "custom_tool_call", "input": arguments}
-    return {**call, "type": "function_call", "arguments": json.dumps(arguments)}
+        return {**item, "type": "custom_tool_call", "input": arguments}
+    return {**item, "type": "function_call", "arguments": json.dumps(arguments)}
 
 
 def _patch(files: Mapping[str, str | None]) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Json = dict[str, Any]
+INPUT_TOKENS = 100
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def text_of(content: str | list[Json]) -> str:
 class ModelStep:
     delay: float = 0
     headers: Mapping[str, str] = field(default_factory=dict)
-    input_tokens: int = 100  # as the provider counts the request. Near the model's window, the CLI compacts.
+    input_tokens: int = INPUT_TOKENS  # as the provider counts the request. Near the model's window, the CLI compacts.
 
 
 @dataclass(frozen=True)
@@ -60,28 +61,6 @@ class Read(ModelStep):
 
 
 @dataclass(frozen=True)
-class RunCommand(ModelStep):
-    command: str
-
-
-@dataclass(frozen=True)
-class McpCall(ModelStep):
-    """A call to a tool of an MCP server."""
-
-    server: str
-    tool: str
-    arguments: Json = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class NativeCall(ModelStep):
-    """A call to any native tool. Codex's free-form tools, such as apply_patch, take text."""
-
-    name: str
-    input: Json | str = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class HttpError(ModelStep):
     """A text body becomes the message of an error in the provider's format; a dict is sent as it is.
 
@@ -93,38 +72,10 @@ class HttpError(ModelStep):
 
 
 @dataclass(frozen=True)
-class Empty(ModelStep):
-    """A response that completes with no answer."""
+class Verbatim(ModelStep):
+    """An answer in the provider's own format: one message, or a stream's events."""
 
-
-@dataclass(frozen=True)
-class Commentary(ModelStep):
-    """Text that Codex does not mark as its final answer. Claude knows no such difference."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Cut(ModelStep):
-    """A stream that ends after `text`, without its closing event."""
-
-    text: str = "I was about to"
-
-
-@dataclass(frozen=True)
-class EarlyStop(ModelStep):
-    """An early stop: Claude's `stop_reason`, or the reason of Codex's `response.incomplete`."""
-
-    reason: str
-    text: str = "I was about to"
-
-
-@dataclass(frozen=True)
-class StreamError(ModelStep):
-    """An error inside the stream: Claude's `error` event, or Codex's `response.failed`."""
-
-    code: str
-    message: str = "scripted error"
+    body: Json | list[Json]
 
 
 Cue = ModelStep | Callable[[ModelRequest], "Cue"]

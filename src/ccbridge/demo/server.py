@@ -8,9 +8,10 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from types import ModuleType
+from typing import Any
 
 from ccbridge.demo import anthropic, openai
-from ccbridge.demo.script import HttpError, ModelRequest, ModelStep, Say, Script
+from ccbridge.demo.script import HttpError, Json, ModelRequest, ModelStep, Say, Script, Verbatim
 
 _SIDE_ANSWER = Say('{"title": "Scripted session"}')
 
@@ -55,14 +56,14 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.loads(content)
             request = api.parse(body, {name.lower(): value for name, value in self.headers.items()})
             step = _SIDE_ANSWER if api.is_side_request(body) else script.answer(request)
-            answer = _render(api, step, request)
+            answer = _encoded(_body(api, step, request))
         except Exception:  # noqa: BLE001 - a faulty script must show up in the agent's error
             step = HttpError(400, f"The script failed: {traceback.format_exc()}")
-            answer = _render_error(api, step)
+            answer = _encoded(api.error_body(step.status, step.body))
         if self.server.closing.wait(step.delay):
             self.close_connection = True
         else:
-            self._send(*answer, step.headers)
+            self._send(step.status if isinstance(step, HttpError) else 200, *answer, step.headers)
 
     do_GET = do_HEAD = do_POST
 
@@ -76,16 +77,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
 
-def _render(api: ModuleType, step: ModelStep, request: ModelRequest) -> tuple[int, str, str]:
-    if isinstance(step, HttpError):
-        return _render_error(api, step)
-    if not request.body.get("stream"):  # Only Claude ever asks for this.
-        message = anthropic.whole(step, request)
-        return 500 if "error" in message else 200, "application/json", json.dumps(message)
-    events = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in api.events(step, request))
-    return 200, "text/event-stream", "".join(events)
+def _body(api: ModuleType, step: ModelStep, request: ModelRequest) -> Any:
+    if isinstance(step, HttpError) and isinstance(step.body, str):
+        return api.error_body(step.status, step.body)
+    return step.body if isinstance(step, HttpError | Verbatim) else api.answer(step, request)
 
 
-def _render_error(api: ModuleType, step: HttpError) -> tuple[int, str, str]:
-    body = api.error_body(step.status, step.body) if isinstance(step.body, str) else step.body
-    return step.status, "application/json", json.dumps(body)
+def _encoded(body: Json | list[Json]) -> tuple[str, str]:
+    """The content type and the text of one message, or of a stream's events."""
+    if isinstance(body, dict):
+        return "application/json", json.dumps(body)
+    return "text/event-stream", "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in body)

@@ -5,10 +5,8 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
-from ccbridge.agents import sandbox
 from ccbridge.control.launch import prepare
 from ccbridge.demo import sample
 from ccbridge.demo.stage import Stage
@@ -21,15 +19,8 @@ from ccbridge.workflows.relay.records import RelayRequest
 _KEPT_FOR_DISPLAY = ("TERM", "COLORTERM", "NO_COLOR", "COLUMNS")
 
 
-@dataclass(frozen=True)
-class Show:
-    repo: Repo
-    spec: Spec
-    sandbox_problem: str | None
-
-
 @contextmanager
-def staged(pace: float) -> Iterator[Show]:
+def staged(pace: float) -> Iterator[tuple[Repo, Spec]]:
     """While it lasts, this process has the stage's environment in place of the user's."""
     own = dict(os.environ)
     with tempfile.TemporaryDirectory(prefix="ccb-demo-") as folder, Stage(Path(folder)) as stage:
@@ -43,17 +34,11 @@ def staged(pace: float) -> Iterator[Show]:
             os.environ.update(own)
 
 
-def _prepare(project: Path) -> Show:
+def _prepare(project: Path) -> tuple[Repo, Spec]:
     project.mkdir()
     for name, text in sample.FILES.items():
         (project / name).write_text(text, encoding="utf-8")
     process.capture(["git", "init", "-q"], cwd=project)
     repo = Repo(project)
-    spec = prepare(
-        repo, RelayRequest(task=sample.TASK, checks=[join_command([Path(sys.executable).name, "-m", "unittest"])])
-    )
-    try:
-        sandbox.require_sandbox()
-    except sandbox.SandboxUnavailable as problem:
-        return Show(repo, spec.changed(settings=spec.settings.overridden(sandbox=False)), str(problem))
-    return Show(repo, spec, None)
+    check = join_command([Path(sys.executable).name, "-m", "unittest"])
+    return repo, prepare(repo, RelayRequest(task=sample.TASK, checks=[check]))

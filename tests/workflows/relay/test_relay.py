@@ -8,8 +8,9 @@ import psutil
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, writes
 from project import CALC, CHECK, finish, until
+from steps import RunCommand
 
-from ccbridge.demo.script import HttpError, RunCommand, Say, Write
+from ccbridge.demo.script import HttpError, Say, Write
 
 
 @pytest.mark.parametrize("writer", ["claude", "codex"])

@@ -6,8 +6,9 @@ import os
 import pytest
 from lines import WITH_SUB, brief, report, review, runs, seats, writes
 from project import CALC, Project, everything_sent, everything_stored
+from steps import NativeCall, RunCommand
 
-from ccbridge.demo.script import NativeCall, Read, RunCommand
+from ccbridge.demo.script import Read
 
 
 def test_the_shell_reaches_no_credentials_and_writes_nowhere_else(project, stage):

@@ -6,9 +6,10 @@ import shlex
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, runs, seats, writes
 from project import CHECK, finish, until
+from steps import McpCall, NativeCall
 
 from ccbridge.checks.protection import PROTECTED, Protection
-from ccbridge.demo.script import McpCall, NativeCall, Read, Say, Write
+from ccbridge.demo.script import Read, Say, Write
 
 NOTEBOOK = {
     "cells": [{"id": "a", "cell_type": "code", "source": "old", "metadata": {}, "outputs": [], "execution_count": 1}],
