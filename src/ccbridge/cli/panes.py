@@ -9,8 +9,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
 from ccbridge.install.registration import register, registered_slots
 from ccbridge.live.mux import multiplexer
-from ccbridge.panes.commands import agent_command
-from ccbridge.panes.session import Launch, PaneSession
+from ccbridge.panes.session import Launch, PaneSession, agent_command
 from ccbridge.places import workspace_root
 from ccbridge.system import platform
 

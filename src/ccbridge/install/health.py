@@ -102,7 +102,7 @@ def _store(root: Path) -> Results:
 
 
 def _slot(slot: dict[str, Any]) -> Results:
-    unread = ", ".join(f"{slot['unread'].get(side, 0)} unread by {side}" for side in AGENTS)
+    unread = ", ".join(f"{slot['unread'][side]} unread by {side}" for side in AGENTS)
     yield "ok", f"{slot['mode']}, {slot['messages']} stored, {unread}"
     for side in AGENTS:
         peers = [peer for peer in slot["peers"] if peer["side"] == side]
@@ -114,8 +114,8 @@ def _slot(slot: dict[str, Any]) -> Results:
                 yield "failed", f"waking {side} failed ({error}). Restart it, or ask it to check its messages."
         if len(peers) > 1:
             yield "warning", f"{side} is open {len(peers)} times. Close the others, or give each its own --slot."
-        auto = slot["auto_reply"].get(side, {})
-        state = "on" if auto.get("auto_reply_enabled") else f"off ({auto.get('auto_reply_disabled_reason')})"
+        auto = slot["auto_reply"][side]
+        state = "on" if auto["auto_reply_enabled"] else f"off ({auto['auto_reply_disabled_reason']})"
         yield "ok", f"auto-reply for {side} is {state}"
-        if error := auto.get("auto_reply_last_error"):
+        if error := auto["auto_reply_last_error"]:
             yield "warning", f"the last auto-reply for {side} failed ({error}). Fix that, then send again."

@@ -11,7 +11,6 @@ from ccbridge.places import after_moves, make_project_home, project_home
 from ccbridge.runs.store import load, to_json
 from ccbridge.system.platform import write_durably
 
-FORMAT = 1
 _NAME = "receipt.json"
 
 
@@ -52,7 +51,7 @@ class ReceiptEntry(Record):
 
 
 class Receipt(Record):
-    format: int = FORMAT
+    format: int = 1
     entries: list[ReceiptEntry] = []
     made_paths: list[str] = []
     made_tables: list[tuple[str, list[str]]] = []

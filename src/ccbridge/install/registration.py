@@ -1,21 +1,24 @@
 """What `ccb init` puts in each CLI's settings, for one project and slot."""
 
+import json
 import os
 import sys
 from pathlib import Path
 
-from ccbridge.agents.claude.settings import state_file
+from ccbridge.agents.claude.settings import LOCAL_SETTINGS, state_file
 from ccbridge.agents.codex.settings import load_config, provider_variables
 from ccbridge.core.records import AgentName
 from ccbridge.install.edits import install
-from ccbridge.install.plugin import approval, forwarded_variables, hook_items, skill_items
 from ccbridge.install.receipt import SetupItem, load_receipt
 from ccbridge.live.slots import check_slot, messaging_tool_names, server_name
+from ccbridge.plan_gate.hook import SKILLS
 from ccbridge.repo.git import Repo
 from ccbridge.system.platform import join_command
 
 # Works whatever PATH is, and never imports from the project.
 CCB = (sys.executable, "-P", "-m", "ccbridge")
+PLUGIN = Path(__file__).parents[1] / "plugin"  # the one source of the skills and hooks
+_SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills"}
 _SLOT_OWNER = "slot:"
 
 
@@ -39,22 +42,51 @@ def slot_items(root: Path, slot: str) -> list[SetupItem]:
     name = server_name(slot)
     server = f"the server `{name}`"
     claude_server = {"type": "stdio", "command": CCB[0], "args": _arguments("claude", slot)}
+    # Codex passes a server only the variables that are named: ccb's own, and those that headless turns need.
+    forwarded = json.loads((PLUGIN / "codex/mcp.json").read_bytes())["mcpServers"]["ccb"]["env_vars"]
     codex_server = {
         "command": CCB[0],
         "args": _arguments("codex", slot),
         "required": True,  # or the first turn goes without the tools
-        "env_vars": list(dict.fromkeys([*forwarded_variables(), *provider_variables(load_config())])),
+        "env_vars": list(dict.fromkeys([*forwarded, *provider_variables(load_config())])),
         "tools": {tool: {"approval_mode": "approve"} for tool in messaging_tool_names("codex")},
     }
     claude_keys = ["projects", _main_checkout(root).as_posix(), "mcpServers", name]
     return [
         SetupItem(what=server, file=str(state_file(os.environ)), keys=claude_keys, value=claude_server),
-        *(approval(root, f"`{name}`'s messaging tools", f"mcp__{name}__{t}") for t in messaging_tool_names("claude")),
+        *(_approval(root, f"`{name}`'s messaging tools", f"mcp__{name}__{t}") for t in messaging_tool_names("claude")),
         SetupItem(what=server, file=str(root / ".codex/config.toml"), keys=["mcp_servers", name], value=codex_server),
-        approval(root, f"`{name}`'s stop_plan_reviews", f"mcp__{name}__stop_plan_reviews"),
-        *hook_items(root, join_command([*CCB, "hook"])),
-        *skill_items(root),
+        _approval(root, f"`{name}`'s stop_plan_reviews", f"mcp__{name}__stop_plan_reviews"),
+        *_hook_items(root),
+        *_skill_items(root),
     ]
+
+
+def _approval(root: Path, subject: str, rule: str) -> SetupItem:
+    file, keys = str(root / LOCAL_SETTINGS), ["permissions", "allow"]
+    return SetupItem(what=f"the approval of {subject}", file=file, keys=keys, value=rule, member=True)
+
+
+def _skill_items(root: Path) -> list[SetupItem]:
+    files = [
+        SetupItem(
+            what=f"the skill `{source.parent.name}`",
+            file=str(root / folder / source.parent.name / source.name),
+            value=source.read_text(encoding="utf-8"),
+        )
+        for side, folder in _SKILL_FOLDERS.items()
+        for source in sorted([*PLUGIN.glob("skills/*/SKILL.md"), *PLUGIN.glob(f"{side}/*/SKILL.md")])
+    ]
+    # Without these, Claude has to ask before it picks a skill by itself.
+    return files + [_approval(root, "ccb's skills", f"Skill({name})") for name in SKILLS]
+
+
+def _hook_items(root: Path) -> list[SetupItem]:
+    items, file = [], str(root / LOCAL_SETTINGS)
+    for event, [group] in json.loads((PLUGIN / "claude/hooks.json").read_bytes())["hooks"].items():
+        group["hooks"][0]["command"] = join_command([*CCB, "hook"])
+        items.append(SetupItem(what="the plan hook", file=file, keys=["hooks", event], value=group, member=True))
+    return items
 
 
 def codex_distrust(root: Path) -> str | None:

@@ -10,8 +10,7 @@ from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AGENTS, other
 from ccbridge.core.text import cut, fence
 from ccbridge.live.mailbox import MODERATOR, Mailbox, Sent
-from ccbridge.live.modes import INSTRUCTIONS
-from ccbridge.live.slots import NAMES
+from ccbridge.live.slots import INSTRUCTIONS, NAMES
 
 CONTEXT_TURNS = 12
 _TURN_CHARACTERS = 60_000

@@ -14,9 +14,8 @@ from typing import Any, Self
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS, other
-from ccbridge.live.reading_lock import ReadingLock
 from ccbridge.live.slots import DEFAULT_SLOT, check_slot
-from ccbridge.live.store import Store
+from ccbridge.live.store import ReadingLock, Store
 from ccbridge.places import mailbox_path, make_project_home
 from ccbridge.system import bell
 from ccbridge.system.platform import write_durably

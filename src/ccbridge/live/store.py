@@ -1,12 +1,12 @@
-"""The mailbox's file: one SQLite database per checkout, in WAL mode, shared by every server."""
+"""The mailbox's files: one SQLite database per checkout, in WAL mode, shared by every server; and readers' locks."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from filelock import FileLock
+from filelock import FileLock, lock_descriptor, unlock_descriptor
 
 from ccbridge.core.errors import CcbError, UsageError
 
@@ -60,3 +60,29 @@ class Store:
         return CcbError(
             f"The mailbox {self.path} cannot be used: {error}. Free some disk or, if damaged, move it away."
         )
+
+
+class ReadingLock:
+    """Taken for every delivery, and released by the system if its holder dies.
+
+    `FileLock` takes over ten times as long to take and release.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.held: BinaryIO | None = None
+
+    def try_acquire(self) -> bool:
+        """False while anyone holds it, this process included."""
+        file = self._path.open("ab", buffering=0)
+        if not lock_descriptor(file.fileno(), blocking=False):
+            file.close()
+            return False
+        self.held = file
+        return True
+
+    def release(self) -> None:
+        if file := self.held:
+            self.held = None
+            with file:
+                unlock_descriptor(file.fileno())

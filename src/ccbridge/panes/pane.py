@@ -11,8 +11,7 @@ from pathlib import Path
 
 from ccbridge.core.errors import CcbError
 from ccbridge.live.codex_server import SOCKET_VARIABLE
-from ccbridge.panes.commands import agent_command, codex_server_command
-from ccbridge.panes.session import PaneSession
+from ccbridge.panes.session import PaneSession, agent_command, codex_server_command
 from ccbridge.places import workspace_root
 from ccbridge.system import platform, process
 

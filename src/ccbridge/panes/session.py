@@ -5,17 +5,20 @@ an older server, and no command can reach another project's session or one of th
 """
 
 import hashlib
+import json
 import os
 import re
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+from ccbridge.agents.codex.settings import override
 from ccbridge.agents.environment import outside_any_session
 from ccbridge.core.errors import UsageError
-from ccbridge.core.records import AGENTS, Record
+from ccbridge.core.records import AGENTS, AgentName, Record
+from ccbridge.install.registration import codex_distrust, registered_slots, slot_items
 from ccbridge.live.mux import MuxFailed, multiplexer, mux
-from ccbridge.live.slots import DEFAULT_SLOT
+from ccbridge.live.slots import DEFAULT_SLOT, server_name
 from ccbridge.places import make_project_home, project_home
 from ccbridge.system import process
 
@@ -92,3 +95,30 @@ class PaneSession:
         self.mux("kill-session", "-t", f"={self.name}")
         process.see_out([member for member in members if member.pid != os.getpid()], _GRACE_SECONDS)
         return True
+
+
+def agent_command(side: AgentName, root: Path, launch: Launch) -> list[str]:
+    """Opens an agent on one slot, and on no other, in a terminal of the user's own."""
+    others = _other_servers(root, launch)
+    if side == "codex":
+        return ["codex", *_turned_off(others), *launch.codex_args]
+    denied = json.dumps({"deniedMcpServers": [{"serverName": name} for name in others]})
+    return ["claude", *(["--settings", denied] if others else []), *launch.claude_args]
+
+
+def codex_server_command(root: Path, launch: Launch, socket: Path) -> list[str]:
+    settings = override("thread_unload_delay_secs", 0)  # A thread that the user has left ends at once.
+    settings += _turned_off(_other_servers(root, launch))
+    if codex_distrust(root):  # It ignores the project's settings, and the user has asked for this server.
+        own = next(item for item in slot_items(root, launch.slot) if item.keys[0] == "mcp_servers")
+        settings += override(".".join(own.keys), own.value)
+    return ["codex", "app-server", "--listen", f"unix://{socket}", *settings]
+
+
+def _other_servers(root: Path, launch: Launch) -> list[str]:
+    return [server_name(slot) for slot in registered_slots(root) if slot != launch.slot]
+
+
+def _turned_off(servers: list[str]) -> list[str]:
+    # Codex refuses an entry without a command, and in an untrusted project this is all that it sees.
+    return [word for name in servers for word in override(f"mcp_servers.{name}", {"command": "ccb", "enabled": False})]

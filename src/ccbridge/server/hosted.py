@@ -6,12 +6,13 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from ccbridge.control.background import awaited, detach_worker
 from ccbridge.control.delivery import finish_interrupted_apply
 from ccbridge.control.launch import Origin, freeze, prepare, refuse_nesting
-from ccbridge.core.errors import CcbError
+from ccbridge.control.resuming import Wishes, reopen, take_answer
+from ccbridge.control.stopping import cancel_run
+from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import cut
@@ -23,9 +24,9 @@ from ccbridge.report.shown import shown_text
 from ccbridge.runs.events import EventReader
 from ccbridge.runs.lifecycle import is_under_way
 from ccbridge.runs.state import Host, State
-from ccbridge.runs.store import DRAFT, RunFolder
+from ccbridge.runs.store import DRAFT, RunFolder, find_run, list_runs
 from ccbridge.server.requests import request_from
-from ccbridge.server.run_arguments import StartArguments
+from ccbridge.server.run_arguments import AnswerArguments, RunArguments, StartArguments
 from ccbridge.server.tools import Call, Json
 from ccbridge.transcripts.conversation import bring_along
 from ccbridge.transcripts.finding import find_transcript
@@ -70,6 +71,39 @@ async def start(call: Call, given: StartArguments) -> Json:
         return folder
 
     return await result_within(call, await asyncio.to_thread(launch), given.wait_seconds, began)
+
+
+async def answer(call: Call, arguments: AnswerArguments) -> Json:
+    refuse_nesting()
+    repo, folder = Repo(call.side.box.root), find(call, arguments.run)
+    if arguments.reply is not None:
+        take_answer(folder, arguments.reply, arguments.note)
+    elif not arguments.note:
+        raise UsageError("Give `reply`, or the user's `note`.")
+    elif folder.state().outcome not in (Outcome.BLOCKED, Outcome.STALLED) or folder.spec().host is None:
+        # This tool is pre-approved, so it must not revive a run that was cancelled, or that no host began.
+        raise UsageError(f"Run {folder.id} is not waiting for your note. The user can run `ccb resume {folder.id}`.")
+    else:
+        reopen(repo, folder, Wishes(arguments.note))
+    await asyncio.to_thread(detach_worker, repo, folder)
+    return await result_within(call, folder, arguments.wait_seconds)
+
+
+async def cancel(call: Call, arguments: RunArguments) -> Json:
+    folder = find(call, arguments.run)
+    with awaited(folder):
+        await asyncio.to_thread(cancel_run, folder)
+    return await result_within(call, folder, 0)
+
+
+def find(call: Call, run: str | None) -> RunFolder:
+    repo = Repo(call.side.box.root)
+    if run is not None:
+        return find_run(repo, run)
+    for folder in list_runs(repo):
+        if (host := folder.spec().host) and (host.side, host.slot) == (call.side.name, call.side.box.slot):
+            return folder
+    raise UsageError("No run was started from this side. Pass `run`, an id from `ccb runs`.")
 
 
 async def result_within(call: Call, folder: RunFolder, seconds: float | None, began: float | None = None) -> Json:
@@ -155,7 +189,7 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
     return {key: value for key, value in result.items() if value != [] or key in _ALWAYS}
 
 
-def _finding(entry: Entry) -> dict[str, Any]:
+def _finding(entry: Entry) -> Json:
     details = finding_as_json(entry) if entry.status == "open" else {}
     return entry.model_dump(include=_ESSENCE) | {
         k: v for k, v in details.items() if v and k not in ("round", "confidence")

@@ -9,7 +9,7 @@ from typing import Any
 
 from ccbridge.core.errors import CcbError
 from ccbridge.live.mailbox import RESULT_BYTES, Mailbox, encoded_size
-from ccbridge.live.modes import INSTRUCTIONS
+from ccbridge.live.slots import INSTRUCTIONS
 from ccbridge.server.wire import Wire
 
 _LOCK_RETRY_SECONDS = 0.002

@@ -12,8 +12,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.records import other
 from ccbridge.live.auto_reply import receipt
 from ccbridge.live.mailbox import RESULT_BYTES, encoded_size
-from ccbridge.live.modes import INSTRUCTIONS, Mode
-from ccbridge.live.slots import SEND_TOOLS
+from ccbridge.live.slots import INSTRUCTIONS, SEND_TOOLS, Mode
 from ccbridge.live.status import describe_slot
 from ccbridge.server.inbox import batch_of
 from ccbridge.server.tools import Arguments, Call, Json, Tool

@@ -1,4 +1,4 @@
-"""The arguments of the tools that start and follow runs."""
+"""The arguments of the tools that start and follow runs. A docstring here describes its tool to the model."""
 
 from typing import Any, Literal
 
@@ -19,12 +19,16 @@ class StartArguments(WaitArguments):
 
 
 class AskArguments(StartArguments):
+    """Get the other agent's advice. It can read the project, and is told what this conversation is about."""
+
     question: str
     to: AgentName | Literal["both"] | None = None
     follow_up: bool = False
 
 
 class ReviewArguments(StartArguments):
+    """Have the other agent review a plan or, by default, the branch with all uncommitted work."""
+
     plan: str | None = Field(None, description="A plan's text, to review instead of code")
     plan_file: str | None = None
     base: str | None = None
@@ -36,6 +40,8 @@ class ReviewArguments(StartArguments):
 
 
 class PlanArguments(StartArguments):
+    """Harden a design: the author drafts and answers while the other agent attacks, until ccb ends it."""
+
     topic: str | None = None
     from_file: str | None = None
     author: AgentName | Literal["caller"] = Field("caller", description="caller is you")
@@ -43,6 +49,8 @@ class PlanArguments(StartArguments):
 
 
 class CodifyArguments(StartArguments):
+    """Have the other agent implement a task in a copy of the project. You review it, for two rounds at most."""
+
     task: str | None = None
     plan_run: str | None = Field(None, description="An accepted plan's run id")
     criteria: list[str] = Field([], description="Observable results that mean it is done")
@@ -52,11 +60,15 @@ class CodifyArguments(StartArguments):
 
 
 class RelayArguments(CodifyArguments):
+    """Have a task implemented, checked and reviewed unattended in a copy of the project. Checks come from ccb.toml."""
+
     writer: AgentName | None = None
     rounds: int | None = Field(None, ge=1)
 
 
 class DebateArguments(StartArguments):
+    """Have a fresh Claude and a fresh Codex argue a question to one conclusion."""
+
     topic: str
     template: str | None = None
     rounds: int | None = Field(None, ge=1)

@@ -18,11 +18,10 @@ from ccbridge.core.records import other
 from ccbridge.live.auto_reply import answer_if_absent
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import NAMES, SEND_TOOLS
-from ccbridge.server.gate import stop_plan_reviews
 from ccbridge.server.messaging import messaging_tools
 from ccbridge.server.run_tools import run_tools
 from ccbridge.server.side import Side
-from ccbridge.server.tools import Call, Json, Tool
+from ccbridge.server.tools import Call, Json
 from ccbridge.server.wire import Wire
 
 
@@ -38,9 +37,7 @@ def instructions(side: str) -> str:
 
 
 async def serve(root: Path, name: str, slot: str) -> None:
-    tools, wire = messaging_tools(name) | run_tools(), Wire()
-    if name == "claude":
-        tools["stop_plan_reviews"] = Tool(stop_plan_reviews)
+    tools, wire = messaging_tools(name) | run_tools(name), Wire()
 
     async def list_tools(context: ServerRequestContext[Any], params: Any) -> mcp_types.ListToolsResult:
         side.observe(context.session, {})

@@ -120,10 +120,8 @@ class Side:
         return self._back_off()
 
     def _back_off(self) -> float:
-        delay, self._reminder_seconds = (
-            self._reminder_seconds,
-            min(self._reminder_seconds * 2, _LONGEST_REMINDER_SECONDS),
-        )
+        delay = self._reminder_seconds
+        self._reminder_seconds = min(delay * 2, _LONGEST_REMINDER_SECONDS)
         return delay
 
     def _after_fetch(self) -> None:

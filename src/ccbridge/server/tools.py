@@ -26,16 +26,16 @@ class Call:
 
 @dataclass(frozen=True)
 class Tool:
-    """The function's docstring is the description that the model reads."""
+    """The model reads the function's docstring or, where several tools share a function, that of its `shape`."""
 
     function: Callable[[Call, Any], Awaitable[Json]]
     # Codex runs a tool without asking when its hints say that it is harmless.
     effect: Literal["reads", "stores", "acts"] = "stores"
+    shape: type[Arguments] | None = None
 
     @cached_property
     def arguments(self) -> type[Arguments]:
-        shape: type[Arguments] = get_type_hints(self.function)["arguments"]
-        return shape
+        return self.shape or get_type_hints(self.function)["arguments"]
 
     def describe(self, name: str) -> mcp_types.Tool:
         schema = self.arguments.model_json_schema()
@@ -51,7 +51,7 @@ class Tool:
         return mcp_types.Tool.model_validate(
             {
                 "name": name,
-                "description": " ".join((self.function.__doc__ or "").split()),
+                "description": " ".join(((self.shape or self.function).__doc__ or "").split()),
                 "inputSchema": schema,
                 "annotations": {"readOnlyHint": self.effect == "reads", "destructiveHint": acts, "openWorldHint": acts},
                 "_meta": {"anthropic/alwaysLoad": True},
