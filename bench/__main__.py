@@ -6,7 +6,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from ccbridge.demo.stage import Stage
+from scripted import Stage
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=["messages", "workflows", "tools"])

@@ -11,13 +11,13 @@ from functools import partial
 from pathlib import Path
 
 import psutil
+from scripted import Stage
 
 from bench.driver import CCB, Client
 from bench.measuring import Row, medians, seconds
 from bench.projects import Project
 from ccbridge.core.records import AGENTS
 from ccbridge.demo.script import Say
-from ccbridge.demo.stage import Stage
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import SEND_TOOLS
 from ccbridge.transcripts.conversation import conversation
@@ -173,7 +173,6 @@ def _transcript(path: Path) -> Row:
 
 
 def _waking(stage: Stage) -> Iterator[Row]:
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
     import project  # type: ignore[import-not-found]
     import terminals  # type: ignore[import-not-found]
 

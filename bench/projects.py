@@ -9,7 +9,9 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
-from ccbridge.demo.script import Cue, ModelRequest, Reply, Write
+from scripted import Cue, ModelRequest
+
+from ccbridge.demo.script import Reply, Write
 
 # Reports the peak memory of ccb alone, which a parent's accounting would mix with the agents'.
 _CCB = """

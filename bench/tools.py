@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from scripted import Stage
+
 from bench.driver import CCB, Client
 from bench.measuring import Row, medians
 from bench.projects import BRIEF, Project, agreeable, rounds_of, verdict
-from ccbridge.demo.stage import Stage
 
 _PLAN = "## Decision\nA queue.\n## Rejected alternatives\nCron is slow.\n"
 

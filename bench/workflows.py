@@ -8,9 +8,10 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from scripted import Stage
+
 from bench.measuring import Row, medians, seconds
 from bench.projects import BRIEF, Project, agreeable, rounds_of, verdict
-from ccbridge.demo.stage import Stage
 
 _BARE_CODEX = ("codex", "exec", "--json", "--ephemeral", "-s", "read-only", "-")
 _COLD_SECONDS = 3

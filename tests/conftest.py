@@ -7,8 +7,9 @@ from unittest import mock
 import pytest
 from client import Client
 from project import Project
+from scripted import Stage
 
-from ccbridge.demo.stage import Stage, sealed_environment
+from ccbridge.demo.stage import sealed_environment
 
 IN_CI = os.environ.get("CI") == "true"
 

@@ -1,9 +1,12 @@
 """The steps that only tests play: more tool calls, and answers that go wrong. Each is a cue for a script."""
 
+import json
+import shlex
+import uuid
 from dataclasses import dataclass, field
 
 from ccbridge.demo import anthropic, openai
-from ccbridge.demo.script import HttpError, Verbatim
+from ccbridge.demo.script import HttpError, Read, Verbatim, Write
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,10 +15,11 @@ class _Step:
 
     delay: float = 0
 
-    def __call__(self, request):
-        if "messages" not in request.body:
+    def __call__(self, asked):
+        request = asked.body
+        if "messages" not in request:
             return Verbatim(self.codex(), delay=self.delay)
-        if request.body.get("stream"):
+        if request.get("stream"):
             return Verbatim(self.claude_events(request), delay=self.delay)
         message = self.claude(request)
         return Verbatim(message, delay=self.delay) if message else HttpError(500, delay=self.delay)
@@ -35,7 +39,7 @@ class RunCommand(_Step):
         return anthropic.message([anthropic.use("Bash", {"command": self.command})], request)
 
     def codex(self):
-        return openai.events([openai.call("exec_command", {"cmd": self.command})])
+        return openai.events([_call("exec_command", {"cmd": self.command})])
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class McpCall(_Step):
 
     def codex(self):
         namespace = "mcp__" + self.server.replace("-", "_")
-        return openai.events([{**openai.call(self.tool, self.arguments), "namespace": namespace}])
+        return openai.events([{**_call(self.tool, self.arguments), "namespace": namespace}])
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class NativeCall(_Step):
         return anthropic.message([anthropic.use(self.name, self.input)], request)
 
     def codex(self):
-        return openai.events([openai.call(self.name, self.input)])
+        return openai.events([_call(self.name, self.input)])
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,37 @@ class StreamError(_Step):
         return _ending([], "response.failed", error={"code": self.code, "message": self.message})
 
 
+def for_codex(step):
+    """`Write` and `Read` in Codex's tools. It ends each file with a newline, and deletes those given as None."""
+    match step:
+        case Write(files):
+            item = _call("apply_patch", _patch(files))
+        case Read(path):
+            item = _call("exec_command", {"cmd": shlex.join(["cat", "--", path])})
+        case _:
+            return step
+    return Verbatim(openai.events([item], step.input_tokens), delay=step.delay, headers=step.headers)
+
+
 def _ending(items, kind, **details):
     """Codex's events, with another last one."""
     events = openai.events(items)
     return [*events[:-1], {"type": kind, "response": events[0]["response"] | details}]
+
+
+def _call(name, arguments):
+    item = {"call_id": f"call_{uuid.uuid4().hex}", "name": name}
+    if isinstance(arguments, str):
+        return {**item, "type": "custom_tool_call", "input": arguments}
+    return {**item, "type": "function_call", "arguments": json.dumps(arguments)}
+
+
+def _patch(files):
+    lines = ["*** Begin Patch"]
+    for path, text in files.items():
+        if text is None:
+            lines.append(f"*** Delete File: {path}")
+        else:
+            lines.append(f"*** Add File: {path}")
+            lines += [f"+{line}" for line in text.removesuffix("\n").split("\n") if text]
+    return "\n".join([*lines, "*** End Patch"])

@@ -5,10 +5,10 @@ import uuid
 from collections.abc import Iterator
 
 from ccbridge.demo import script
-from ccbridge.demo.script import Json, ModelRequest, ModelStep, text_of
+from ccbridge.demo.script import Json, ModelStep
 
 PATH = "/v1/messages"
-_REPLY_TOOL = "StructuredOutput"
+REPLY_TOOL = "StructuredOutput"
 _ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -24,38 +24,22 @@ def is_side_request(body: Json) -> bool:
     return not body.get("tools") and (body.get("max_tokens") == 1 or "format" in body.get("output_config", {}))
 
 
-def parse(body: Json, headers: dict[str, str]) -> ModelRequest:
-    texts, prompt, results = [text_of(body.get("system", ""))], "", []
-    for turn in body["messages"]:
-        content = turn["content"]
-        for block in [prose(content)] if isinstance(content, str) else content:
-            if block["type"] == "tool_result":
-                results.append(text_of(block.get("content", "")))
-                texts.append(results[-1])
-            elif block["type"] == "text":
-                texts.append(block["text"])
-                if turn["role"] == "user" and not block["text"].startswith("<system-reminder>"):
-                    prompt = block["text"]
-    schemas = (tool["input_schema"] for tool in body.get("tools", []) if tool["name"] == _REPLY_TOOL)
-    return ModelRequest(body, headers, "\n".join(texts), prompt, results, next(schemas, None))
-
-
 def error_body(status: int, message: str) -> Json:
     return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}
 
 
-def answer(step: ModelStep, request: ModelRequest) -> Json | list[Json]:
+def answer(step: ModelStep, request: Json) -> Json | list[Json]:
     """After a broken stream, Claude asks for the answer in one piece."""
     whole = message(_blocks(step, request), request, step.input_tokens)
-    return list(events(whole)) if request.body.get("stream") else whole
+    return list(events(whole)) if request.get("stream") else whole
 
 
-def message(blocks: list[Json], request: ModelRequest, input_tokens: int = script.INPUT_TOKENS) -> Json:
+def message(blocks: list[Json], request: Json, input_tokens: int = script.INPUT_TOKENS) -> Json:
     return {
         "id": f"msg_{uuid.uuid4().hex}",
         "type": "message",
         "role": "assistant",
-        "model": request.body["model"],
+        "model": request["model"],
         "content": blocks,
         "stop_reason": "tool_use" if any(block["type"] == "tool_use" for block in blocks) else "end_turn",
         "usage": {"input_tokens": input_tokens, "output_tokens": 20},
@@ -77,10 +61,11 @@ def events(whole: Json) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
-def _blocks(step: ModelStep, request: ModelRequest) -> list[Json]:
+def _blocks(step: ModelStep, request: Json) -> list[Json]:
     match step:
         case script.Reply(fields):
-            return [prose(json.dumps(fields)) if request.schema is None else use(_REPLY_TOOL, fields)]
+            has_schema = any(tool["name"] == REPLY_TOOL for tool in request.get("tools", []))
+            return [use(REPLY_TOOL, fields) if has_schema else prose(json.dumps(fields))]
         case script.Say(text):
             return [prose(text)]
         case script.Write(files) if None not in files.values():

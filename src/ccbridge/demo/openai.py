@@ -1,12 +1,10 @@
 """The part of OpenAI's Responses API that Codex needs."""
 
 import json
-import shlex
 import uuid
-from collections.abc import Mapping
 
 from ccbridge.demo import script
-from ccbridge.demo.script import Json, ModelRequest, ModelStep, text_of
+from ccbridge.demo.script import Json, ModelStep
 
 PATH = "/v1/responses"
 
@@ -17,26 +15,18 @@ def is_side_request(body: Json) -> bool:
     return bool(metadata.get("thread_source") == "thread_title")
 
 
-def parse(body: Json, headers: dict[str, str]) -> ModelRequest:
-    texts, prompt, results = [body.get("instructions", "")], "", []
-    for item in body["input"]:
-        if "output" in item:
-            results.append(text_of(item["output"]))
-            texts.append(results[-1])
-        elif item.get("type") == "message":
-            texts.append(text_of(item["content"]))
-            if item["role"] == "user":
-                prompt = texts[-1]
-    schema = body.get("text", {}).get("format", {}).get("schema")
-    return ModelRequest(body, headers, "\n".join(texts), prompt, results, schema)
-
-
 def error_body(status: int, message: str) -> Json:
     return {"error": {"type": "server_error" if status >= 500 else "invalid_request_error", "message": message}}
 
 
-def answer(step: ModelStep, request: ModelRequest) -> list[Json]:
-    return events([_item(step)], step.input_tokens)
+def answer(step: ModelStep, request: Json) -> list[Json]:
+    """In the demo, Codex only speaks."""
+    match step:
+        case script.Reply(fields):
+            return events([prose(json.dumps(fields))], step.input_tokens)
+        case script.Say(text):
+            return events([prose(text)], step.input_tokens)
+    raise ValueError(f"Codex cannot play {step}")
 
 
 def events(items: list[Json], input_tokens: int = script.INPUT_TOKENS) -> list[Json]:
@@ -54,19 +44,6 @@ def events(items: list[Json], input_tokens: int = script.INPUT_TOKENS) -> list[J
     ]
 
 
-def _item(step: ModelStep) -> Json:
-    match step:
-        case script.Reply(fields):
-            return prose(json.dumps(fields))
-        case script.Say(text):
-            return prose(text)
-        case script.Write(files):
-            return call("apply_patch", _patch(files))
-        case script.Read(path):
-            return call("exec_command", {"cmd": shlex.join(["cat", "--", path])})
-    raise ValueError(f"Codex cannot play {step}")
-
-
 def prose(text: str) -> Json:
     return {
         "type": "message",
@@ -75,21 +52,3 @@ def prose(text: str) -> Json:
         "phase": "final_answer",
         "content": [{"type": "output_text", "text": text}],
     }
-
-
-def call(name: str, arguments: Json | str) -> Json:
-    item = {"call_id": f"call_{uuid.uuid4().hex}", "name": name}
-    if isinstance(arguments, str):
-        return {**item, "type": "custom_tool_call", "input": arguments}
-    return {**item, "type": "function_call", "arguments": json.dumps(arguments)}
-
-
-def _patch(files: Mapping[str, str | None]) -> str:
-    lines = ["*** Begin Patch"]
-    for path, text in files.items():
-        if text is None:
-            lines.append(f"*** Delete File: {path}")
-        else:
-            lines.append(f"*** Add File: {path}")
-            lines += [f"+{line}" for line in text.removesuffix("\n").split("\n") if text]
-    return "\n".join([*lines, "*** End Patch"])

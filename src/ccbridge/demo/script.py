@@ -1,32 +1,12 @@
 """What a scripted model does, in terms that fit both agents. Each main request consumes one step."""
 
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 Json = dict[str, Any]
 INPUT_TOKENS = 100
-
-
-@dataclass(frozen=True)
-class ModelRequest:
-    """One model request. `text` joins all its prompts and tool results; `prompt` is the latest user text."""
-
-    body: Json = field(repr=False)
-    headers: dict[str, str] = field(repr=False)
-    text: str = field(repr=False)
-    prompt: str
-    tool_results: list[str]
-    schema: Json | None
-    time: float = field(default_factory=time.time)
-
-
-def text_of(content: str | list[Json]) -> str:
-    """Both APIs give content as a string or as a list of parts."""
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +30,7 @@ class Say(ModelStep):
 
 @dataclass(frozen=True)
 class Write(ModelStep):
-    """Create or overwrite files. Codex ends each with a newline, and deletes those given as None."""
+    """Create or overwrite files. Only Codex can delete those given as None."""
 
     files: Mapping[str, str | None]
 
@@ -78,27 +58,19 @@ class Verbatim(ModelStep):
     body: Json | list[Json]
 
 
-Cue = ModelStep | Callable[[ModelRequest], "Cue"]
-
-
 class Script:
-    """The steps that one model has yet to play, and the main requests that it has received."""
+    """The steps that one model has yet to play."""
 
     def __init__(self) -> None:
-        self.default: Cue = HttpError(400, "The script ran out of steps.")
-        self.requests: list[ModelRequest] = []
-        self._pending: deque[Cue] = deque()
-        self._lock = threading.Lock()
+        self.default: ModelStep = HttpError(400, "The script ran out of steps.")
+        self._pending: deque[ModelStep] = deque()
 
-    def play(self, *steps: Cue) -> None:
-        with self._lock:
-            self._pending.extend(steps)
+    def play(self, *steps: ModelStep) -> None:
+        self._pending.extend(steps)
 
-    def answer(self, request: ModelRequest) -> ModelStep:
-        with self._lock:
-            self.requests.append(request)
-            cue = self._pending.popleft() if self._pending else self.default
-        # Outside the lock, so that a callable may wait for another request or play more steps.
-        while not isinstance(cue, ModelStep):
-            cue = cue(request)
-        return cue
+    def answer(self, body: Json, headers: dict[str, str]) -> ModelStep:
+        """The next step, whatever was asked. The tests' scripts do read the request."""
+        try:
+            return self._pending.popleft()
+        except IndexError:
+            return self.default

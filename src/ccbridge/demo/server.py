@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from ccbridge.demo import anthropic, openai
-from ccbridge.demo.script import HttpError, Json, ModelRequest, ModelStep, Say, Script, Verbatim
+from ccbridge.demo.script import HttpError, Json, ModelStep, Say, Script, Verbatim
 
 _SIDE_ANSWER = Say('{"title": "Scripted session"}')
 
@@ -53,9 +53,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         api, script = route
         try:
-            body = json.loads(content)
-            request = api.parse(body, {name.lower(): value for name, value in self.headers.items()})
-            step = _SIDE_ANSWER if api.is_side_request(body) else script.answer(request)
+            request = json.loads(content)
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            step = _SIDE_ANSWER if api.is_side_request(request) else script.answer(request, headers)
             answer = _encoded(_body(api, step, request))
         except Exception:  # noqa: BLE001 - a faulty script must show up in the agent's error
             step = HttpError(400, f"The script failed: {traceback.format_exc()}")
@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
 
-def _body(api: ModuleType, step: ModelStep, request: ModelRequest) -> Any:
+def _body(api: ModuleType, step: ModelStep, request: Json) -> Any:
     if isinstance(step, HttpError) and isinstance(step.body, str):
         return api.error_body(step.status, step.body)
     return step.body if isinstance(step, HttpError | Verbatim) else api.answer(step, request)

@@ -20,7 +20,6 @@ _SOURCES = {
 
 _CODEX_CONFIG = """\
 model_provider = "scripted"
-{top}
 
 [model_providers.scripted]
 name = "scripted"
@@ -32,8 +31,6 @@ stream_max_retries = 0
 
 [analytics]
 enabled = false
-
-{tables}
 """
 
 
@@ -78,6 +75,7 @@ class Stage:
         self.codex = Script()
         self.env = sealed_environment(self.folder)
         self.home = Path(self.env["HOME"])
+        self.codex_config = self.home / ".codex" / "config.toml"
 
     def __enter__(self) -> Self:
         self.bin.mkdir(exist_ok=True)
@@ -96,14 +94,9 @@ class Stage:
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
         }
-        self.configure_codex()
+        self.codex_config.parent.mkdir(exist_ok=True)
+        self.codex_config.write_text(_CODEX_CONFIG.format(url=self.url), encoding="utf-8")
         return self
 
     def __exit__(self, *error: object) -> None:
         self._server.close()
-
-    def configure_codex(self, top: str = "", tables: str = "") -> None:
-        """Rewrite Codex's settings, with more top-level keys and more tables."""
-        config = self.home / ".codex" / "config.toml"
-        config.parent.mkdir(exist_ok=True)
-        config.write_text(_CODEX_CONFIG.format(top=top, url=self.url, tables=tables), encoding="utf-8")
