@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 from lines import review
+from steps import McpCall, NativeCall
 
-from ccbridge.demo.script import McpCall, NativeCall, Say
-from ccbridge.install.plugin import PLUGIN
+from ccbridge.demo.script import Say
+from ccbridge.install.registration import PLUGIN
 from ccbridge.plan_gate.hook import SKILLS
 
 MARKETPLACE = Path(__file__).parents[2]

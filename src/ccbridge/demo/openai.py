@@ -1,12 +1,10 @@
 """The part of OpenAI's Responses API that Codex needs."""
 
 import json
-import shlex
 import uuid
-from collections.abc import Iterator, Mapping
 
 from ccbridge.demo import script
-from ccbridge.demo.script import Json, ModelRequest, ModelStep, text_of
+from ccbridge.demo.script import Json, ModelStep
 
 PATH = "/v1/responses"
 
@@ -17,92 +15,40 @@ def is_side_request(body: Json) -> bool:
     return bool(metadata.get("thread_source") == "thread_title")
 
 
-def parse(body: Json, headers: dict[str, str]) -> ModelRequest:
-    texts, prompt, results = [body.get("instructions", "")], "", []
-    for item in body["input"]:
-        if "output" in item:
-            results.append(text_of(item["output"]))
-            texts.append(results[-1])
-        elif item.get("type") == "message":
-            texts.append(text_of(item["content"]))
-            if item["role"] == "user":
-                prompt = texts[-1]
-    schema = body.get("text", {}).get("format", {}).get("schema")
-    return ModelRequest(body, headers, "\n".join(texts), prompt, results, schema)
-
-
 def error_body(status: int, message: str) -> Json:
     return {"error": {"type": "server_error" if status >= 500 else "invalid_request_error", "message": message}}
 
 
-def events(step: ModelStep, request: ModelRequest) -> Iterator[Json]:
-    response = {"id": f"resp_{uuid.uuid4().hex}"}
-    yield {"type": "response.created", "response": response}
-    if not isinstance(step, script.Empty | script.StreamError):
-        yield {"type": "response.output_item.done", "item": _item(step)}
-    if isinstance(step, script.StreamError):
-        error = {"code": step.code, "message": step.message}
-        yield {"type": "response.failed", "response": {**response, "error": error}}
-    elif isinstance(step, script.EarlyStop):
-        details = {"reason": step.reason}
-        yield {"type": "response.incomplete", "response": {**response, "incomplete_details": details}}
-    elif not isinstance(step, script.Cut):
-        yield {"type": "response.completed", "response": {**response, "usage": _usage(step)}}
-
-
-def _item(step: ModelStep) -> Json:
+def answer(step: ModelStep, request: Json) -> list[Json]:
+    """In the demo, Codex only speaks."""
     match step:
         case script.Reply(fields):
-            return _message(json.dumps(fields))
-        case script.Say(text) | script.Cut(text) | script.EarlyStop(text=text):
-            return _message(text)
-        case script.Commentary(text):
-            return _message(text, phase="commentary")
-        case script.Write(files):
-            return _call("apply_patch", _patch(files))
-        case script.Read(path):
-            return _call("exec_command", {"cmd": shlex.join(["cat", "--", path])})
-        case script.RunCommand(command):
-            return _call("exec_command", {"cmd": command})
-        case script.McpCall(server, tool, arguments):
-            return {**_call(tool, arguments), "namespace": "mcp__" + server.replace("-", "_")}
-        case script.NativeCall(name, arguments):
-            return _call(name, arguments)
+            return events([prose(json.dumps(fields))], step.input_tokens)
+        case script.Say(text):
+            return events([prose(text)], step.input_tokens)
     raise ValueError(f"Codex cannot play {step}")
 
 
-def _usage(step: ModelStep) -> Json:
-    return {
-        "input_tokens": step.input_tokens,
+def events(items: list[Json], input_tokens: int = script.INPUT_TOKENS) -> list[Json]:
+    response = {"id": f"resp_{uuid.uuid4().hex}"}
+    usage = {
+        "input_tokens": input_tokens,
         "input_tokens_details": {"cached_tokens": 40},
         "output_tokens": 20,
-        "total_tokens": step.input_tokens + 20,
+        "total_tokens": input_tokens + 20,
     }
+    return [
+        {"type": "response.created", "response": response},
+        *({"type": "response.output_item.done", "item": item} for item in items),
+        {"type": "response.completed", "response": {**response, "usage": usage}},
+    ]
 
 
-def _message(text: str, phase: str = "final_answer") -> Json:
+def prose(text: str) -> Json:
     return {
         "type": "message",
         "id": f"msg_{uuid.uuid4().hex}",
         "role": "assistant",
-        "phase": phase,
+        "phase": "final_answer",
         "content": [{"type": "output_text", "text": text}],
     }
-
-
-def _call(name: str, arguments: Json | str) -> Json:
-    call = {"call_id": f"call_{uuid.uuid4().hex}", "name": name}
-    if isinstance(arguments, str):
-        return {**call, "type": "custom_tool_call", "input": arguments}
-    return {**call, "type": "function_call", "arguments": json.dumps(arguments)}
-
-
-def _patch(files: Mapping[str, str | None]) -> str:
-    lines = ["*** Begin Patch"]
-    for path, text in files.items():
-        if text is None:
-            lines.append(f"*** Delete File: {path}")
-        else:
-            lines.append(f"*** Add File: {path}")
-            lines += [f"+{line}" for line in text.removesuffix("\n").split("\n") if text]
-    return "\n".join([*lines, "*** End Patch"])

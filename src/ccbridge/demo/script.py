@@ -1,38 +1,19 @@
 """What a scripted model does, in terms that fit both agents. Each main request consumes one step."""
 
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 Json = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class ModelRequest:
-    """One model request. `text` joins all its prompts and tool results; `prompt` is the latest user text."""
-
-    body: Json = field(repr=False)
-    headers: dict[str, str] = field(repr=False)
-    text: str = field(repr=False)
-    prompt: str
-    tool_results: list[str]
-    schema: Json | None
-    time: float = field(default_factory=time.time)
-
-
-def text_of(content: str | list[Json]) -> str:
-    """Both APIs give content as a string or as a list of parts."""
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+INPUT_TOKENS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelStep:
     delay: float = 0
     headers: Mapping[str, str] = field(default_factory=dict)
-    input_tokens: int = 100  # as the provider counts the request. Near the model's window, the CLI compacts.
+    input_tokens: int = INPUT_TOKENS  # as the provider counts the request. Near the model's window, the CLI compacts.
 
 
 @dataclass(frozen=True)
@@ -49,7 +30,7 @@ class Say(ModelStep):
 
 @dataclass(frozen=True)
 class Write(ModelStep):
-    """Create or overwrite files. Codex ends each with a newline, and deletes those given as None."""
+    """Create or overwrite files. Only Codex can delete those given as None."""
 
     files: Mapping[str, str | None]
 
@@ -57,28 +38,6 @@ class Write(ModelStep):
 @dataclass(frozen=True)
 class Read(ModelStep):
     path: str
-
-
-@dataclass(frozen=True)
-class RunCommand(ModelStep):
-    command: str
-
-
-@dataclass(frozen=True)
-class McpCall(ModelStep):
-    """A call to a tool of an MCP server."""
-
-    server: str
-    tool: str
-    arguments: Json = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class NativeCall(ModelStep):
-    """A call to any native tool. Codex's free-form tools, such as apply_patch, take text."""
-
-    name: str
-    input: Json | str = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -93,61 +52,25 @@ class HttpError(ModelStep):
 
 
 @dataclass(frozen=True)
-class Empty(ModelStep):
-    """A response that completes with no answer."""
+class Verbatim(ModelStep):
+    """An answer in the provider's own format: one message, or a stream's events."""
 
-
-@dataclass(frozen=True)
-class Commentary(ModelStep):
-    """Text that Codex does not mark as its final answer. Claude knows no such difference."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Cut(ModelStep):
-    """A stream that ends after `text`, without its closing event."""
-
-    text: str = "I was about to"
-
-
-@dataclass(frozen=True)
-class EarlyStop(ModelStep):
-    """An early stop: Claude's `stop_reason`, or the reason of Codex's `response.incomplete`."""
-
-    reason: str
-    text: str = "I was about to"
-
-
-@dataclass(frozen=True)
-class StreamError(ModelStep):
-    """An error inside the stream: Claude's `error` event, or Codex's `response.failed`."""
-
-    code: str
-    message: str = "scripted error"
-
-
-Cue = ModelStep | Callable[[ModelRequest], "Cue"]
+    body: Json | list[Json]
 
 
 class Script:
-    """The steps that one model has yet to play, and the main requests that it has received."""
+    """The steps that one model has yet to play."""
 
     def __init__(self) -> None:
-        self.default: Cue = HttpError(400, "The script ran out of steps.")
-        self.requests: list[ModelRequest] = []
-        self._pending: deque[Cue] = deque()
-        self._lock = threading.Lock()
+        self.default: ModelStep = HttpError(400, "The script ran out of steps.")
+        self._pending: deque[ModelStep] = deque()
 
-    def play(self, *steps: Cue) -> None:
-        with self._lock:
-            self._pending.extend(steps)
+    def play(self, *steps: ModelStep) -> None:
+        self._pending.extend(steps)
 
-    def answer(self, request: ModelRequest) -> ModelStep:
-        with self._lock:
-            self.requests.append(request)
-            cue = self._pending.popleft() if self._pending else self.default
-        # Outside the lock, so that a callable may wait for another request or play more steps.
-        while not isinstance(cue, ModelStep):
-            cue = cue(request)
-        return cue
+    def answer(self, body: Json, headers: dict[str, str]) -> ModelStep:
+        """The next step, whatever was asked. The tests' scripts do read the request."""
+        try:
+            return self._pending.popleft()
+        except IndexError:
+            return self.default
