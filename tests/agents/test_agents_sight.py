@@ -9,7 +9,7 @@ from lines import overflowing, overflows
 from test_agents import APPROVE, both, both_with_tools, desk, put  # noqa: F401
 from test_agents_preflight import wrap
 
-from ccbridge.agents.claude.reads import Reads
+from ccbridge.agents.claude.events import Reads
 from ccbridge.agents.codex.log import read_log
 from ccbridge.agents.codex.settings import denies_whole
 from ccbridge.agents.contract import Access, Turn

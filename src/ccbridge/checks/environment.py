@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from ccbridge.agents import key_variables
 from ccbridge.agents.environment import points_elsewhere
-from ccbridge.checks.installs import install_record
 from ccbridge.core.errors import UsageError
 from ccbridge.core.secret_values import is_secret
 from ccbridge.system.platform import TEMP_VARIABLES, VENV_BIN
@@ -58,6 +58,21 @@ def in_folder(variables: dict[str, str], copy: Path, folder: str) -> dict[str, s
     own_tools = [str(place / tools) for place in places for tools in (f".venv/{VENV_BIN}", "node_modules/.bin")]
     path = os.pathsep.join([*own_tools, variables.get("PATH", os.defpath)])
     return variables | {"PATH": path, "PWD": str(copy / folder)}
+
+
+def install_record(checkout: Path, prefixes: Iterable[Path]) -> Path | None:
+    """What shows that a Python environment has the checkout installed, and would import it instead of a copy."""
+    for prefix in prefixes:
+        for packages in [*prefix.glob("lib/python*/*-packages"), prefix / "Lib" / "site-packages"]:
+            for pattern in ("*.pth", "*.egg-link", "*.dist-info/direct_url.json"):
+                for record in packages.glob(pattern):
+                    if names_folder(checkout, unquote(record.read_text(encoding="utf-8", errors="replace"))):
+                        return record
+    return None
+
+
+def names_folder(checkout: Path, text: str) -> bool:
+    return re.search(rf"{re.escape(str(checkout))}(?![\w.-])", text) is not None
 
 
 def _moved(entry: str, checkout: Path, copy: Path) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ccbridge.checks.installs import install_record, names_folder
+from ccbridge.checks.environment import install_record, names_folder
 from ccbridge.checks.proposals import propose
 from ccbridge.checks.proposals.files import package_scripts
 from ccbridge.core.errors import UsageError

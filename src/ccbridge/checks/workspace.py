@@ -17,8 +17,7 @@ from ccbridge.checks.copied import bring
 from ccbridge.checks.environment import Environment, command_environment, in_folder
 from ccbridge.checks.private_values import private_values
 from ccbridge.checks.shell import Shell
-from ccbridge.checks.tool_server import server_command
-from ccbridge.checks.writer_tools import WriterTools
+from ccbridge.checks.writer_tools import WriterTools, server_command
 from ccbridge.config import Settings
 from ccbridge.core.patterns import Patterns, is_within, literal
 from ccbridge.core.secret_values import DISTINCTIVE_VALUE

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate
 from pathlib import Path
 
@@ -12,7 +12,16 @@ from ccbridge.core.records import Record
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.bases import UNSHALLOW, commit_named, current_branch, merge_base, nearest_base
 from ccbridge.repo.git import GITLINK, SYMLINK, Repo, join_paths, split_paths
-from ccbridge.repo.snapshots import CREDENTIAL, INSTALLED, OUTWARD_LINK, Skipped, Snapshot, graft, take_snapshot
+from ccbridge.repo.snapshots import (
+    CREDENTIAL,
+    INSTALLED,
+    OUTWARD_LINK,
+    Skipped,
+    Snapshot,
+    graft,
+    ignored_paths,
+    take_snapshot,
+)
 from ccbridge.repo.staged import staged_only
 
 
@@ -86,6 +95,22 @@ def unlisted(repo: Repo, paths: Sequence[str]) -> list[Skipped]:
                     found[f"{path}/"] = Skipped(path=f"{path}/", reason="cannot be read", source=True)
     ignored = repo.git("check-ignore", "-z", "--stdin", stdin=join_paths(found), ok=(0, 1)) if found else b""
     return [found[path] for path in sorted(found.keys() - split_paths(ignored))]
+
+
+def newly_ignored(repo: Repo, old: str, changed: Collection[str]) -> list[Skipped]:
+    """Untracked files that the change's own .gitignore hides. They would not be committed, so they block nothing."""
+    names = [path for path in changed if path.rpartition("/")[2] == ".gitignore"]
+    if not names:
+        return []
+    before = repo.read_all(old, names)
+    rules = {name: before.get(name, b"").decode(errors="replace").splitlines() for name in names}
+    asked = join_paths(ignored_paths(repo))
+    fields = split_paths(repo.git("check-ignore", "-zv", "--stdin", stdin=asked, ok=(0, 1)))
+    return [
+        Skipped(path=path, reason=f"ignored by a rule that this change adds to {source}")
+        for source, rule, path in zip(fields[::4], fields[2::4], fields[3::4], strict=True)
+        if source in rules and rule not in map(str.rstrip, rules[source])
+    ]
 
 
 def paths_inside(repo: Repo, paths: Sequence[Path]) -> list[str]:

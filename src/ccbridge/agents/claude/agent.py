@@ -2,13 +2,15 @@
 
 import json
 import os
+import shutil
 import tempfile
+import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ccbridge.agents.claude.account import choose_account
 from ccbridge.agents.claude.events import SERVER, ClaudeEvents
-from ccbridge.agents.claude.session import open_transcript
 from ccbridge.agents.claude.settings import CLAUDE, LOCAL_SETTINGS, carry_over, hiding, protecting
 from ccbridge.agents.contract import Connection, Session, ToolServer, Trace, Turn
 from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
@@ -42,7 +44,7 @@ class Claude:
 
     def take(self, turn: Turn, trace: Trace) -> str:
         events = ClaudeEvents(turn, trace)
-        transcript = open_transcript(turn) if turn.keeps_session else None
+        transcript = _open_transcript(turn) if turn.keeps_session else None
         env = self._env | (_WITHOUT_GIT if turn.access.unreadable else {})
         env |= {"DISABLE_COMPACT": "1"} if turn.must_see_all else {}  # a summary would be paid for and thrown away
         # A helper command can hold a secret, so it goes neither in the arguments nor among the logs.
@@ -78,3 +80,30 @@ def _serving(server: ToolServer) -> list[str]:
     entry = {"command": server.argv[0], "args": list(server.argv[1:]), "timeout": round(server.seconds * 1000)}
     allowed = [f"mcp__{SERVER}__{tool}" for tool in server.tools]
     return ["--mcp-config", json.dumps({"mcpServers": {SERVER: entry}}), "--allowedTools", *allowed]
+
+
+def _open_transcript(turn: Turn) -> Path:
+    """The file to pass to `--resume`. It lies in the turn's folder, and never among the user's own sessions.
+
+    It is a copy, so that a turn that fails leaves the session as it was.
+    """
+    session_id = turn.session.id if turn.session else str(uuid.uuid4())
+    transcript = turn.folder.absolute() / "session" / f"{session_id}.jsonl"
+    transcript.parent.mkdir()
+    if turn.session:
+        shutil.copyfile(turn.session.transcript, transcript)
+        return transcript
+    # Claude starts a new session in its own folder, but appends to any file that holds one row.
+    first = {
+        "type": "system",
+        "subtype": "informational",
+        "level": "info",
+        "content": "Started by ccb",
+        "uuid": str(uuid.uuid4()),
+        "parentUuid": None,
+        "isSidechain": False,
+        "sessionId": session_id,
+        "timestamp": datetime.now(UTC).isoformat(),
+    }
+    transcript.write_text(json.dumps(first) + "\n", encoding="utf-8")
+    return transcript

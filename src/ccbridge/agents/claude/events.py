@@ -4,9 +4,9 @@ import json
 import re
 
 from ccbridge.agents import failures
-from ccbridge.agents.claude.reads import Reads
 from ccbridge.agents.contract import Trace, Turn
 from ccbridge.agents.failures import QUOTE_WIDTH, Cause, cut_short, overflow
+from ccbridge.agents.sight import Attempts, is_offered
 from ccbridge.agents.stream import Event, report
 from ccbridge.core.errors import TurnFailure
 from ccbridge.core.records import Usage
@@ -25,9 +25,13 @@ _ACTIVITIES = {
     f"mcp__{SERVER}__delete_file": "deleting",
     f"mcp__{SERVER}__move_file": "moving",
 }
+_READING_TOOLS = ("Read", "Glob", "Grep")
 _WRITING_TOOLS = ("Edit", "Write", "NotebookEdit")
 _SUBJECTS = ("file_path", "notebook_path", "pattern", "command", "path")
 _LOG_IN = "Run `claude auth login`, or correct the API key."
+_NARROW = "Narrow the `deny` rules for Read, Glob and Grep in Claude Code's settings, or in your administrator's."
+# A search passes over denied files in silence, so finding nothing does not show that it was allowed.
+_NOTHING_FOUND = ("No files found", "No matches found")
 
 # By the result's `terminal_reason` or the last message's `error`.
 _CAUSES = {
@@ -152,6 +156,34 @@ class ClaudeEvents:
         if status == 502:
             cause = cause._replace(remedy=failures.BAD_GATEWAY_REMEDY)
         return cause.failure("claude", said, self._resets_at if cause.kind == "quota" else None)
+
+
+class Reads:
+    """Which of Claude's attempts to read were refused."""
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._paths: dict[str, str] = {}  # by the call's id
+        self._results: dict[str, str] = {}
+
+    def add(self, block: Event) -> None:
+        match block:
+            case {"type": "tool_use", "id": str(call), "name": name, "input": dict(given)} if name in _READING_TOOLS:
+                self._paths[call] = str(given.get("file_path") or given.get("path") or ".")
+            case {"type": "tool_result", "tool_use_id": str(call)} if call in self._paths:
+                self._results[call] = str(block.get("content"))[:1000]
+
+    def attempts(self, denials: list[Event]) -> Attempts:
+        denied, attempts = {each.get("tool_use_id") for each in denials}, Attempts()
+        for call, result in self._results.items():
+            said = result.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+            # A rule against a whole tool removes it, and calling it is then no denial.
+            if call in denied or said.startswith("Error: No such tool available"):
+                if is_offered(self._turn, self._paths[call]):
+                    attempts.refusals.append((f"{self._paths[call]}: {said}", _NARROW))
+            elif not said.startswith(_NOTHING_FOUND):
+                attempts.allowed += 1
+        return attempts
 
 
 def _by_status(status: int | None) -> Cause:

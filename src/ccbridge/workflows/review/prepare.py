@@ -11,10 +11,9 @@ from ccbridge.core.records import other
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
-from ccbridge.repo.ignored import newly_ignored
 from ccbridge.repo.settings_files import is_personal
 from ccbridge.repo.snapshots import CREDENTIAL, ENCRYPTED, Skipped, Snapshot
-from ccbridge.repo.targets import Target, commit_target, paths_inside, unlisted, working_target
+from ccbridge.repo.targets import Target, commit_target, newly_ignored, paths_inside, unlisted, working_target
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Document
 from ccbridge.workflows.review.carrying import carry_over
