@@ -75,7 +75,7 @@ def project_home(root: Path) -> Path:
             return record_owner(home, root)
     for home, each in owners.items():
         # A project that was deleted and cloned again keeps its records; one that was only set aside takes them along.
-        if each.path == str(root) and not any(map(each.is_at, _beside(root))):
+        if each.path == str(root) and not any(map(each.is_at, root.parent.glob("*"))):
             return home
     return next(home for number in count() if (home := _named_home(root, number)) not in owners)
 
@@ -145,10 +145,3 @@ def _written(path: Path) -> int | None:
     except OSError:
         return None
     return time if time > _FIXED_TIMES else None
-
-
-def _beside(root: Path) -> list[Path]:
-    try:
-        return list(root.parent.iterdir())
-    except OSError:
-        return []

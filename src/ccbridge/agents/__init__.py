@@ -23,7 +23,3 @@ def unquotable(agents: Collection[str | None], checkout: Path) -> Restrictions:
 def private_paths() -> list[Path]:
     """Those of every CLI, and where ccb puts a turn's settings."""
     return [*(path for adapter in ADAPTERS.values() for path in adapter.private_paths()), private_folder()]
-
-
-def key_variables() -> list[str]:
-    return [name for adapter in ADAPTERS.values() for name in adapter.key_variables()]

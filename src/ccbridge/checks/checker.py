@@ -97,10 +97,9 @@ class Checker:
             return Checked(results=[failed])
         checked = Checked(from_nothing=False)
         for number, argv in enumerate(self.commands.checks, 1):
-            if checked.passed or not stops_early:
-                checked.results.append(
-                    self._execute(f"{step}/check-{number}", argv, self.commands.checks_in, tree, group)
-                )
+            checked.results.append(self._execute(f"{step}/check-{number}", argv, self.commands.checks_in, tree, group))
+            if stops_early and not checked.passed:
+                break
         return checked
 
     def run_checks(

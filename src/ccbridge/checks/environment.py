@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from ccbridge.agents import key_variables
+from ccbridge.agents import ADAPTERS
 from ccbridge.agents.environment import points_elsewhere
 from ccbridge.core.errors import UsageError
 from ccbridge.core.secret_values import is_secret
@@ -33,7 +33,7 @@ class Environment:
 def secret_variables() -> dict[str, str]:
     keys = []
     with suppress(UsageError):  # Codex's settings are damaged, which is said where Codex is needed
-        keys = key_variables()
+        keys = [name for adapter in ADAPTERS.values() for name in adapter.key_variables()]
     return {name: value for name, value in os.environ.items() if name in keys or is_secret(name, value)}
 
 

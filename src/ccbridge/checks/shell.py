@@ -13,10 +13,7 @@ _LOG_BYTES = 8_000_000
 
 
 @dataclass(frozen=True)
-class Ran:
-    exit_code: int
-    timed_out: bool
-    seconds: float
+class Ran(process.Finished):
     output: str
 
     @property

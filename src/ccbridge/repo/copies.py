@@ -7,6 +7,7 @@ import os
 import posixpath
 import shutil
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from itertools import chain, count
 from pathlib import Path
@@ -80,6 +81,10 @@ class Copy(Worktree):
             self.save()
         return was_used
 
+    def adopt(self, tree: str, changed: Sequence[str] | None = None) -> None:
+        super().adopt(tree, changed)
+        self.history.write(self.path / ".git", tree, self.index)
+
     def keep_built(self) -> None:
         """Take all that is untracked now for the product of setup and the checks."""
         flags = ["--exclude-standard", *EXCLUDE_FLAGS]
@@ -128,9 +133,6 @@ class Copy(Worktree):
         if self.record.temp:
             remove_tree(Path(self.record.temp))
         self.record.copied, self.record.temp = [], ""
-
-    def _write_git_folder(self, tree: str) -> None:
-        self.history.write(self.path / ".git", tree, self.index)
 
 
 def trim_copies(most_bytes: float) -> None:

@@ -24,12 +24,13 @@ class History:
         self._repo, self._base = repo, base
         self._absent = {*absent, *(each.path for each in base.withheld)}
         self._private = [*private, *(each.path for each in base.withheld if each.reason == CREDENTIAL)]
+        self._objects = repo.store / "objects"  # what the `.git` borrows
         self._commits: dict[str, str] = {}
 
     def write(self, folder: Path, tree: str, index: Path) -> None:
         """`index` lists the files of `tree` as they lie in the copy."""
         repo = self._repo
-        write_git_folder(folder, repo.object_format, [self._borrowed()], f"ref: refs/heads/{WORK}")
+        write_git_folder(folder, repo.object_format, [self._objects], f"ref: refs/heads/{WORK}")
         with (folder / "config").open("ab") as config:
             config.write(self._config.encode(errors="surrogateescape"))
         refs = self._refs | {f"refs/heads/{START}": self._start, f"refs/heads/{WORK}": self._work(tree)}
@@ -48,9 +49,6 @@ class History:
         repo.set_versions(folder / "index", self._absent_versions)
         repo.update_index(folder / "index", self._absent_versions, "--skip-worktree")  # absent, but not deleted
         repo.set_versions(folder / "index", self._gitlinks)
-
-    def _borrowed(self) -> Path:
-        return self._repo.store / "objects"
 
     @cached_property
     def _head(self) -> tuple[str, str, int]:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 
 from ccbridge.core.patterns import is_within
 from ccbridge.repo.git import join_lines
@@ -50,9 +49,6 @@ class ReadingHistory(History):
             shallow.write(join_lines(edge))
         masked = [path for path in room.masked if not is_within(path, *room.base.submodules)]
         self._repo.update_index(folder / "index", masked, "--assume-unchanged")  # they are not the user's edits
-
-    def _borrowed(self) -> Path:
-        return self._objects
 
     @cached_property
     def _refs(self) -> dict[str, str]:

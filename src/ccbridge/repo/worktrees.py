@@ -64,8 +64,7 @@ class Worktree:
         """The files are this snapshot's: bring the rest into line."""
         self._drop_bytecode((self._changed_since_reset(tree) or []) if changed is None else changed)
         self._last_reset.write_text(tree, encoding="utf-8")
-        remove_tree(self.path / ".git")
-        self._write_git_folder(tree)
+        remove_tree(self.path / ".git")  # what git shows an agent depends on its job, so a plain worktree has none
 
     def snapshot(self, named: Sequence[str] = ()) -> str:
         """What the folder holds now. Hidden files count as unchanged. `named` files are work, wherever they lie."""
@@ -152,9 +151,6 @@ class Worktree:
         for folder in {(self.path / path).parent for path in changed if path.endswith(".py")}:
             if folder.resolve().is_relative_to(self.path):
                 remove_tree(folder / "__pycache__")
-
-    def _write_git_folder(self, tree: str) -> None:
-        """What git shows an agent depends on the agent's job, so a plain worktree has no `.git`."""
 
 
 def lock_if_free(folder: Path, stack: ExitStack) -> bool:

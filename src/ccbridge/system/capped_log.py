@@ -27,15 +27,12 @@ class CappedLog:
     def close(self) -> None:
         """Wait until all that was written has been logged. Raises what went wrong with the file."""
         # A mark instead of end-of-file, which never comes if the pipe was handed to an unrelated process.
-        while True:
-            try:
-                os.write(self.pipe, self._end_mark)
-            except BlockingIOError:  # Node makes its output non-blocking, for all who share it.
+        with suppress(OSError):  # The copying failed and closed its end.
+            while True:
+                with suppress(BlockingIOError):  # Node makes its output non-blocking, for all who share it.
+                    os.write(self.pipe, self._end_mark)
+                    break
                 time.sleep(0.01)
-                continue
-            except OSError:  # The copying failed and closed its end.
-                pass
-            break
         self._thread.join()
         if self._error:
             raise self._error

@@ -165,14 +165,12 @@ def _rule_files() -> list[Path]:
 
 
 def _rules(source: str) -> Iterator[Config]:
-    """Each statement's arguments; none for one that is not a plain rule. Starlark's syntax is a subset of Python's."""
+    """The arguments of each plain rule. Starlark's syntax is a subset of Python's."""
     for statement in ast.parse(source).body:
-        given: Config = {}
         match statement:
             case ast.Expr(ast.Call(func=ast.Name("prefix_rule"), args=[], keywords=keywords)):
                 with suppress(ValueError):
-                    given = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
-        yield given
+                    yield {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
 
 
 def _provider(config: Config) -> Config:

@@ -29,14 +29,11 @@ _CONVENTIONS = {
 }
 
 
-@dataclass(frozen=True)
-class ProposedCheck:
-    command: Command
-    source: Path
-    earlier: tuple[Command, ...]
+@dataclass(frozen=True, kw_only=True)
+class ProposedCheck(CandidateCheck):
     kinds: set[str]
     languages: set[str]
-    python_programs: set[str]
+    tools: set[str]  # the Python programs that it runs
 
 
 def choose_checks(root: Path) -> list[ProposedCheck]:
@@ -76,7 +73,7 @@ def setup_for(root: Path, checks: list[ProposedCheck]) -> list[Command]:
         languages = {language for check in here for language in check.languages} or _languages_in(folder)
         if "node" in languages:
             commands += node.setup(root, folder)
-        programs = {name for check in here for name in check.python_programs}
+        programs = {name for check in here for name in check.tools}
         if "python" in languages and (programs or "python" in _languages_in(folder)):
             jobs = [check.earlier for check in here if "python" in check.languages]
             commands += python.setup(root, folder, jobs, sorted(programs))
@@ -94,7 +91,7 @@ def _examine(root: Path, candidate: CandidateCheck) -> ProposedCheck | None:
     if "python" in languages:
         command = python.in_environment(root, command)
     programs = judging.python_programs(unfolded)
-    return ProposedCheck(command, candidate.source, candidate.earlier, kinds, languages, programs)
+    return ProposedCheck(command, candidate.source, candidate.earlier, kinds=kinds, languages=languages, tools=programs)
 
 
 def _project_folders(root: Path) -> list[Path]:
