@@ -48,12 +48,6 @@ _SETTINGS = {
     "lfs.skipDownloadErrors": "true",
     "lfs.transfer.maxRetries": "1",
 }
-# A fixed identity and date make ccb's commits a function of their content.
-_IDENTITY = {
-    f"GIT_{role}_{name}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for name, value in {"NAME": "ccb", "EMAIL": "ccb@localhost", "DATE": "2000-01-01T00:00:00Z"}.items()
-}
 _SECONDS = 900
 
 
@@ -286,7 +280,7 @@ class Repo:
     @cached_property
     def _environment(self) -> dict[str, str]:
         self._prepare_store()
-        env = {**clean_environment(), **_IDENTITY, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
+        env = {**clean_environment(), "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
         env |= {"GIT_DIR": str(self.git_dir), "GIT_OBJECT_DIRECTORY": str(self.store / "objects")}
         listing = process.capture(["git", "config", "-z", "--get-regexp", r"^filter\.|^core\.autocrlf$"], env=env)
         chosen = dict(row.partition("\n")[::2] for row in split_paths(listing.stdout))
