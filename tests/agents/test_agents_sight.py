@@ -10,7 +10,7 @@ from steps import NativeCall, RunCommand, StreamError
 from test_agents import APPROVE, both, both_with_tools, desk, put  # noqa: F401
 from test_agents_preflight import wrap
 
-from ccbridge.agents.claude.reads import Reads
+from ccbridge.agents.claude.events import Reads
 from ccbridge.agents.codex.log import read_log
 from ccbridge.agents.codex.settings import denies_whole
 from ccbridge.agents.contract import Access, Turn
