@@ -9,8 +9,8 @@ import pytest
 from lines import brief, review, writes
 from project import CHECK, Project, finish
 
-from ccbridge.checks.commands import parse_command
 from ccbridge.checks.proposals import Proposal, propose
+from ccbridge.checks.shell import parse_command
 from ccbridge.cli.offer import save
 
 CI = ".github/workflows/ci.yml"

@@ -25,7 +25,7 @@ from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.git import Repo
 from ccbridge.repo.targets import Target
-from ccbridge.report.next_commands import next_commands
+from ccbridge.report.describing import next_commands
 from ccbridge.runs.store import DRAFT, PATCH, create_run
 from ccbridge.workflows.registry import state_of, workflow_named
 from ccbridge.workflows.relay.records import FileChange, RelaySpec

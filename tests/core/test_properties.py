@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lines import finding
 from markdown_it import MarkdownIt
 
-from ccbridge.checks.commands import parse_command
+from ccbridge.checks.shell import parse_command
 from ccbridge.core.citations import cite
 from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Cited, Ledger

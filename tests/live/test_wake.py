@@ -16,8 +16,8 @@ from ccbridge.core.errors import CcbError
 from ccbridge.demo.script import Say
 from ccbridge.live.wake.choosing import choose_waker
 from ccbridge.live.wake.codex import ServerQueue
-from ccbridge.live.wake.http import loopback_target
 from ccbridge.live.wake.keys import Screen
+from ccbridge.live.wake.waker import loopback_target
 
 
 def test_terminals_opened_by_hand_are_woken_and_keep_their_drafts(project, stage):

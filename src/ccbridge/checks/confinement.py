@@ -85,8 +85,7 @@ def reader_access(repo: Repo, settings: Settings, needed: Sequence[Path], hidden
 
 def _private(repo: Repo, settings: Settings, needed: Sequence[Path], copied: Sequence[str]) -> Iterator[Path]:
     """Credentials, and the checkout's folders: any of them may hold one, and the copy has all that is needed."""
-    credentials = settings.credentials()
-    main = repo.common_dir.resolve().parent if repo.common_dir.name == ".git" else repo.root
+    credentials, main = settings.credentials(), repo.main_checkout
     needed = [*needed, *(Path(found).resolve().parents[1] for found in [shutil.which(sandbox.PROGRAM)] if found)]
 
     def is_private(file: Path) -> bool:

@@ -1,15 +1,20 @@
-"""Runs a command in a copy, and filters what it prints. The writer's tool server imports this, so it loads quickly."""
+"""Parses a command, runs it in a copy and filters what it prints. A writer's tool server waits for this to load."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ccbridge.core.errors import UsageError
 from ccbridge.core.secret_values import mask_values
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import printable
 from ccbridge.system import process
+from ccbridge.system.platform import join_command, split_command
 
 _LOG_BYTES = 8_000_000
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
+_SHELL_SYNTAX = re.compile(r"[|&;<>`$\n]")
 
 
 @dataclass(frozen=True)
@@ -54,3 +59,19 @@ class Shell:
         output = mask_values(mask(printable(log.read_text(encoding="utf-8", errors="replace"))), self.private_values)
         log.write_text(output, encoding="utf-8")
         return output
+
+
+def parse_command(command: str | Sequence[str]) -> list[str]:
+    """No shell runs it: in a pipe, a failing check would pass."""
+    if isinstance(command, str) and (syntax := _SHELL_SYNTAX.search(_QUOTED.sub("", command.strip()))):
+        raise UsageError(
+            f"`{command}` uses the shell's {syntax[0]!r}, but commands run without a shell. "
+            f"Give each command separately, or write: {join_command(['sh', '-c', command])}"
+        )
+    try:
+        argv = split_command(command) if isinstance(command, str) else list(command)
+    except ValueError as error:
+        raise UsageError(f"`{command}` has an unclosed quote. Close it.") from error
+    if not argv or not argv[0].strip():
+        raise UsageError('A check or setup command is empty. Give one such as "npm test".')
+    return ["env", *argv] if re.match(r"\w+=", argv[0]) else argv

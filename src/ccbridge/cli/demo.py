@@ -5,8 +5,7 @@ import sys
 import click
 
 from ccbridge.agents import sandbox
-from ccbridge.cli.output import print_blocks
-from ccbridge.cli.progress import watching
+from ccbridge.cli.output import print_blocks, watching
 from ccbridge.control.launch import launch
 from ccbridge.core.blocks import Block
 from ccbridge.core.outcomes import Outcome

@@ -1,11 +1,13 @@
-"""Results go to stdout: as text for a person, or as one JSON object."""
+"""Results go to stdout, as text or as one JSON object. Progress goes to stderr, live or as plain lines."""
 
 import json
 import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 import click
@@ -13,17 +15,19 @@ import click
 from ccbridge.core.blocks import Block
 from ccbridge.core.outcomes import JUDGED, Outcome
 from ccbridge.core.replies import SEVERITIES, Severity
-from ccbridge.core.text import printable
+from ccbridge.core.text import duration, printable
 from ccbridge.report.describing import describe
 from ccbridge.report.github import as_annotations
 from ccbridge.report.result import as_json, as_markdown
+from ccbridge.runs.events import Event, EventReader, Watcher
 from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder
-from ccbridge.workflows.registry import look_at
+from ccbridge.workflows.registry import look_at, state_of
 
 FORMS = ["text", "md", "sarif", "github"]
 _COLOURS = {"good": "green", "bad": "red", "warning": "yellow"}
 _INDENTS = {"item": "  ", "detail": "     ", "code": "     │ "}
+_GLANCE_SECONDS = 0.2
 
 
 def print_json(value: Any) -> None:
@@ -88,3 +92,32 @@ def _reaches(state: State, severity: Severity) -> bool:
     failing = SEVERITIES[: SEVERITIES.index(severity) + 1]
     is_found = any(entry.status == "open" and entry.severity in failing for entry in state.findings)
     return is_found or any(each.source for each in state.skipped)
+
+
+@contextmanager
+def watching(started: float | None = None) -> Iterator[Watcher]:
+    began = started or time.time()
+    if sys.stderr.isatty():
+        from ccbridge.cli.live_view import LiveView
+
+        with LiveView(began) as view:
+            yield view.watch
+        return
+
+    def print_line(event: Event, state: State) -> None:
+        with suppress(OSError):  # the run goes on when nobody reads its progress
+            click.echo(f"[{duration(max(event.time - began, 0)):>7}] {event.actor}: {event.text}", err=True)
+
+    yield print_line
+
+
+def watch_from_outside(folder: RunFolder) -> None:
+    """Returns when the run's worker has ended, or died."""
+    events, is_running = EventReader(folder.path), True
+    with watching(folder.state().created) as watcher:
+        while is_running:
+            is_running = folder.is_running(_GLANCE_SECONDS)
+            if news := events.read():
+                state = state_of(folder)
+                for event in news:
+                    watcher(event, state)

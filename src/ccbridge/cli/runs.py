@@ -8,11 +8,10 @@ from typing import Any
 import click
 
 from ccbridge.cli.options import json_option
-from ccbridge.cli.output import FORMS, finish, print_json, print_run
-from ccbridge.cli.progress import watch_from_outside
+from ccbridge.cli.output import FORMS, finish, print_json, print_run, watch_from_outside
 from ccbridge.control import cleaning
+from ccbridge.control.background import cancel_run
 from ccbridge.control.delivery import apply_run, discard_run
-from ccbridge.control.stopping import cancel_run
 from ccbridge.core.errors import CcbError
 from ccbridge.core.text import count, printable
 from ccbridge.repo.git import Repo

@@ -1,21 +1,26 @@
-"""Setting a project up for the live bridge, and taking that out again."""
+"""Setting a project up for the live bridge, checking that, and taking it out again."""
 
+import sys
 from pathlib import Path
 
 import click
 
 from ccbridge.checks.proposals import propose
 from ccbridge.cli.offer import in_terminal, offer
+from ccbridge.cli.options import json_option
+from ccbridge.cli.output import print_blocks, print_json
 from ccbridge.config import SETTINGS_FILE, load_settings
+from ccbridge.core.blocks import Block, Tone
 from ccbridge.core.errors import UsageError
 from ccbridge.core.text import printable
-from ccbridge.install.hud_setting import install_hud, remove_hud
-from ccbridge.install.registration import codex_distrust, register, unregister
+from ccbridge.install.health import Status, examine
+from ccbridge.install.registration import codex_distrust, install_hud, register, remove_hud, unregister
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import DEFAULT_SLOT
 from ccbridge.places import mailbox_path, workspace_root
 
 _NOTHING_THERE = "Nothing to remove."
+_LOOKS: dict[Status, tuple[str, Tone]] = {"ok": ("✓", "plain"), "warning": ("!", "warning"), "failed": ("✗", "bad")}
 
 
 @click.command()
@@ -104,3 +109,25 @@ def _offer_checks(root: Path) -> None:
 
 def _tell(changes: list[str], otherwise: str) -> None:
     click.echo(printable("\n".join(changes)) or otherwise)
+
+
+@click.command()
+@json_option
+def health(wants_json: bool) -> None:
+    """Check the set-up, and say how to fix each problem.
+
+    Calls no model. Exits 1 if a check fails.
+
+    \b
+    ccb health --json
+    """
+    checks = examine(workspace_root(Path.cwd()))
+    is_healthy = all(check.status != "failed" for check in checks)
+    if wants_json:
+        print_json({"ok": is_healthy, "checks": [check._asdict() for check in checks]})
+    else:
+        print_blocks(
+            Block("item", f"{_LOOKS[check.status][0]} {check.name:<12} {check.detail}", _LOOKS[check.status][1])
+            for check in checks
+        )
+    sys.exit(0 if is_healthy else 1)

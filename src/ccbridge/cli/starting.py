@@ -10,8 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from ccbridge.cli.options import allow_option, json_option, or_stdin, rounds_option, stacked
-from ccbridge.cli.output import finish, print_run
-from ccbridge.cli.progress import watching
+from ccbridge.cli.output import finish, print_run, watching
 from ccbridge.control.background import detach_worker
 from ccbridge.control.launch import Origin, freeze, launch, prepare, refuse_nesting, resume_work
 from ccbridge.control.resuming import Wishes, reopen

@@ -1,20 +1,24 @@
-"""A run in a detached worker, which outlives the command or the conversation that started it."""
+"""A run in a detached worker, which outlives the command or the conversation that started it, until it is cancelled."""
 
 import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
-from ccbridge.core.errors import CcbError
+from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.live.mailbox import MODERATOR, Mailbox
 from ccbridge.repo.git import Repo
+from ccbridge.report.result import save_result
+from ccbridge.runs import lifecycle
 from ccbridge.runs.store import RunFolder
 from ccbridge.system import process
+from ccbridge.workflows.registry import state_of
 
 _GLANCE_SECONDS = 0.01
+_PATIENCE_SECONDS = 60
 
 
 def detach_worker(repo: Repo, folder: RunFolder) -> None:
@@ -35,13 +39,10 @@ def detach_worker(repo: Repo, folder: RunFolder) -> None:
 @contextmanager
 def awaited(folder: RunFolder) -> Iterator[None]:
     """While a tool call waits for the run, its host needs no message about the ending."""
-    lock = _waiting_lock(folder)
-    with suppress(Timeout):
-        lock.acquire(blocking=False)
-    try:
+    with ExitStack() as stack:
+        with suppress(Timeout):
+            stack.enter_context(_waiting_lock(folder).acquire(blocking=False))
         yield
-    finally:
-        lock.release()
 
 
 def tell_host(repo: Repo, folder: RunFolder) -> None:
@@ -60,3 +61,18 @@ def tell_host(repo: Repo, folder: RunFolder) -> None:
 
 def _waiting_lock(folder: RunFolder) -> FileLock:
     return FileLock(folder.path / "waiting.lock", thread_local=False)
+
+
+def cancel_run(folder: RunFolder) -> None:
+    while folder.is_starting():  # its worker has no pid to signal yet
+        process.pause(0.01)
+    state, status = folder.look()
+    if not lifecycle.is_under_way(state):
+        raise UsageError(f"Run {folder.id} has ended already: {status}. See `ccb runs`.")
+    # The pid is trusted only while the lock is held: after that it may be another process's.
+    if status == lifecycle.RUNNING and state.pid:
+        process.terminate(state.pid)
+    with folder.locked(_PATIENCE_SECONDS):
+        if lifecycle.is_under_way(state := state_of(folder)):
+            lifecycle.cancel(state)
+            save_result(state, folder)

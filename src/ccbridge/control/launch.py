@@ -22,7 +22,7 @@ from ccbridge.runs.store import RunFolder, create_run
 from ccbridge.workflows.registry import spec_of, workflow_named
 from ccbridge.workflows.shared.contract import WorkflowRequest
 from ccbridge.workflows.shared.denials import honour_denials
-from ccbridge.workflows.shared.prompting import hashes, packaged_prompts
+from ccbridge.workflows.shared.prompting import packaged_prompts, prompt_hashes
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,12 @@ def resume_work(repo: Repo, folder: RunFolder, watcher: Watcher, *, detached: bo
 
 
 def freeze(repo: Repo, spec: Spec) -> RunFolder:
-    prompts = packaged_prompts()
-    files = {"task.md": spec.task + "\n"} | {f"prompts/{name}": text for name, text in prompts.items()}
+    files = {"task.md": spec.task + "\n"} | {f"prompts/{name}": text for name, text in packaged_prompts().items()}
     if spec.conversation:
         files["conversation.md"] = spec.conversation
     for document in spec.documents:
         files[f"references/{document.stored_name}"] = document.text
-    return create_run(repo, spec.changed(prompts=hashes(prompts)), read_task_text(mask(spec.task)).title, files)
+    return create_run(repo, spec.changed(prompts=prompt_hashes()), read_task_text(mask(spec.task)).title, files)
 
 
 def preview(repo: Repo, spec: Spec) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""Carry a workflow to an outcome. However it ends, the state and the report say so."""
+"""Carry a workflow to an outcome. However it ends, the state, the report and the user's `notify` say so."""
 
+import json
 import os
 import traceback
 from collections.abc import Callable
@@ -7,14 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ccbridge.agents import ADAPTERS, sandbox
 from ccbridge.agents.contract import Agent, Connection
-from ccbridge.control.notifying import notify
+from ccbridge.checks.shell import parse_command
 from ccbridge.core.decide import Decision
 from ccbridge.core.errors import Cancelled, CcbError, TurnFailure, UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.git import Repo
 from ccbridge.repo.keeping import keep
-from ccbridge.report.result import save_result
-from ccbridge.report.shown import drop_shown, keep_shown
+from ccbridge.report.result import as_json, drop_shown, keep_shown, save_result
 from ccbridge.runs import lifecycle
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.run import Connected, Run, Stop
@@ -22,6 +22,8 @@ from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder, trees_of
 from ccbridge.system import process
 from ccbridge.workflows.registry import workflow_named
+
+_NOTIFY_SECONDS = 30
 
 
 def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str, Agent]:
@@ -82,7 +84,7 @@ def work(
         finally:
             keep_shown(folder, run.mask)
             save_result(run.shown_state(), folder)
-            notify(run)
+            _notify(run)
             if on_ended:
                 on_ended()
 
@@ -121,3 +123,21 @@ def _ending(run: Run, error: Exception) -> Decision:
     crash = run.folder.path / "crash.log"
     crash.write_text("".join(traceback.format_exception(error)), encoding="utf-8", errors="replace")
     return Decision(Outcome.FAILED, f"ccb itself failed ({error!r}). Please report it, with {crash}.")
+
+
+def _notify(run: Run) -> None:
+    """The result goes on stdin and in variables, never into the command line. A failure is only a warning."""
+    state, command = run.shown_state(), run.settings.notify
+    if not command or state.pending:
+        return
+    told = {"CCBRIDGE_RUN": state.run, "CCBRIDGE_OUTCOME": str(state.outcome), "CCBRIDGE_TITLE": state.title}
+    try:
+        result = json.dumps(as_json(state, run.folder)).encode()
+        done = process.capture(
+            parse_command(command), cwd=run.folder.path, env=os.environ | told, stdin=result, seconds=_NOTIFY_SECONDS
+        )
+        if done.returncode:
+            run.warn(f"The `notify` command failed with exit code {done.returncode}.")
+    except CcbError as error:
+        run.warn(f"The `notify` command failed: {error}")
+    save_result(run.shown_state(), run.folder)

@@ -8,9 +8,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from ccbridge.core.front_matter import split_front_matter
 from ccbridge.core.headings import HeadingKind, heading_kind, is_generic, is_not_asked, is_other_part, words_of
-from ccbridge.core.sections import MAX_LABEL, TextBlock, joined, plain_lines, read_blocks, split_field
+from ccbridge.core.sections import (
+    MAX_LABEL,
+    TextBlock,
+    joined,
+    plain_lines,
+    read_blocks,
+    split_field,
+    split_front_matter,
+)
 from ccbridge.core.task_title import document_title, json_title, says_nothing, title_heading
 from ccbridge.core.text import one_line
 

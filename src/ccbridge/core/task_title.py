@@ -5,9 +5,8 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from ccbridge.core.front_matter import scalar
 from ccbridge.core.headings import heading_kind, is_generic, words_of
-from ccbridge.core.sections import TextBlock, split_field
+from ccbridge.core.sections import TextBlock, scalar, split_field
 
 UNTITLED = "Untitled task"
 

@@ -1,6 +1,7 @@
 """Text from models and repositories stays text, wherever ccb puts it."""
 
 import re
+from typing import Any
 
 # Control characters, and the direction overrides that make code read differently than it runs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -53,3 +54,19 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
+
+
+def reply_as_markdown(reply: dict[str, Any]) -> str:
+    return "\n".join(
+        f"## {name.replace('_', ' ').capitalize()}\n\n{_as_markdown(value)}\n" for name, value in reply.items() if value
+    )
+
+
+def _as_markdown(value: Any) -> str:
+    if isinstance(value, list):
+        return "\n".join(f"- {_as_markdown(item)}" for item in value)
+    if isinstance(value, dict):
+        return "  \n  ".join(
+            f"**{name}**: {_as_markdown(item)}" for name, item in value.items() if item not in (None, "")
+        )
+    return escape_markdown(str(value))

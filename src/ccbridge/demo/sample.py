@@ -50,10 +50,7 @@ _SECOND_TEST = (
 
 def write_script(stage: Stage, pace: float) -> None:
     """Round one passes its checks but has a fault, which the reviewer finds. Round two fixes it."""
-    criteria = [
-        "Given a category, all of its projects are listed, and no others.",
-        "With none, all are listed.",
-    ]
+    criteria = ["Given a category, all of its projects are listed, and no others.", "With none, all are listed."]
     brief = {
         "criteria": criteria,
         "out_of_scope": [],
@@ -73,18 +70,13 @@ def write_script(stage: Stage, pace: float) -> None:
         "quote": _EXACT,
         "same_as": None,
     }
-    ruling = {
-        "finding_id": "F1",
-        "status": "closed",
-        "reason": "Both sides are case-folded, and a test shows it.",
-    }
+    ruling = {"finding_id": "F1", "status": "closed", "reason": "Both sides are case-folded, and a test shows it."}
     answer = {"finding_id": "F1", "action": "fixed", "reason": "Categories are compared with casefold()."}
     stage.codex.play(
         Reply(brief, delay=pace),
         Reply(_review("revise", "The filter must ignore case.") | {"key_findings": [finding]}, delay=pace),
         Reply(
-            _review("approve", "The filter lists exactly the category's projects.") | {"rulings": [ruling]},
-            delay=pace,
+            _review("approve", "The filter lists exactly the category's projects.") | {"rulings": [ruling]}, delay=pace
         ),
     )
     stage.claude.play(

@@ -1,16 +1,19 @@
-"""What `ccb init` puts in each CLI's settings, for one project and slot."""
+"""What `ccb init` and `ccb statusline` put in each CLI's settings, for one project."""
 
 import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
-from ccbridge.agents.claude.settings import LOCAL_SETTINGS, state_file
+from ccbridge.agents.claude.settings import LOCAL_SETTINGS, settings_files, state_file
 from ccbridge.agents.codex.settings import load_config, provider_variables
 from ccbridge.core.records import AgentName
-from ccbridge.install.edits import install
+from ccbridge.install.documents import open_document
+from ccbridge.install.edits import install, is_ours
 from ccbridge.install.receipt import SetupItem, load_receipt
 from ccbridge.live.slots import check_slot, messaging_tool_names, server_name
+from ccbridge.places import project_home
 from ccbridge.plan_gate.hook import SKILLS
 from ccbridge.repo.git import Repo
 from ccbridge.system.platform import join_command
@@ -20,6 +23,8 @@ CCB = (sys.executable, "-P", "-m", "ccbridge")
 PLUGIN = Path(__file__).parents[1] / "plugin"  # the one source of the skills and hooks
 _SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills"}
 _SLOT_OWNER = "slot:"
+_HUD_OWNER = "statusline"
+_HUD_KEYS = ["statusLine"]
 
 
 def registered_slots(root: Path) -> list[str]:
@@ -51,7 +56,8 @@ def slot_items(root: Path, slot: str) -> list[SetupItem]:
         "env_vars": list(dict.fromkeys([*forwarded, *provider_variables(load_config())])),
         "tools": {tool: {"approval_mode": "approve"} for tool in messaging_tool_names("codex")},
     }
-    claude_keys = ["projects", _main_checkout(root).as_posix(), "mcpServers", name]
+    # Both CLIs file a linked worktree under the checkout that it came from.
+    claude_keys = ["projects", Repo(root).main_checkout.as_posix(), "mcpServers", name]
     return [
         SetupItem(what=server, file=str(state_file(os.environ)), keys=claude_keys, value=claude_server),
         *(_approval(root, f"`{name}`'s messaging tools", f"mcp__{name}__{t}") for t in messaging_tool_names("claude")),
@@ -92,16 +98,10 @@ def _hook_items(root: Path) -> list[SetupItem]:
 def codex_distrust(root: Path) -> str | None:
     """What to tell the user while Codex ignores the project's settings."""
     projects = load_config().get("projects", {})
-    levels = (projects.get(str(folder), {}).get("trust_level") for folder in (root, _main_checkout(root)))
+    levels = (projects.get(str(folder), {}).get("trust_level") for folder in (root, Repo(root).main_checkout))
     if next(filter(None, levels), None) == "trusted":
         return None
     return "Codex does not trust this project yet, so it ignores the server. Run `codex` here and choose to trust it."
-
-
-def _main_checkout(root: Path) -> Path:
-    """Both CLIs file a linked worktree under the checkout that it came from."""
-    common = Repo(root).common_dir
-    return common.parent if common.name == ".git" and (root / ".git").is_file() else root
 
 
 def _arguments(side: AgentName, slot: str) -> list[str]:
@@ -110,3 +110,25 @@ def _arguments(side: AgentName, slot: str) -> list[str]:
 
 def _owners(root: Path) -> list[str]:
     return list(dict.fromkeys(owner for entry in load_receipt(root).entries for owner in entry.owners))
+
+
+def install_hud(root: Path) -> list[str]:
+    own = _own_status_line(root)
+    argv = [*CCB, "hud", "--state", str(project_home(root)), *(["--below", own["command"]] if own else [])]
+    value = own | {"type": "command", "command": join_command(argv)}
+    item = SetupItem(what="ccb's status line", file=str(root / LOCAL_SETTINGS), keys=_HUD_KEYS, value=value)
+    return install(root, {_HUD_OWNER: [item]}, force=True)
+
+
+def remove_hud(root: Path) -> list[str]:
+    return install(root, {_HUD_OWNER: []})
+
+
+def _own_status_line(root: Path) -> dict[str, Any]:
+    """The one that Claude would show without ccb."""
+    local, *wider = (open_document(file).get(_HUD_KEYS) for file in reversed(settings_files(root)))
+    displaced = [entry.displaced for entry in load_receipt(root).entries if _HUD_OWNER in entry.owners]
+    for line in (local, *displaced, *wider):
+        if isinstance(line, dict) and isinstance(line.get("command"), str) and not is_ours(line):
+            return line
+    return {}

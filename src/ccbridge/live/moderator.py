@@ -4,7 +4,7 @@ import json
 import re
 import select
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -59,7 +59,6 @@ def announce(root: Path, slot: str, text: str | None, mode: str) -> None:
 
 class LiveAgent:
     account, version = "its open conversation", "(live)"
-    warnings: Sequence[str] = ()
 
     def __init__(self, root: Path, slot: str, side: str, nudge_seconds: float) -> None:
         self.root, self.slot, self.side, self.nudge_seconds = root, slot, side, nudge_seconds

@@ -113,6 +113,8 @@ class Repo:
         self.home = project_home(self.root)
         self.store = store or self.home / "store"
         self.git_dir, self.common_dir = (Path(told[1]), Path(told[2])) if self.has_git else (self.store,) * 2
+        # The checkout that a linked worktree came from, or else this one.
+        self.main_checkout = self.common_dir.resolve().parent if self.common_dir.name == ".git" else self.root
         self.object_format = told[3] if self.has_git else "sha1"
 
     def git(

@@ -1,4 +1,4 @@
-"""A run's result, described once as blocks that each format renders."""
+"""A run's result and what to type next, described once as blocks that each format renders."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -7,7 +7,7 @@ from ccbridge.core.blocks import Block, Section, Tone, items
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import count, duration
-from ccbridge.report.next_commands import next_commands
+from ccbridge.runs.lifecycle import RUNNING
 from ccbridge.runs.state import Said, State
 from ccbridge.runs.store import DRAFT, RunFolder
 
@@ -102,3 +102,25 @@ def _finding(entry: Entry) -> Iterator[Block]:
         if remark:
             action = "kept open" if remark.action == "open" else remark.action
             yield Block("detail", f"{remark.by}, {action}: {remark.reason}")
+
+
+def next_commands(state: State, status: str | None = None) -> list[str]:
+    if status == RUNNING:
+        return [f"ccb show {state.run} --follow"]
+    own = state.next_commands()
+    diff = [f"ccb diff {state.run}"] if state.has_patch else []  # `git diff` lacks new files, and fails outside git
+    return [*diff, *([_usual(state)] if own is None else own)]
+
+
+def _usual(state: State) -> str:
+    resume = f"ccb resume {state.run}"
+    match state.outcome:
+        case Outcome.ACCEPTED:
+            return f"ccb show {state.run} --html report.html"
+        case Outcome.BLOCKED | Outcome.STALLED:
+            return f'{resume} --note "YOUR ANSWER"'
+        case Outcome.EXHAUSTED:
+            return f"{resume} {state.limit_flag or f'--rounds {state.rounds + 1}'}"
+        case Outcome.PAUSED if state.resets_at:
+            return f"{resume} --wait-for-quota"
+    return resume

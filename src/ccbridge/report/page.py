@@ -13,9 +13,8 @@ from jinja2 import Environment, FileSystemLoader
 from ccbridge.core.ledger import worst_first
 from ccbridge.core.replies import SEVERITIES
 from ccbridge.core.text import count, cut, duration, printable
-from ccbridge.report.describing import tone_of
-from ccbridge.report.next_commands import next_commands
-from ccbridge.report.shown import shown_text
+from ccbridge.report.describing import next_commands, tone_of
+from ccbridge.report.result import shown_text
 from ccbridge.runs.events import Event, EventReader
 from ccbridge.runs.state import State
 from ccbridge.runs.store import DRAFT, PATCH, RunFolder

@@ -1,11 +1,12 @@
-"""A run's result as Markdown and JSON, and saving it."""
+"""A run's result as Markdown and JSON, and saving it. The patch and the plan are masked only where shown."""
 
 from typing import Any
 
 from ccbridge.core.ledger import Entry, worst_first
+from ccbridge.core.secret_values import Mask
+from ccbridge.core.secrets import mask
 from ccbridge.core.text import escape_markdown, fence, printable
-from ccbridge.report.describing import describe
-from ccbridge.report.next_commands import next_commands
+from ccbridge.report.describing import describe, next_commands
 from ccbridge.runs.state import State
 from ccbridge.runs.store import DRAFT, PATCH, RunFolder
 from ccbridge.system.platform import write_durably
@@ -48,3 +49,24 @@ def as_markdown(state: State, folder: RunFolder, status: str | None = None) -> s
 def save_result(state: State, folder: RunFolder) -> None:
     write_durably(folder.path / "report.md", as_markdown(state, folder))
     folder.save(state)  # last, so that a run with an outcome always has its report
+
+
+def keep_shown(folder: RunFolder, hide: Mask) -> None:
+    """Only a run in progress knows the secret values, so it leaves masked copies for whoever shows it later."""
+    for name in (PATCH, DRAFT):
+        if (shown := hide(text := _text(folder, name))) != text:
+            write_durably(folder.path / f"{name}.masked", shown)
+
+
+def drop_shown(folder: RunFolder) -> None:
+    for name in (PATCH, DRAFT):
+        (folder.path / f"{name}.masked").unlink(missing_ok=True)
+
+
+def shown_text(folder: RunFolder, name: str) -> str:
+    return _text(folder, f"{name}.masked") or mask(_text(folder, name))
+
+
+def _text(folder: RunFolder, name: str) -> str:
+    file = folder.path / name
+    return file.read_text(encoding="utf-8", errors="replace") if file.exists() else ""

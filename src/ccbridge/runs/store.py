@@ -96,13 +96,11 @@ class RunFolder:
     def locked(self, seconds: float = _LOCK_PATIENCE) -> Iterator[None]:
         lock = FileLock(self.path / "lock")
         try:
-            lock.acquire(timeout=seconds, poll_interval=0.01)
+            held = lock.acquire(timeout=seconds, poll_interval=0.01)
         except Timeout:
             raise UsageError(f"Run {self.id} is still going. Wait for it, or stop it first.") from None
-        try:
+        with held:
             yield
-        finally:
-            lock.release()
 
     @contextmanager
     def marked_active(self) -> Iterator[None]:

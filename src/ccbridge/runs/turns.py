@@ -14,8 +14,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import CALLER, Usage, agent_name
 from ccbridge.core.replies import InvalidReply, ReplyT, parse_reply, schema_of
 from ccbridge.core.secret_values import mask_record
-from ccbridge.core.text import cut, duration, fence, one_line
-from ccbridge.runs.readable import reply_as_markdown
+from ccbridge.core.text import cut, duration, fence, one_line, reply_as_markdown
 from ccbridge.runs.run import Run, Stop
 from ccbridge.runs.state import Pending
 from ccbridge.runs.store import ANSWER

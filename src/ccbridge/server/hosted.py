@@ -7,20 +7,18 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from ccbridge.control.background import awaited, detach_worker
+from ccbridge.control.background import awaited, cancel_run, detach_worker
 from ccbridge.control.delivery import finish_interrupted_apply
 from ccbridge.control.launch import Origin, freeze, prepare, refuse_nesting
 from ccbridge.control.resuming import Wishes, reopen, take_answer
-from ccbridge.control.stopping import cancel_run
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import cut
 from ccbridge.live.mailbox import MODERATOR, RESULT_BYTES, encoded_size
 from ccbridge.repo.git import Repo
-from ccbridge.report.next_commands import next_commands
-from ccbridge.report.result import as_json, finding_as_json
-from ccbridge.report.shown import shown_text
+from ccbridge.report.describing import next_commands
+from ccbridge.report.result import as_json, finding_as_json, shown_text
 from ccbridge.runs.events import EventReader
 from ccbridge.runs.lifecycle import is_under_way
 from ccbridge.runs.state import Host, State

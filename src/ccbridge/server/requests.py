@@ -9,15 +9,7 @@ from ccbridge.agents import ADAPTERS
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import CALLER, agent_name, other
 from ccbridge.repo.git import Repo
-from ccbridge.server.run_arguments import (
-    AskArguments,
-    CodifyArguments,
-    DebateArguments,
-    PlanArguments,
-    RelayArguments,
-    ReviewArguments,
-    StartArguments,
-)
+from ccbridge.server import run_arguments as tool
 from ccbridge.workflows.ask.records import AskRequest
 from ccbridge.workflows.debate.records import DebateRequest
 from ccbridge.workflows.plan.records import PlanRequest
@@ -28,15 +20,15 @@ from ccbridge.workflows.shared.inputs import STDIN, is_task_file, names_a_file, 
 from ccbridge.workflows.shared.preparing import plan_document, read_plan
 
 
-def request_from(repo: Repo, host: str, given: StartArguments) -> WorkflowRequest:
+def request_from(repo: Repo, host: str, given: tool.StartArguments) -> WorkflowRequest:
     shared: dict[str, Any] = {"references": [_inside(repo, name) for name in given.refs]}
     match given:
-        case AskArguments():
+        case tool.AskArguments():
             to = given.to or (None if given.follow_up else other(host))
             return AskRequest(question=given.question, to=to, follow_up=given.follow_up, **shared)
-        case ReviewArguments():
+        case tool.ReviewArguments():
             return _review(repo, host, given, shared)
-        case PlanArguments():
+        case tool.PlanArguments():
             return PlanRequest(
                 topic=_text(repo, given.topic),
                 source=_inside(repo, given.from_file) if given.from_file else None,
@@ -45,15 +37,15 @@ def request_from(repo: Repo, host: str, given: StartArguments) -> WorkflowReques
                 rounds=given.rounds,
                 **shared,
             )
-        case DebateArguments():
+        case tool.DebateArguments():
             topic, template = _text(repo, given.topic) or "", _text(repo, given.template)
             return DebateRequest(topic=topic, rounds=given.rounds, template=template, headless=True, **shared)
-        case CodifyArguments():
+        case tool.CodifyArguments():
             return _relay(repo, host, given, shared)
     raise AssertionError(given)
 
 
-def _review(repo: Repo, host: str, given: ReviewArguments, shared: dict[str, Any]) -> ReviewRequest:
+def _review(repo: Repo, host: str, given: tool.ReviewArguments, shared: dict[str, Any]) -> ReviewRequest:
     if given.plan is not None and given.plan_file is not None:
         raise UsageError("Give `plan` or `plan_file`, not both.")
     plan = None if given.plan is None else plan_document(given.plan)
@@ -66,7 +58,7 @@ def _review(repo: Repo, host: str, given: ReviewArguments, shared: dict[str, Any
     )
 
 
-def _relay(repo: Repo, host: str, given: CodifyArguments, shared: dict[str, Any]) -> RelayRequest:
+def _relay(repo: Repo, host: str, given: tool.CodifyArguments, shared: dict[str, Any]) -> RelayRequest:
     request = RelayRequest(
         task=_text(repo, given.task),
         plan=given.plan_run,
@@ -74,7 +66,7 @@ def _relay(repo: Repo, host: str, given: CodifyArguments, shared: dict[str, Any]
         is_from_agent=True,
         **given.model_dump(include={"no_checks", "apply", "criteria"}) | shared,
     )
-    if isinstance(given, RelayArguments):
+    if isinstance(given, tool.RelayArguments):
         return replace(request, writer=given.writer or agent_name(host), rounds=given.rounds)
     return replace(request, workflow="codify", writer=other(host), reviewer=CALLER)
 

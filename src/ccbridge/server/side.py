@@ -145,7 +145,7 @@ class Side:
                 request = self._sampler.create_message([message], max_tokens=_SAMPLING_TOKENS)
             answer = await asyncio.wait_for(request, _SAMPLING_SECONDS)
         except (MCPError, TimeoutError, ValueError) as error:
-            raise CcbError(f"Sampling failed: {error or 'no answer in time'}") from error
+            raise CcbError(f"Sampling failed: {str(error) or 'no answer in time'}") from error
         return str(getattr(answer.content, "text", ""))
 
     def _register(self) -> None:

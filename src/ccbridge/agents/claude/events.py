@@ -5,8 +5,7 @@ import re
 
 from ccbridge.agents import failures
 from ccbridge.agents.contract import Trace, Turn
-from ccbridge.agents.failures import QUOTE_WIDTH, Cause, cut_short, overflow
-from ccbridge.agents.sight import Attempts, is_offered
+from ccbridge.agents.failures import QUOTE_WIDTH, Attempts, Cause, cut_short, is_offered, overflow
 from ccbridge.agents.stream import Event, report
 from ccbridge.core.errors import TurnFailure
 from ccbridge.core.records import Usage

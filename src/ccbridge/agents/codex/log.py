@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ccbridge.agents.codex.sandbox import SANDBOX_REMEDY
 from ccbridge.agents.contract import Turn
-from ccbridge.agents.sight import Attempts, is_offered
+from ccbridge.agents.failures import Attempts, is_offered
 from ccbridge.agents.stream import STDERR
 
 # The second target logs inside every compaction. The third is narrowed to the results of tools.

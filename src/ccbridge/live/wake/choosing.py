@@ -7,9 +7,8 @@ from pathlib import Path
 from ccbridge.config import LiveSettings
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AgentName
-from ccbridge.live.wake.http import HttpPost
 from ccbridge.live.wake.keys import SendKeys
-from ccbridge.live.wake.waker import TIMEOUT_SECONDS, Waker
+from ccbridge.live.wake.waker import TIMEOUT_SECONDS, HttpPost, Waker
 from ccbridge.system import platform
 
 

@@ -1,6 +1,12 @@
-"""What every way of waking an agent has in common."""
+"""What every way of waking an agent has in common, and the plainest: a post to the user's own listener."""
 
+import json
+from contextlib import closing, suppress
+from ipaddress import ip_address
 from typing import Any
+from urllib.parse import urlsplit
+
+from ccbridge.core.errors import CcbError
 
 TIMEOUT_SECONDS = 10
 
@@ -16,3 +22,35 @@ class Waker:
     def wake(self, notice: str) -> bool:
         """Blocks until the notice is handed over, or raises CcbError. False means try again a little later."""
         return False
+
+
+class HttpPost(Waker):
+    method = "http_post"
+
+    def __init__(self, url: str | None) -> None:
+        self._url = url or ""
+
+    def wake(self, notice: str) -> bool:
+        from http.client import HTTPConnection, HTTPException  # Knows neither proxies nor redirects.
+
+        host, port, target = loopback_target(self._url)
+        try:
+            with closing(HTTPConnection(host, port, timeout=TIMEOUT_SECONDS)) as connection:
+                connection.request("POST", target, json.dumps({"text": notice}), {"Content-Type": "application/json"})
+                with connection.getresponse() as response:
+                    status = response.status
+        except (OSError, HTTPException, ValueError) as error:
+            raise CcbError(f"Posting to `live.wake_url` failed: {error}. Start its listener.") from error
+        if status // 100 != 2:
+            raise CcbError(f"`live.wake_url` answered {status}. Make it answer 200; no redirect is followed.")
+        return True
+
+
+def loopback_target(url: str) -> tuple[str, int, str]:
+    """Host, port and path. No name is looked up, because a name can lead anywhere."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname or ""
+        if parts.scheme == "http" and parts.username is None and ip_address(host).is_loopback:
+            return host, parts.port or 80, (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    raise CcbError("`live.wake_url` is not a loopback address. Set it to one like http://127.0.0.1:8080/wake.")

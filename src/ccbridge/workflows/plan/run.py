@@ -1,27 +1,32 @@
 """`plan`: the loop in which one agent drafts a design and the other attacks it."""
 
+import os
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+from ccbridge.config import load_settings
 from ccbridge.core.decide import Decision, Rules
-from ccbridge.core.records import CALLER
+from ccbridge.core.errors import UsageError
+from ccbridge.core.records import CALLER, other
 from ccbridge.core.replies import PlanReport, Report, Review
 from ccbridge.core.sections import text_under
 from ccbridge.core.text import some
 from ccbridge.repo.changes import file_diffs
 from ccbridge.repo.git import Repo
+from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.run import Run
 from ccbridge.runs.store import DEBATE, DRAFT, RunFolder
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system.platform import write_durably
-from ccbridge.workflows.plan.prepare import prepare
-from ccbridge.workflows.plan.records import PlanSpec, PlanState
+from ccbridge.workflows.plan.records import PlanRequest, PlanSpec, PlanState
 from ccbridge.workflows.shared.bundle import Request, confine
 from ccbridge.workflows.shared.contract import Workflow
 from ccbridge.workflows.shared.denials import denied_files
+from ccbridge.workflows.shared.inputs import text_or_file
 from ccbridge.workflows.shared.loop import Inspection, Round, converge
+from ccbridge.workflows.shared.preparing import common_fields, read_plan, with_mentions
 from ccbridge.workflows.shared.prompting import Prompts
 from ccbridge.workflows.shared.reviewable import Reviewable
 from ccbridge.workflows.shared.writing import Draft, WriterCopy, written_masks
@@ -35,6 +40,36 @@ _DECISION = re.compile(
 )
 _REJECTED = re.compile(r"reject|alternativ|why not|rejet|descart|verworfen|отклон|备选|否决|却下|代替|대안", re.I)
 _UNDECIDED = re.compile(r"\W*+(?:(?:todo|n/?a|none)?\W*$|tbd\b|undecided|to be de|it depends|either\b.*\bor\b)", re.I)
+
+
+def prepare(repo: Repo, request: PlanRequest) -> PlanSpec:
+    topic, out = request.topic, request.out
+    if topic is None and request.source is None:
+        raise UsageError("Give a topic, or --from FILE to harden a plan that you have.")
+    settings = load_settings(repo.root).overridden(plan_rounds=request.rounds)
+    plan = read_plan(repo, request.source) if request.source else None
+    task = text_or_file(topic, "topic")[0] if topic is not None else f"Harden the plan in {plan and plan.path}"
+    writer = request.writer or settings.writer
+    spec = PlanSpec(
+        **common_fields(repo, settings, request, task, topic),
+        author=CALLER if request.is_drafted_by_caller else writer,
+        reviewers=[other(writer)],
+        plan=plan,
+        dismissed=dismissed(repo),
+        out=str(out.absolute()) if out else None,
+    )
+    if out:
+        _require_free(out)
+    return with_mentions(repo, spec, f"{task}\n{plan.text if plan else ''}")
+
+
+def _require_free(out: Path) -> None:
+    taken = [out] if out.is_file() else [path for path in (out / DRAFT, out / DEBATE) if os.path.lexists(path)]
+    if taken:
+        raise UsageError(f"{taken[0]} exists, and ccb does not overwrite it. Give --out a new folder.")
+    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise UsageError(f"{nearest} is not a folder that ccb can write to. Give --out another.")
 
 
 def run_plan(run: Run[PlanSpec, PlanState]) -> Decision:

@@ -1,7 +1,7 @@
 """A relay that is resumed with another writer, other commands, or other settings for them."""
 
-from ccbridge.checks.commands import parse_command
 from ccbridge.checks.protection import Protection
+from ccbridge.checks.shell import parse_command
 from ccbridge.config import load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import other

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ccbridge.checks.commands import parse_command
 from ccbridge.checks.proposals import NoChecks, propose
 from ccbridge.checks.protection import PROTECTED
 from ccbridge.checks.scripts import scripts_run_by
+from ccbridge.checks.shell import parse_command
 from ccbridge.config import Settings, load_settings, read_text
 from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Entry
@@ -21,11 +21,7 @@ from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Spec
 from ccbridge.runs.store import DRAFT, find_run
 from ccbridge.workflows.relay.records import RelayRequest, RelaySpec
-from ccbridge.workflows.shared.inputs import (
-    Task,
-    allowed_pattern,
-    read_task,
-)
+from ccbridge.workflows.shared.inputs import Task, allowed_pattern, read_task
 from ccbridge.workflows.shared.preparing import common_fields
 
 CODIFY_ROUNDS = 2

@@ -90,9 +90,8 @@ class Writer:
             copies.checks.furnish(step, round.snapshot)
             prompt, memory = self._prompts(round, question.agent, is_repair=number > 1)
             with copies.writers_access(step) as access, copies.checks.emptying_fresh_copy():
-                draft = copies.writer_copy.write(
-                    round.snapshot, replace(question, prompt=prompt, memory=memory, access=access)
-                )
+                question = replace(question, prompt=prompt, memory=memory, access=access)
+                draft = copies.writer_copy.write(round.snapshot, question)
         self._deliver(round, draft)
         return draft
 

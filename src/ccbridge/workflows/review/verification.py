@@ -10,8 +10,7 @@ from ccbridge.core.replies import Answer, Finding, InvalidReply, Review, Triage,
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import one_line
 from ccbridge.repo.git import GitError
-from ccbridge.repo.search import Match, search
-from ccbridge.repo.worktrees import Worktree
+from ccbridge.repo.worktrees import Match, Worktree, search
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system.platform import write_durably

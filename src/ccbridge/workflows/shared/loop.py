@@ -12,8 +12,8 @@ from ccbridge.core.ledger import Cited, Ledger
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.core.replies import Report, Review
+from ccbridge.core.text import reply_as_markdown
 from ccbridge.runs.lifecycle import ASKING
-from ccbridge.runs.readable import reply_as_markdown
 from ccbridge.runs.run import Run, answer_step
 from ccbridge.runs.turns import Question
 from ccbridge.system.platform import write_durably

@@ -17,17 +17,14 @@ if TYPE_CHECKING:
 _PACKAGED = tuple(sorted(Path(__file__).parents[1].glob("*/prompts")))
 
 
+@cache
 def packaged_prompts() -> dict[str, str]:
     return {path.name: path.read_text(encoding="utf-8") for folder in _PACKAGED for path in sorted(folder.glob("*.md"))}
 
 
-def hashes(prompts: dict[str, str]) -> dict[str, str]:
-    return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in prompts.items()}
-
-
 @cache
-def _packaged_hashes() -> dict[str, str]:
-    return hashes(packaged_prompts())
+def prompt_hashes() -> dict[str, str]:
+    return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in packaged_prompts().items()}
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ class Prompts:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        if run.spec.prompts == _packaged_hashes():
+        if run.spec.prompts == prompt_hashes():
             return cls(run.spec, (run.folder.path / "prompts",))
         # A template reads Python names, so another version's cannot be filled in. Its copy stays as evidence.
         run.warn("This run began under another version of ccb, and goes on with this version's prompts.")
