@@ -74,6 +74,15 @@ def review(*arguments, **options):
     return Reply(review_fields(*arguments, **options))
 
 
+def offer(finding_id="F1", path="tests/test_sub.py", fails_with="sub is wrong", why_not=None, command=None):
+    files, command = ([], None) if why_not else ([path], command or f"PYTHONPATH=. python {path}")
+    return {"finding_id": finding_id, "files": files, "command": command, "fails_with": fails_with, "why_not": why_not}
+
+
+def proves(files, *offers):
+    return Write(files), Reply({"proofs": list(offers or [offer()])})
+
+
 def overflowing(request):
     """A model whose first read fills its window, and which approves once its CLI has compacted the conversation."""
     if request.prompt.startswith(("You are performing a CONTEXT CHECKPOINT", "CRITICAL: Respond with TEXT ONLY")):

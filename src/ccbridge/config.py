@@ -100,6 +100,10 @@ class Settings(SettingsTable):
             return own.model_copy(update={"native_schema": self.native_schema})
         return own
 
+    @property
+    def setup_steps(self) -> list[str | list[str]]:
+        return [self.setup] if isinstance(self.setup, str) else self.setup
+
     def credentials(self) -> Credentials:
         return Credentials(self.withhold, self.share)
 

@@ -3,13 +3,14 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from ccbridge.agents.contract import Restrictions
 from ccbridge.checks.protection import DEPENDENCIES
 from ccbridge.checks.refusals import refuse_outside_install, refuse_wrong_tree
-from ccbridge.checks.shell import Ran
+from ccbridge.checks.shell import Ran, Shell, parse_command
 from ccbridge.checks.workspace import Workspace
 from ccbridge.core.decide import CheckResult
 from ccbridge.core.errors import UsageError
@@ -18,7 +19,7 @@ from ccbridge.core.records import Record
 from ccbridge.core.text import cut
 from ccbridge.repo.git import split_paths
 from ccbridge.system import process
-from ccbridge.system.platform import join_command
+from ccbridge.system.platform import join_command, shell_command
 
 FAILED_OUTPUT_CHARACTERS = 12_000
 PASSED_OUTPUT_CHARACTERS = 800
@@ -38,6 +39,7 @@ class Commands:
     checks: Sequence[Sequence[str]]
     setup_in: str = "."
     checks_in: str = "."
+    restrictions: Restrictions = field(default_factory=Restrictions)  # on the commands of proofs
 
 
 class Checked(Record):
@@ -68,6 +70,7 @@ class Checker:
         self.workspace, self.copy, self.commands = workspace, workspace.copy, commands
         self._recorder, self._where = recorder, where
         workspace.programs = [argv[0] for argv in [*commands.setup, *commands.checks]]
+        self.proofs: list[str] = []  # commands that a model wrote, which must pass like the checks
         self.skips_installers = True
         self._regenerated: list[str] = []
         self._has_set_up = False
@@ -115,6 +118,8 @@ class Checker:
             results.append(self._execute(f"{step}/check-{number}", argv, self.commands.checks_in, snapshot, group))
             if not results[-1].passed:
                 on_failure(results[-1])
+        for number, command in enumerate(self.proofs, 1):
+            results.append(self.run_proof(f"{step}/proof-{number}", command, snapshot, group))
         self.copy.record.warm = True
         self.copy.save()
         modified = self.copy.modified() if (differing := self.copy.touched()) else {}
@@ -134,6 +139,15 @@ class Checker:
         if failed := self.set_up(step, snapshot, group, from_nothing=from_nothing):
             return Checked(results=[failed])
         return self.run_checks(step, snapshot, group)
+
+    def run_proof(self, step: str, command: str, snapshot: str, group: process.Group | None) -> CheckResult:
+        """In the copy as it stands, which holds that snapshot."""
+        shell = self.workspace.shell(restrictions=self.commands.restrictions)
+        try:
+            refuse_wrong_tree(_words_of(command), self.copy.repo.root, shell.cwd, shell.variables)
+        except UsageError as refusal:
+            return CheckResult(command=command, snapshot=snapshot, passed=False, summary=str(refusal))
+        return self._run(step, command, shell_command(command), shell, snapshot, group)
 
     def refuse_wrong_tree(self) -> None:
         shell = self.workspace.shell(self.commands.checks_in)
@@ -180,6 +194,11 @@ class Checker:
             if snapshot == self.copy.base.tree:
                 raise
             return CheckResult(command=command, snapshot=snapshot, passed=False, summary=str(missing))
+        return self._run(step, command, argv, shell, snapshot, group)
+
+    def _run(
+        self, step: str, command: str, argv: Sequence[str], shell: Shell, snapshot: str, group: process.Group | None
+    ) -> CheckResult:
         log, seconds = self._recorder.begin(step, command + self._where)
         self.workspace.mark_used()
         ran = shell.run(argv, seconds, log, group)
@@ -195,3 +214,10 @@ class Checker:
         )
         self._recorder.end(step, command + self._where, ran, result)
         return result
+
+
+def _words_of(command: str) -> list[str]:
+    try:
+        return parse_command(command)
+    except UsageError:  # it uses the shell
+        return shell_command(command)

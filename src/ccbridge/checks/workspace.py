@@ -32,6 +32,7 @@ _MOST_HIDDEN = 200  # each is an argument of the agent's CLI
 class Workspace:
     def __init__(self, copy: Copy, settings: Settings, copied: Sequence[str] = ()) -> None:
         self.copy, self.settings, self.copied = copy, settings, list(copied)
+        self.also_unreadable: list[Path] = []
         self.programs: list[str] = []  # that commands will start, wherever they lie
         self.shown: str | None = None  # the snapshot that the copy holds, if nothing has run in it since
         self.is_empty = False  # of build products
@@ -75,11 +76,24 @@ class Workspace:
         """The values that no file of the work may gain."""
         return [value for value, is_sure in self.private_values.items() if is_sure and len(value) >= DISTINCTIVE_VALUE]
 
-    def shell(self, folder: str = ".", unreadable: Sequence[Path] = ()) -> Shell:
+    def gaining_secrets(self, start: str, snapshot: str, paths: Sequence[str], spared: str) -> list[str]:
+        """A command can write a copied file's values into the work, as a recorded test or a bundle does."""
+        repo, secrets = self.copy.repo, [value for value in self.secrets if value not in spared]
+        return [
+            path
+            for path, content in repo.read_all(snapshot, paths if secrets else []).items()
+            if any(
+                secret.encode(errors="replace") in content and not repo.holds_text(start, secret, self.copy.hidden)
+                for secret in secrets
+            )
+        ]
+
+    def shell(self, folder: str = ".", restrictions: Restrictions | None = None) -> Shell:
+        """With `restrictions`, it is for a model's own commands, which never run without the sandbox."""
         variables = in_folder(self.environment.variables, self.copy.path, folder)
         launcher = []
-        if self.settings.sandbox:
-            hidden = outermost([*self._unreadable, *unreadable])
+        if self.settings.sandbox or restrictions:
+            hidden = outermost([*self._unreadable, *(self._denied_by(restrictions) if restrictions else ())])
             launcher = sandbox.launcher(sandbox.filesystem_profile(self._writable, hidden, self._read_only))
         return Shell(str(self.copy.path), folder, variables, launcher, list(self.private_values))
 
@@ -102,7 +116,7 @@ class Workspace:
         """The same access with ccb's tools for a writer, which are no way around the user's own rules."""
         tools = WriterTools(
             names=["run"] if self.has_shell(restrictions) else ["delete_file", "move_file"],
-            shell=self.shell(unreadable=self._denied_by(restrictions)),
+            shell=self.shell(restrictions=restrictions),
             seconds=self.settings.check_minutes * 60,
             logs=str(logs),
             forbidden_commands=list(restrictions.commands),
@@ -115,7 +129,7 @@ class Workspace:
     @property
     def _unreadable(self) -> list[Path]:
         folders = [*self.environment.variables["PATH"].split(os.pathsep), *map(os.path.dirname, self.programs)]
-        return unreadable_paths(self.copy.repo, self.settings, folders, self.copied)
+        return [*unreadable_paths(self.copy.repo, self.settings, folders, self.copied), *self.also_unreadable]
 
     @cached_property
     def _writable(self) -> list[Path]:

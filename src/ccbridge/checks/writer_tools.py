@@ -7,6 +7,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -45,6 +46,11 @@ class Refused(Exception):
     """Its message goes to the writer."""
 
 
+def forbidden_part(command: str, globs: Sequence[str]) -> str | None:
+    parts = (" ".join(_LEADING_VARIABLES.sub("", part.strip()).split()) for part in _SEPARATOR.split(command))
+    return next((part for part in parts if any(fnmatchcase(part, glob) for glob in globs)), None)
+
+
 @dataclass(frozen=True)
 class WriterTools:
     names: list[str]
@@ -55,10 +61,8 @@ class WriterTools:
     forbidden_paths: list[str]  # patterns
 
     def run(self, command: str) -> str:
-        for part in _SEPARATOR.split(command):
-            plain = " ".join(_LEADING_VARIABLES.sub("", part.strip()).split())
-            if any(fnmatchcase(plain, glob) for glob in self.forbidden_commands):
-                raise Refused(f"The user's settings forbid `{plain}`. Do without it, or report a blocker.")
+        if part := forbidden_part(command, self.forbidden_commands):
+            raise Refused(f"The user's settings forbid `{part}`. Do without it, or report a blocker.")
         os.makedirs(self.logs, exist_ok=True)
         log = Path(self.logs, f"{len(os.listdir(self.logs)) + 1}.log")
         ran = self.shell.run(shell_command(command), self.seconds, log)

@@ -15,8 +15,8 @@ from ccbridge.places import project_home, unfinished_apply, workspace_root
 COMPLETE_VARIABLE = "_CCBRIDGE_COMPLETE"
 
 _MODULES = {
-    **dict.fromkeys(("relay", "codify"), "relay"),
-    **dict.fromkeys(("review", "ask", "dismiss"), "review"),
+    **dict.fromkeys(("relay", "codify", "fix"), "relay"),
+    **dict.fromkeys(("review", "ask", "rebut", "dismiss", "stats"), "review"),
     **dict.fromkeys(("plan", "debate"), "plan"),
     **dict.fromkeys(("runs", "show", "diff", "apply", "cancel", "discard", "clean"), "runs"),
     **dict.fromkeys(("resume", "work"), "starting"),

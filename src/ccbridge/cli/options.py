@@ -20,6 +20,7 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
+all_option = click.option("--all", "whole", is_flag=True, help="Show low findings and proofs in full.")
 allow_option = click.option("--allow", multiple=True, metavar="PATH", help="Let the writer change a protected path.")
 json_option = click.option("--json", "wants_json", is_flag=True, help="Print one JSON object.")
 context_option = click.option(

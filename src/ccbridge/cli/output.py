@@ -57,12 +57,12 @@ def print_blocks(blocks: Iterable[Block]) -> None:
     click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
 
 
-def print_run(folder: RunFolder, form: str) -> str:
+def print_run(folder: RunFolder, form: str, whole: bool = False) -> str:
     state, status = look_at(folder)
     if form == "json":
         print_json(as_json(state, folder, status))
     elif form == "md":
-        click.echo(as_markdown(state, folder, status), nl=False)
+        click.echo(as_markdown(state, folder, status, whole=whole), nl=False)
     elif form == "sarif":
         from ccbridge.report.sarif import as_sarif
 
@@ -71,15 +71,15 @@ def print_run(folder: RunFolder, form: str) -> str:
         click.echo("\n".join(as_annotations(state)))
         if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             with open(summary, "a", encoding="utf-8") as file:
-                file.write(as_markdown(state, folder, status))
+                file.write(as_markdown(state, folder, status, whole=whole))
     else:
-        print_blocks(describe(state, folder, status))
+        print_blocks(describe(state, folder, status, whole=whole))
     return status
 
 
-def finish(folder: RunFolder, form: str, fail_on: Severity | None = None) -> NoReturn:
+def finish(folder: RunFolder, form: str, fail_on: Severity | None = None, whole: bool = False) -> NoReturn:
     """Print the result and exit with its outcome's code."""
-    status = print_run(folder, form)
+    status = print_run(folder, form, whole)
     if fail_on and status in JUDGED:
         sys.exit(Outcome.REVISE.exit_code if _reaches(folder.state(), fail_on) else 0)
     if folder.state().undelivered:

@@ -1,4 +1,4 @@
-"""`ccb relay` and `ccb codify`."""
+"""`ccb relay`, `ccb codify` and `ccb fix`."""
 
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,14 @@ from ccbridge.cli.options import allow_option, context_option, ref_option, round
 from ccbridge.cli.starting import RunOptions, run_options, start
 from ccbridge.core.records import AGENTS
 from ccbridge.repo.git import Repo
+from ccbridge.workflows.fix.records import FixRequest
 from ccbridge.workflows.relay.records import RelayRequest
 
-_shared_options = stacked(
+_task_options = stacked(
     click.argument("task", metavar="TASK|FILE", required=False),
     click.option("--plan", metavar="RUN", help="Implement this accepted plan."),
+)
+_shared_options = stacked(
     click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
     click.option("--setup", multiple=True, metavar="CMD", help="Prepares a fresh copy for the checks. Repeatable."),
     click.option("--no-checks", is_flag=True, help="Accept on the review alone."),
@@ -29,6 +32,7 @@ _shared_options = stacked(
 
 
 @click.command()
+@_task_options
 @_shared_options
 @rounds_option
 def relay(how: RunOptions, **options: Any) -> None:
@@ -41,6 +45,7 @@ def relay(how: RunOptions, **options: Any) -> None:
 
 
 @click.command()
+@_task_options
 @_shared_options
 def codify(how: RunOptions, **options: Any) -> None:
     """Have Codex write and Claude review, for two rounds at most.
@@ -49,6 +54,20 @@ def codify(how: RunOptions, **options: Any) -> None:
     ccb codify design.md --check pytest
     """
     _start(how, RelayRequest(workflow="codify", **options))
+
+
+@click.command()
+@click.argument("review", metavar="[RUN]", required=False)
+@click.option("--only", multiple=True, metavar="ID", help="Fix this finding, whatever its severity. Repeatable.")
+@_shared_options
+@rounds_option
+def fix(how: RunOptions, **options: Any) -> None:
+    """Fix a review's serious findings, and review first if need be.
+
+    \b
+    ccb fix --check "npm test" --apply
+    """
+    _start(how, FixRequest(**options))
 
 
 def _start(how: RunOptions, request: RelayRequest) -> None:

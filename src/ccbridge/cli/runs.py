@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ccbridge.cli.options import json_option
+from ccbridge.cli.options import all_option, json_option
 from ccbridge.cli.output import FORMS, finish, print_json, print_run, watch_from_outside
 from ccbridge.control import cleaning
 from ccbridge.control.background import cancel_run
@@ -64,8 +64,9 @@ def _row(folder: RunFolder) -> dict[str, Any]:
 @click.option("--follow", is_flag=True, help="Watch until it ends, and exit with its outcome. Ctrl+C only detaches.")
 @click.option("--html", type=Path, metavar="FILE", help="Write it as one self-contained page.")
 @click.option("--format", "form", type=click.Choice(FORMS), default="text", help="The report's form.")
+@all_option
 @json_option
-def show(run: str | None, follow: bool, html: Path | None, form: str, wants_json: bool) -> None:
+def show(run: str | None, follow: bool, html: Path | None, form: str, whole: bool, wants_json: bool) -> None:
     """Show a run's report.
 
     \b
@@ -80,9 +81,9 @@ def show(run: str | None, follow: bool, html: Path | None, form: str, wants_json
         html.write_text(as_page(folder), encoding="utf-8")
         click.echo(f"Wrote {html}", err=True)
     if follow:
-        finish(folder, form)
+        finish(folder, form, whole=whole)
     if wants_json or not html:
-        print_run(folder, form)
+        print_run(folder, form, whole)
 
 
 @click.command()

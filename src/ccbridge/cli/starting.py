@@ -12,7 +12,7 @@ import click
 from ccbridge.cli.options import allow_option, json_option, or_stdin, rounds_option, stacked
 from ccbridge.cli.output import finish, print_run, watching
 from ccbridge.control.background import detach_worker
-from ccbridge.control.launch import Origin, freeze, launch, prepare, refuse_nesting, resume_work
+from ccbridge.control.launch import Origin, launch, prepare, refuse_nesting, resume_work
 from ccbridge.control.resuming import Wishes, reopen
 from ccbridge.control.worker import preflight
 from ccbridge.core.errors import UsageError
@@ -21,6 +21,7 @@ from ccbridge.core.replies import Severity
 from ccbridge.repo.git import Repo
 from ccbridge.runs.store import RunFolder, find_run
 from ccbridge.workflows.shared.contract import Replacements, WorkflowRequest
+from ccbridge.workflows.shared.freezing import freeze
 from ccbridge.workflows.shared.inputs import allowed_pattern
 
 _POSITIVE = click.FloatRange(0, min_open=True)
@@ -64,7 +65,9 @@ def run_options(command: Callable[..., None]) -> Any:
     return _options(with_run_options)
 
 
-def start(request: WorkflowRequest, how: RunOptions, form: str = "text", fail_on: Severity | None = None) -> NoReturn:
+def start(
+    request: WorkflowRequest, how: RunOptions, form: str = "text", fail_on: Severity | None = None, whole: bool = False
+) -> NoReturn:
     repo = Repo(Path.cwd())
     spec = prepare(repo, request, Origin(how.limits))
     if how.background:
@@ -76,7 +79,7 @@ def start(request: WorkflowRequest, how: RunOptions, form: str = "text", fail_on
         _detach(repo, freeze(repo, spec), how)
     with watching() as watcher:
         folder = launch(repo, spec, watcher)
-    finish(folder, how.form(form), fail_on)
+    finish(folder, how.form(form), fail_on, whole)
 
 
 @click.command()

@@ -11,18 +11,16 @@ from typing import Any
 from ccbridge.control.background import tell_host
 from ccbridge.control.worker import preflight, work
 from ccbridge.core.errors import UsageError
-from ccbridge.core.secrets import mask
-from ccbridge.core.task_text import read_task_text
 from ccbridge.places import copies_home
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import Watcher
 from ccbridge.runs.run import mask_of
 from ccbridge.runs.state import Host, Spec
-from ccbridge.runs.store import RunFolder, create_run
+from ccbridge.runs.store import RunFolder
 from ccbridge.workflows.registry import spec_of, workflow_named
 from ccbridge.workflows.shared.contract import WorkflowRequest
 from ccbridge.workflows.shared.denials import honour_denials
-from ccbridge.workflows.shared.prompting import packaged_prompts, prompt_hashes
+from ccbridge.workflows.shared.freezing import freeze
 
 
 @dataclass(frozen=True)
@@ -64,15 +62,6 @@ def resume_work(repo: Repo, folder: RunFolder, watcher: Watcher, *, detached: bo
     refuse_nesting()
     agents = preflight(repo, spec_of(folder))
     work(folder, repo, lambda: agents, watcher, partial(tell_host, repo, folder) if detached else None)
-
-
-def freeze(repo: Repo, spec: Spec) -> RunFolder:
-    files = {"task.md": spec.task + "\n"} | {f"prompts/{name}": text for name, text in packaged_prompts().items()}
-    if spec.conversation:
-        files["conversation.md"] = spec.conversation
-    for document in spec.documents:
-        files[f"references/{document.stored_name}"] = document.text
-    return create_run(repo, spec.changed(prompts=prompt_hashes()), read_task_text(mask(spec.task)).title, files)
 
 
 def preview(repo: Repo, spec: Spec) -> dict[str, Any]:

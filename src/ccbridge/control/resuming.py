@@ -37,6 +37,8 @@ def reopen(repo: Repo, folder: RunFolder, wishes: Wishes, check: Callable[[Spec]
         workflow, note = workflow_named(folder.state().workflow), wishes.note.strip()
         spec, state = folder.spec_as(workflow.spec), folder.state_as(workflow.state)
         lifecycle.require_resumable(state)
+        if state.parent:
+            raise UsageError(f"Run {folder.id} is a part of run {state.parent}. Use `ccb resume {state.parent}`.")
         if wishes.without_caller and spec.host:
             spec = spec.with_caller(spec.host.side)
         if isinstance(spec, LoopSpec):

@@ -5,6 +5,7 @@ import os
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from ccbridge.agents import ADAPTERS, sandbox
 from ccbridge.agents.contract import Agent, Connection
@@ -17,11 +18,11 @@ from ccbridge.repo.keeping import keep
 from ccbridge.report.result import as_json, drop_shown, keep_shown, save_result
 from ccbridge.runs import lifecycle
 from ccbridge.runs.events import Watcher
-from ccbridge.runs.run import Connected, Run, Stop
+from ccbridge.runs.run import Connected, Run, Stop, Surroundings
 from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder, trees_of
 from ccbridge.system import process
-from ccbridge.workflows.registry import workflow_named
+from ccbridge.workflows.registry import spec_of, state_of, workflow_named
 
 _NOTIFY_SECONDS = 30
 
@@ -43,7 +44,10 @@ def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str
             if trial:
                 trial.result()
         except sandbox.SandboxUnavailable as error:
-            raise UsageError(f"{error} To run checks without it, set `sandbox = false` in ccb.toml.") from error
+            remedy = (
+                "To run checks without it, set `sandbox = false` in ccb.toml." if spec.author else "Or drop --prove."
+            )
+            raise UsageError(f"{error} {remedy}") from error
         return dict(zip(names, agents, strict=True))
 
 
@@ -59,34 +63,55 @@ def work(
     A detached worker has nobody to raise it to. It passes `on_ended`, and its run ends as `failed`.
     """
     with folder.locked(), process.cancel_on_signals(), process.guardian_ready(), folder.marked_active():
-        workflow = workflow_named(folder.state().workflow)
-        run: Run = Run(folder, repo, folder.spec_as(workflow.spec), folder.state_as(workflow.state), connected, watcher)
-        state = run.state
-        _begin(run)
+        run = _run_in(folder, repo, Surroundings(connected, watcher, partial(_work_on_child, repo)))
+        decision = _decide(run, may_vanish=not on_ended)
         try:
-            trees = trees_of(run.spec, state, run.journal.results.values())
-            with run.aside(lambda group: _keep(run, trees)):
-                if run.spec.author:  # setup and checks run long before the first turn
-                    run.agents()
-                decision = workflow.run(run)
-        except Exception as error:
-            if isinstance(error, UsageError) and not state.usage and state.starts == 1 and not on_ended:
-                folder.remove()
-                raise
-            decision = _ending(run, error)
-        # The outcome is stored only after delivery: a run that is killed before that can still be resumed.
-        run.save()
-        lifecycle.end(state, decision.outcome, decision.reason)
-        try:
-            workflow.deliver(repo, folder, run.spec, state, lambda: save_result(run.shown_state(), folder))
-        except (CcbError, OSError) as error:
-            state.undelivered = str(error)
+            _end(run, decision)
         finally:
-            keep_shown(folder, run.mask)
-            save_result(run.shown_state(), folder)
             _notify(run)
             if on_ended:
                 on_ended()
+
+
+def _work_on_child(repo: Repo, folder: RunFolder, surroundings: Surroundings) -> None:
+    with folder.locked():
+        run = _run_in(folder, repo, surroundings)
+        _end(run, _decide(run, may_vanish=False))
+
+
+def _run_in(folder: RunFolder, repo: Repo, surroundings: Surroundings) -> Run:
+    return Run(folder, repo, spec_of(folder), state_of(folder), surroundings)
+
+
+def _decide(run: Run, *, may_vanish: bool) -> Decision:
+    _begin(run)
+    try:
+        trees = trees_of(run.spec, run.state, run.journal.results.values())
+        with run.aside(lambda group: _keep(run, trees)):
+            if run.spec.author or run.spec.runs_commands:  # setup and checks run long before the first turn
+                run.agents()
+            return workflow_named(run.spec.workflow).run(run)
+    except Exception as error:
+        if isinstance(error, UsageError) and not run.state.usage and run.state.starts == 1 and may_vanish:
+            run.folder.remove()
+            raise
+        return _ending(run, error)
+
+
+def _end(run: Run, decision: Decision) -> None:
+    def save() -> None:
+        save_result(run.shown_state(), run.folder)
+
+    # The outcome is stored only after delivery: a run that is killed before that can still be resumed.
+    run.save()
+    lifecycle.end(run.state, decision.outcome, decision.reason)
+    try:
+        workflow_named(run.spec.workflow).deliver(run.repo, run.folder, run.spec, run.state, save)
+    except (CcbError, OSError) as error:
+        run.state.undelivered = str(error)
+    finally:
+        keep_shown(run.folder, run.mask)
+        save()
 
 
 def _begin(run: Run) -> None:

@@ -24,9 +24,9 @@ class Admitted:
 
     @property
     def is_overruled(self) -> bool:
-        """Whether changes are wanted only over what the user has dismissed."""
+        """Whether changes are wanted only over what the user has dismissed, or the reviewer has since withdrawn."""
         return bool(self.objections) and all(
-            any(entry.status == "dismissed" for entry in entries) and not any(entry.blocks for entry in entries)
+            any(entry.status in ("dismissed", "closed") for entry in entries) and not any(e.blocks for e in entries)
             for entries in self.objections
         )
 
@@ -102,12 +102,7 @@ def _covers(dismissal: Entry, finding: Cited, read: Reader) -> bool:
         is_same_place = finding.line == dismissal.line or None in (finding.line, dismissal.line)
         return is_same_place and finding.file_digest == dismissal.file_digest
     now = cite(dismissal, read)
-    return bool(now.verified) and (finding.line is None or not set(_lines(now)).isdisjoint(_lines(finding)))
-
-
-def _lines(finding: Cited) -> range:
-    first = finding.line or 0
-    return range(first, first + len((finding.quote or "").strip().split("\n")))
+    return bool(now.verified) and (finding.line is None or not set(now.lines).isdisjoint(finding.lines))
 
 
 def _may_close(ledger: Ledger, ruling: Ruling, heard: Heard, seated: Collection[str]) -> bool:

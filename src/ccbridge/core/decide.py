@@ -34,6 +34,7 @@ class Rules:
     extra_rounds: int = 0  # granted one at a time, while serious findings strictly fall
     patience: int = 2  # refused rebuttals before a finding is a deadlock
     low_findings_approve: bool = False
+    must_close: Sequence[str] = ()  # the findings that the run is about, whatever their severity
     is_review: bool = False  # no author waits for another round
 
 
@@ -50,7 +51,7 @@ class Facts:
     checks: Sequence[CheckResult] = ()
     objections: Sequence[str] = ()  # from ccb's own guards
     coverage: Coverage = field(default_factory=Coverage)
-    overruled: bool = False  # the reviewer objects only to what the user has dismissed
+    overruled: bool = False  # the reviewer objects only to what was dismissed or withdrawn
     made_progress: bool = True
     trend: Sequence[int] = ()  # open serious findings after each review so far
     round: int = 1
@@ -87,8 +88,13 @@ def decide(facts: Facts, rules: Rules) -> Decision:
         return Decision(Outcome.REVISE, f"{remaining[0].upper()}{remaining[1:]}.")
     if not facts.made_progress:
         return Decision(Outcome.STALLED, f"Round {facts.round} brought nothing new: {remaining}.")
-    blocking = [entry for entry in facts.findings if entry.blocks]
-    if review and blocking and all(entry.is_deadlocked(rules.patience) for entry in blocking):
+    blocking = _blocking(facts, rules)
+    is_deadlock = review and blocking and all(entry.is_deadlocked(rules.patience) for entry in blocking)
+    if (contested := [entry for entry in blocking if entry.is_contested]) and (
+        is_deadlock or facts.round >= rules.rounds
+    ):
+        return Decision(Outcome.STALLED, f"The test of {_ids(contested)} fails, and the author says that it is wrong.")
+    if is_deadlock:
         return Decision(Outcome.STALLED, f"The author and the reviewer disagree on {_ids(blocking)}.")
     falling = review is not None and len(facts.trend) > 1 and facts.trend[-1] < facts.trend[-2]
     if facts.round < rules.rounds + (rules.extra_rounds if falling else 0):
@@ -100,7 +106,7 @@ def decide(facts: Facts, rules: Rules) -> Decision:
 
 def _obstacles(facts: Facts, rules: Rules) -> list[str]:
     obstacles = list(facts.objections)
-    if blocking := [entry for entry in facts.findings if entry.blocks]:
+    if blocking := _blocking(facts, rules):
         obstacles.append(f"{_ids(blocking)} still open")
     if facts.review is None or facts.reviewed_snapshot != facts.snapshot:
         return obstacles or ["this snapshot was not reviewed"]
@@ -115,6 +121,10 @@ def _obstacles(facts: Facts, rules: Rules) -> list[str]:
     if facts.review.verdict != "approve" and not (rules.low_findings_approve or facts.overruled or blocking):
         obstacles.append("the reviewer wants changes")
     return obstacles
+
+
+def _blocking(facts: Facts, rules: Rules) -> list[Entry]:
+    return [e for e in facts.findings if e.blocks or (e.status == "open" and e.id in rules.must_close)]
 
 
 def _unseen(facts: Facts) -> str:

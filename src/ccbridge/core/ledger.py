@@ -1,15 +1,20 @@
 """A run's findings. ccb numbers them, the author answers them, and only a reviewer closes them.
 
-A finding is its id: no two are ever taken for one because they read alike.
+A finding is its id: no two are ever taken for one because they read alike. One whose test ccb has seen fail is
+closed by no model: only by that test passing, or by the user.
 """
 
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Collection, Iterable
+from typing import Literal, Self
 
 from ccbridge.core.records import Record
 from ccbridge.core.replies import SEVERITIES, Answer, Dimension, Finding, InvalidReply, Ruling
 
-Action = Literal["also found", "fixed", "rebutted", "accepted", "partly accepted", "closed", "open", "reopened"]
+Action = Literal[
+    "also found", "fixed", "rebutted", "accepted", "partly accepted", "closed", "open", "reopened", "reproduced",
+    "would close",
+]  # fmt: skip
+_UPHOLDING = ("also found", "open", "reopened")
 
 
 class Remark(Record):
@@ -29,6 +34,32 @@ class Cited(Finding):
     dimension: Dimension | None = None
     file_digest: str = ""  # stands for the code when no quote does
 
+    @property
+    def lines(self) -> range:
+        first = self.line or 0
+        return range(first, first + len((self.quote or "").strip().split("\n")))
+
+
+class Proof(Record):
+    """What came of asking for a test that shows a finding."""
+
+    status: Literal["reproduced", "not_reproduced", "untestable"]
+    command: str = ""
+    output: str = ""
+    reason: str = ""  # why it is untestable
+    files: list[str] = []
+    passes: bool = False  # when ccb last ran it
+    tree: str = ""  # a snapshot that holds the files
+    text: str = ""  # the files, for reading
+
+    @property
+    def verdict(self) -> str:
+        if self.status == "untestable":
+            return f"Untestable: {self.reason}"
+        if self.status == "not_reproduced":
+            return f"Not reproduced: `{self.command}` passes on the code that was faulted."
+        return f"Reproduced: `{self.command}` {'failed, and passes now' if self.passes else 'fails'}."
+
 
 class Entry(Cited):
     id: str
@@ -37,6 +68,27 @@ class Entry(Cited):
     raised_by: list[str]
     history: list[Remark] = []
     origin: str = ""  # the run that raised it and its id there, which no other finding shares
+    proof: Proof | None = None
+
+    @property
+    def test(self) -> Proof | None:
+        """The test that ccb has seen fail, unless the user has dismissed the finding."""
+        return self.proof if self.proof and self.proof.status == "reproduced" and self.status != "dismissed" else None
+
+    @property
+    def has_failing_test(self) -> bool:
+        return self.test is not None and not self.test.passes
+
+    @property
+    def is_contested(self) -> bool:
+        """The author says that the failing test is wrong, which only the user can settle."""
+        answer = self.last("fixed", "rebutted", "reproduced")
+        return self.has_failing_test and answer is not None and answer.action == "rebutted"
+
+    @property
+    def is_rebutted(self) -> bool:
+        answer = self.last("fixed", "rebutted")
+        return answer is not None and answer.action == "rebutted"
 
     @property
     def blocks(self) -> bool:
@@ -50,10 +102,15 @@ class Entry(Cited):
     def explanation(self) -> str:
         """All but the title and the place, for formats that hold one text."""
         doubt = f"Unverified citation: {self.citation_note}." if self.verified is False else ""
-        later = [
-            f"{each.by}: {each.reason}" for each in self.history if each.action in ("also found", "open", "reopened")
+        later = [f"{each.by}: {each.reason}" for each in self.history if each.action in _UPHOLDING]
+        proof = self.proof.verdict if self.proof else ""
+        parts = [
+            self.content,
+            self.recommendation and f"Do: {self.recommendation}",
+            *dict.fromkeys(later),
+            proof,
+            doubt,
         ]
-        parts = [self.content, self.recommendation and f"Do: {self.recommendation}", *dict.fromkeys(later), doubt]
         return "\n\n".join(filter(None, parts))
 
     def last(self, *actions: str) -> Remark | None:
@@ -65,11 +122,20 @@ class Entry(Cited):
 
     def is_deadlocked(self, patience: int) -> bool:
         """The author's rebuttal has been refused `patience` times, or was accepted and then taken back."""
-        answer = self.last("fixed", "rebutted")
-        if answer is None or answer.action != "rebutted":
-            return False
+        if self.has_failing_test or not self.is_rebutted:
+            return self.is_contested
         rebuttals = sum(remark.action == "rebutted" for remark in self.history)
         return rebuttals >= patience or self.history[-1].action == "reopened"
+
+    def as_of(self, round: int) -> Self:
+        """A copy for a run that counts its rounds otherwise."""
+        history = [remark.model_copy(update={"round": round}) for remark in self.history]
+        return self.model_copy(update={"round": round, "history": history}, deep=True)
+
+    def take_proof(self, proof: Proof, round: int) -> None:
+        self.proof = proof
+        if proof.status == "reproduced":
+            self.history.append(Remark(round=round, by="ccb", action="reproduced", reason="Its test fails."))
 
 
 def worst_first(entries: Iterable[Entry]) -> list[Entry]:
@@ -157,9 +223,31 @@ class Ledger:
                 continue
             if ruling.status == "open":
                 _keep_open(entry, ruling.reason, by, round)
+            elif entry.has_failing_test:
+                entry.history.append(Remark(round=round, by=by, action="would close", reason=ruling.reason))
             elif entry.status == "open":
-                entry.status = "closed"
-                entry.history.append(Remark(round=round, by=by, action="closed", reason=ruling.reason))
+                _close(entry, ruling.reason, by, round)
+
+    def record_tests(self, entries: Iterable[Entry], passed: Collection[str], round: int) -> None:
+        """`passed` has the commands that ccb saw pass on the present work."""
+        for entry in entries:
+            if test := entry.test:
+                test.passes = test.command in passed
+                if entry.status == "closed" and not test.passes:
+                    _keep_open(entry, "Its test does not pass.", "ccb", round)
+
+    def close_passing(self, round: int, *, ruled_since: int) -> None:
+        """Unless a reviewer has held, in those rounds, that the fault remains although its test passes."""
+        for entry in self.open:
+            said = [each.action for each in entry.history if each.round >= ruled_since and each.by != "ccb"]
+            rulings = [action for action in said if action in (*_UPHOLDING, "would close")]
+            if entry.test and entry.test.passes and not (rulings and rulings[-1] in _UPHOLDING):
+                _close(entry, "Its test passes now.", "ccb", round)
+
+
+def _close(entry: Entry, reason: str, by: str, round: int) -> None:
+    entry.status = "closed"
+    entry.history.append(Remark(round=round, by=by, action="closed", reason=reason))
 
 
 def _keep_open(entry: Entry, reason: str, by: str, round: int) -> None:

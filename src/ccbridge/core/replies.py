@@ -118,6 +118,18 @@ class Verification(Record):
     key_findings: list[Finding]
 
 
+class ProofOffer(Record):
+    finding_id: str
+    files: list[str]
+    command: str | None
+    fails_with: str | None
+    why_not: str | None
+
+
+class Proofs(Record):
+    proofs: list[ProofOffer]
+
+
 class DebateTurn(Record):
     position: Words
     reasoning: Words

@@ -100,7 +100,7 @@ def _spec(repo: Repo, plan: str, transcript: Path) -> Spec:
 def _reviewed_plans(repo: Repo, since: float, session: str) -> Iterator[tuple[str, State]]:
     """Whether the hook or a tool asked for the review."""
     for workflow, outcomes in (("review", _VERDICTS), ("plan", [Outcome.ACCEPTED])):
-        for run, state in finished_runs(repo, workflow, outcomes, State):
+        for run, state in finished_runs(repo, [workflow], outcomes, State):
             if state.created < since:
                 break
             if run.spec().session not in ("", session):

@@ -46,6 +46,7 @@ class Skipped(Record):
 class Snapshot(Record):
     tree: str
     head: str | None = None
+    is_checkout: bool = True
     withheld: list[Skipped] = []  # absent from prompts and from the agents' worktrees
     left_out: list[Skipped] = []  # changed in the folder, but not in the tree
     submodules: list[str] = []  # checked out, so their files stand in the tree as plain ones

@@ -29,6 +29,7 @@ class Target(Record):
     old: str  # the tree to compare the snapshot with
     description: str
     key: str  # reviews with the same key share a ledger
+    base: str | None = None
     paths: list[str] = []
     arguments: list[str] = []  # as the user chose it
 

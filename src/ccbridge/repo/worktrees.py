@@ -128,6 +128,10 @@ class Worktree:
     def with_file(self, tree: str, path: str, content: bytes) -> str:
         return self._kept(self.repo.edit_tree(tree, {path: Version("100644", self.repo.store_object(content))}))
 
+    def from_root(self, path: str) -> str:
+        """For a path that an agent named, perhaps as its tools show it."""
+        return path.removeprefix(f"{self.path}/").removeprefix("./")
+
     def git(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         return self.repo.git(*arguments, work_tree=self.path, index=self.index, stdin=stdin, ok=ok)
 

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from ccbridge.core.blocks import Block, Section, Tone, items
-from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import count, duration
+from ccbridge.report.findings import describe_findings
 from ccbridge.runs.lifecycle import RUNNING
 from ccbridge.runs.state import Said, State
 from ccbridge.runs.store import DRAFT, RunFolder
 
 
-def describe(state: State, folder: RunFolder, status: str | None = None) -> Iterator[Block]:
-    yield from describe_work(state, status)
+def describe(state: State, folder: RunFolder, status: str | None = None, *, whole: bool = False) -> Iterator[Block]:
+    """Unless it is to be `whole`, what need not be acted on takes a line."""
+    yield from describe_work(state, status, whole=whole)
     yield Block("heading", "Run")
     applied = ", applied" if state.applied else ""
     yield Block(
@@ -41,7 +42,7 @@ def tone_of(state: State) -> Tone:
     return "good" if state.outcome and state.outcome.exit_code == 0 else "bad"
 
 
-def describe_work(state: State, status: str | None = None) -> Iterator[Block]:
+def describe_work(state: State, status: str | None = None, *, whole: bool = False) -> Iterator[Block]:
     yield Block("title", f"{status or state.outcome}: {state.title}", tone_of(state))
     if state.reason:
         yield Block("text", state.reason)
@@ -49,16 +50,15 @@ def describe_work(state: State, status: str | None = None) -> Iterator[Block]:
         yield Block("text", f"Not delivered: {state.undelivered}", "bad")
     if state.resets_at:
         yield Block("text", f"ccb can go on at {datetime.fromtimestamp(state.resets_at):%H:%M on %d %B}.")
-    for heading, blocks in _sections(state):
+    for heading, blocks in _sections(state, whole):
         listed = list(blocks)
         yield from [Block("heading", heading), *listed] if heading and listed else listed
 
 
-def _sections(state: State) -> list[Section]:
-    findings = [entry for entry in worst_first(state.findings) if entry.status != "noted"]
+def _sections(state: State, whole: bool) -> list[Section]:
     common: list[Section] = [
         *((state.heading_of(said), _said(state, said)) for said in state.answers),
-        ("Findings", (block for entry in findings for block in _finding(entry))),
+        ("Findings", describe_findings(state, whole)),
         ("Checked and holds", items(each.title for each in state.findings if each.status == "noted")),
     ]
     return [
@@ -77,31 +77,6 @@ def _said(state: State, said: Said) -> Iterator[Block]:
     yield from (Block("item", f"Question: {each}") for each in said.questions)
     if said.uncertainty.strip():
         yield Block("item", f"Unsure: {said.uncertainty}", "quiet")
-
-
-def _finding(entry: Entry) -> Iterator[Block]:
-    if entry.status != "open":
-        yield Block("item", f"{entry.id} {entry.status} ({entry.severity}): {entry.title}", "quiet")
-        if closing := entry.last("closed"):
-            yield Block("detail", f"{closing.by}: {closing.reason}", "quiet")
-        return
-    yield Block("item", f"{entry.id} {entry.severity}: {entry.title}", "bad" if entry.blocks else "warning")
-    citation = f"unverified: {entry.citation_note}" if entry.verified is False else entry.citation_note
-    about = [entry.place, citation, entry.dimension, f"raised by {' and '.join(entry.raised_by)}"]
-    yield Block("detail", " · ".join(filter(None, about)), "quiet")
-    if entry.quote:
-        yield Block("code", entry.quote)
-    yield Block("detail", entry.content)
-    if entry.recommendation:
-        yield Block("detail", f"Do: {entry.recommendation}")
-    for remark in (
-        entry.last("also found"),
-        entry.last("fixed", "rebutted", "accepted", "partly accepted"),
-        entry.last("open", "reopened"),
-    ):
-        if remark:
-            action = "kept open" if remark.action == "open" else remark.action
-            yield Block("detail", f"{remark.by}, {action}: {remark.reason}")
 
 
 def next_commands(state: State, status: str | None = None) -> list[str]:

@@ -90,7 +90,7 @@ def _open_per_round(state: State) -> list[dict[str, int]]:
     for number, counts in enumerate(chart, 1):
         for entry in state.findings:
             rulings = [r.action for r in entry.history if r.round <= number and r.action in ("closed", "reopened")]
-            if entry.status != "noted" and 0 < entry.round <= number and rulings[-1:] != ["closed"]:
+            if entry.status != "noted" and entry.round <= number and rulings[-1:] != ["closed"]:
                 counts[entry.severity] += 1
     return chart
 

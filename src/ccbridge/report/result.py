@@ -16,7 +16,8 @@ _PUBLIC = """
     run workflow title created reason seconds rounds accounts usage answers skipped masked missing warnings resets_at
     undelivered
 """.split()  # noqa: SIM905
-_PRIVATE_TO_FINDING = {"origin", "file_digest", "same_as"}
+_PRIVATE_TO_FINDING = {"origin", "file_digest", "same_as", "proof"}
+_PUBLIC_OF_PROOF = {"status", "command", "output", "reason", "files", "passes"}
 
 
 def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[str, Any]:
@@ -31,12 +32,13 @@ def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[
 
 
 def finding_as_json(entry: Entry) -> dict[str, Any]:
-    return entry.model_dump(exclude=_PRIVATE_TO_FINDING)
+    proof = entry.proof and entry.proof.model_dump(include=_PUBLIC_OF_PROOF)
+    return entry.model_dump(exclude=_PRIVATE_TO_FINDING) | {"proof": proof}
 
 
-def as_markdown(state: State, folder: RunFolder, status: str | None = None) -> str:
+def as_markdown(state: State, folder: RunFolder, status: str | None = None, *, whole: bool = False) -> str:
     parts = []
-    for block in describe(state, folder, status):
+    for block in describe(state, folder, status, whole=whole):
         if block.kind == "code":
             parts.append("\n".join(f"  {line}" for line in fence(printable(block.text)).split("\n")))
         else:
@@ -47,7 +49,7 @@ def as_markdown(state: State, folder: RunFolder, status: str | None = None) -> s
 
 
 def save_result(state: State, folder: RunFolder) -> None:
-    write_durably(folder.path / "report.md", as_markdown(state, folder))
+    write_durably(folder.path / "report.md", as_markdown(state, folder, whole=True))
     folder.save(state)  # last, so that a run with an outcome always has its report
 
 

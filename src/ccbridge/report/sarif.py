@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import JUDGED
+from ccbridge.report.result import finding_as_json
 from ccbridge.runs.state import State
 
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
@@ -43,12 +44,14 @@ def _fingerprint(entry: Entry) -> str:
 
 
 def _result(entry: Entry) -> dict[str, Any]:
-    result = {
+    result: dict[str, Any] = {
         "ruleId": entry.type,
         "level": _LEVELS[entry.severity],
         "message": _message(f"{entry.title}\n\n{entry.explanation}"),
         "properties": {"id": entry.id, "severity": entry.severity, "verified": entry.verified},
     }
+    if proof := finding_as_json(entry)["proof"]:
+        result["properties"]["proof"] = proof
     # Code scanning refuses a result with no place, so a finding about something absent points at the root.
     location = {
         "artifactLocation": {"uri": quote(entry.file or ".", errors="replace")},

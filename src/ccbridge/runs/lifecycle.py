@@ -37,7 +37,11 @@ def is_under_way(state: State) -> bool:
     return state.outcome in (None, Outcome.PAUSED)
 
 
+def is_finished(state: State) -> bool:
+    return state.outcome in _FINISHED or state.applied
+
+
 def require_resumable(state: State) -> None:
-    if state.outcome in _FINISHED or state.applied:
+    if is_finished(state):
         ending = "applied" if state.applied else state.outcome
         raise UsageError(f"Run {state.run} is finished ({ending}). Start a new one, or pick one from `ccb runs`.")

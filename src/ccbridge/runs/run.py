@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final, Generic
 
@@ -15,7 +16,7 @@ from ccbridge.agents.contract import Access, Agent
 from ccbridge.checks.private_values import project_mask
 from ccbridge.core.errors import Cancelled
 from ccbridge.core.outcomes import Outcome
-from ccbridge.core.records import RecordT
+from ccbridge.core.records import RecordT, Usage
 from ccbridge.core.secret_values import Mask, mask_record
 from ccbridge.core.text import duration, one_line
 from ccbridge.repo.git import Repo
@@ -32,7 +33,18 @@ Connected = Callable[[], dict[str, Agent]]  # waits for the preflight
 
 _MOST_AT_ONCE = 8
 # ccb reads these back, to find files, runs and findings by them.
-_NAMING_FIELDS = {"key", "path", "file", "renamed_from", "edited_tests", "needs_allowing", "copied_to", "log", "folder"}
+_NAMING_FIELDS = {
+    "key",
+    "path",
+    "file",
+    "renamed_from",
+    "edited_tests",
+    "needs_allowing",
+    "copied_to",
+    "log",
+    "folder",
+    "files",
+}
 _CLOCK_GLANCE_SECONDS = 60
 
 
@@ -53,14 +65,24 @@ def mask_of(repo: Repo, spec: Spec) -> Mask:
     return project_mask(repo, spec.base, spec.settings.credentials(), spec.trees[0])
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """What a worker gives a run."""
+
+    connected: Connected
+    watcher: Watcher
+    work_on_child: Callable[[RunFolder, "Surroundings"], None]
+    parent: "Run | None" = None  # whose time and budget it shares
+
+
 class Run(Generic[SpecT_co, StateT_co]):
     def __init__(
-        self, folder: RunFolder, repo: Repo, spec: SpecT_co, state: StateT_co, connected: Connected, watcher: Watcher
+        self, folder: RunFolder, repo: Repo, spec: SpecT_co, state: StateT_co, surroundings: "Surroundings"
     ) -> None:
         self.folder, self.repo = folder, repo
-        self._connected = connected
+        self.surroundings, self.parent = surroundings, surroundings.parent
         self._agents: dict[str, Agent] | None = None
-        self.spec: Final = spec
+        self.spec = spec
         self.state: Final = state
         self.settings = self.spec.settings
         self.credentials = self.settings.credentials()
@@ -69,7 +91,6 @@ class Run(Generic[SpecT_co, StateT_co]):
         self.journal = Journal(folder.path / "journal.jsonl", self.state.steps)
         self.group = process.Group()
         self.lock = threading.RLock()
-        self._watcher = watcher
         self._slept_until = 0.0
         self._started = time.monotonic() - self.state.seconds
 
@@ -77,10 +98,11 @@ class Run(Generic[SpecT_co, StateT_co]):
         """Their preflight runs while the first request is prepared. It raises here, before anything is spent."""
         with self.lock:
             if self._agents is None:
-                self._agents = dict(self._connected())
+                self._agents = dict(self.surroundings.connected())
                 for name, agent in self._agents.items():
                     self.state.accounts[name] = agent.account
-                    self.emit("note", f"{name} {agent.version} is paid by {agent.account}")
+                    if not self.parent:
+                        self.emit("note", f"{name} {agent.version} is paid by {agent.account}")
             return self._agents
 
     def step(self, name: str, shape: type[RecordT], work: Callable[[], RecordT]) -> RecordT:
@@ -95,6 +117,11 @@ class Run(Generic[SpecT_co, StateT_co]):
         self.journal.record(name, result.model_dump())
         self.save()
         return result
+
+    def amend(self, **fields: Any) -> None:
+        """Stores what could not be known when the spec was frozen."""
+        self.spec = self.spec.changed(**fields)
+        self.folder.save(self.spec)
 
     def has(self, step: str) -> bool:
         return step in self.journal.results
@@ -132,6 +159,8 @@ class Run(Generic[SpecT_co, StateT_co]):
 
     def allow_seconds(self, minutes: float) -> float:
         """How long the next step may take. Raises when the run's own time is up."""
+        if self.parent:
+            return self.parent.allow_seconds(minutes)
         limit = self.settings.total_minutes * 60
         left = limit - (time.monotonic() - self._started)
         if left <= 0:
@@ -139,8 +168,18 @@ class Run(Generic[SpecT_co, StateT_co]):
             raise Stop(Outcome.EXHAUSTED, f"The run used all of its {duration(limit)}.")
         return min(minutes * 60, left)
 
+    def spend(self, agent: str, usage: Usage) -> None:
+        with self.lock:
+            self.state.usage[agent] = self.state.usage.get(agent, Usage()) + usage
+        if self.parent:
+            self.parent.spend(agent, usage)
+            self.parent.save()
+
     def require_budget(self) -> None:
         """A turn under way is never cut off for its price: that would waste all of it."""
+        if self.parent:
+            self.parent.require_budget()
+            return
         spent, tokens, cost = self.state.total_usage, self.settings.max_tokens, self.settings.max_cost
         if tokens and spent.tokens >= tokens:
             self.state.limit_flag = f"--max-tokens {spent.tokens * 2}"
@@ -156,9 +195,10 @@ class Run(Generic[SpecT_co, StateT_co]):
             while (left := moment - time.time()) > 0:
                 process.pause(min(left, _CLOCK_GLANCE_SECONDS), self.group)
         finally:
-            with self.lock:  # turns that wait side by side are credited once
-                self._started += max(time.monotonic() - max(began, self._slept_until), 0)
-                self._slept_until = time.monotonic()
+            for run in filter(None, [self, self.parent]):
+                with run.lock:  # turns that wait side by side are credited once
+                    run._started += max(time.monotonic() - max(began, run._slept_until), 0)
+                    run._slept_until = time.monotonic()
 
     def new_attempt(self, step: str) -> Path:
         """A folder that no attempt has used, so that an old output is never read again."""
@@ -172,7 +212,7 @@ class Run(Generic[SpecT_co, StateT_co]):
         with self.lock:
             with (self.folder.path / EVENTS).open("a", encoding="utf-8") as log:
                 log.write(event.model_dump_json() + "\n")
-            self._watcher(event, self.shown_state())
+            self.surroundings.watcher(event, self.shown_state())
 
     def warn(self, text: str) -> None:
         text = self.mask(text)

@@ -85,6 +85,7 @@ class Spec(Record):
     denied: list[str] = []  # patterns that an agent's own settings keep from it
     warnings: list[str] = []
     prompts: dict[str, str] = {}  # file name to SHA-256
+    parent: str | None = None  # the run that this one is a part of
     # The files that the task names.
     mentioned: list[Document] = []
     missing: list[str] = []
@@ -122,6 +123,11 @@ class Spec(Record):
     @property
     def agents(self) -> list[AgentName]:
         return [name for name in AGENTS if name in (self.author, *self.reviewers)]
+
+    @property
+    def readers(self) -> list[str]:
+        """Its agents, and the one whose conversation started it."""
+        return [*self.agents, *([self.host.side] if self.host else [])]
 
     @property
     def headless_agents(self) -> list[AgentName]:
@@ -176,6 +182,7 @@ class State(Record):
     workflow: str
     title: str
     created: float
+    parent: str | None = None
     outcome: Outcome | None = None
     reason: str = ""
     seconds: float = 0

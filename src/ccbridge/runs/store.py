@@ -4,7 +4,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -71,6 +71,11 @@ class RunFolder:
     def worktrees(self) -> Path:
         """Where release 0.1 kept a run's copies. One that was killed may have left work there."""
         return self.path.parents[1] / "worktrees" / self.id
+
+    def stamp_of_child(self, number: int) -> str:
+        """Children are listed in their order below their parent, which so remains the latest run."""
+        day, time_of_day, _ = self.path.name.split("-")
+        return f"{day}-{max(int(time_of_day) - number, 0):0{len(time_of_day)}}"
 
     def spec(self) -> Spec:
         return self.spec_as(Spec)
@@ -155,11 +160,12 @@ class RunFolder:
         remove_tree(self.path)
 
 
-def create_run(repo: Repo, spec: Spec, title: str, files: dict[str, str]) -> RunFolder:
+def create_run(repo: Repo, spec: Spec, title: str, files: dict[str, str], stamp: str | None = None) -> RunFolder:
+    """`stamp` starts the folder's name, and so decides its place among the others."""
     taken = {folder.id for folder in list_runs(repo)}
     while (run_id := os.urandom(3).hex()) in taken:
         pass
-    name = f"{datetime.now(UTC):%Y%m%d-%H%M%S%f}-{run_id}"
+    name = f"{stamp or format(datetime.now(UTC), '%Y%m%d-%H%M%S%f')}-{run_id}"
     # Built under a hidden name, so that a listing never meets half a run.
     draft = RunFolder(repo.home / "runs" / f".{name}")
     for relative, text in files.items():
@@ -167,13 +173,14 @@ def create_run(repo: Repo, spec: Spec, title: str, files: dict[str, str]) -> Run
         (draft.path / relative).write_bytes(text.encode(errors="replace"))
     record_owner(repo.home, repo.root)
     draft.save(spec)
-    draft.save(State(run=run_id, workflow=spec.workflow, title=title, created=time.time()))
+    draft.save(State(run=run_id, workflow=spec.workflow, title=title, created=time.time(), parent=spec.parent))
     return RunFolder(draft.path.rename(draft.path.with_name(name)))
 
 
 def trees_of(spec: Spec, state: State, steps: Iterable[Mapping[str, Any]]) -> list[str]:
     """All that a resume, an apply or the next review may read."""
-    named = [*spec.trees, state.snapshot]
+    proofs = [entry.proof.tree for entry in [*spec.carried, *state.findings] if entry.proof]
+    named = [*spec.trees, state.snapshot, *proofs]
     return [tree for tree in [*named, *(step.get("snapshot") for step in steps)] if tree]
 
 
@@ -196,12 +203,12 @@ def list_runs(repo: Repo) -> list[RunFolder]:
 
 
 def finished_runs(
-    repo: Repo, workflow: str, outcomes: Sequence[Outcome], shape: type[StateT]
+    repo: Repo, workflows: Collection[str], outcomes: Sequence[Outcome], shape: type[StateT]
 ) -> Iterator[tuple[RunFolder, StateT]]:
     for folder in list_runs(repo):
         with suppress(CcbError):  # `ccb runs` names a damaged run; it must not stop new ones
             state = folder.state_as(shape)
-            if state.workflow == workflow and state.outcome in outcomes:
+            if state.workflow in workflows and state.outcome in outcomes:
                 yield folder, state
 
 

@@ -171,8 +171,7 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
     finally:
         memory.written += trace.written
         _write_manifest(run, question, folder, trace, status, time.monotonic() - started)
-        with run.lock:
-            run.state.usage[question.agent] = run.state.usage.get(question.agent, Usage()) + (trace.usage or Usage())
+        run.spend(question.agent, trace.usage or Usage())
     run.emit("finished", f"answered in {duration(time.monotonic() - started)}", question.step, question.agent)
     return reply
 

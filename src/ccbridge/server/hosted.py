@@ -9,7 +9,7 @@ from functools import partial
 
 from ccbridge.control.background import awaited, cancel_run, detach_worker
 from ccbridge.control.delivery import finish_interrupted_apply
-from ccbridge.control.launch import Origin, freeze, prepare, refuse_nesting
+from ccbridge.control.launch import Origin, prepare, refuse_nesting
 from ccbridge.control.resuming import Wishes, reopen, take_answer
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.ledger import Entry, worst_first
@@ -29,6 +29,7 @@ from ccbridge.server.tools import Call, Json
 from ccbridge.transcripts.conversation import bring_along
 from ccbridge.transcripts.finding import find_transcript
 from ccbridge.workflows.registry import look_at
+from ccbridge.workflows.shared.freezing import freeze
 
 # Claude moves a call to the background at 120 s. Codex tells its model "still running" at 30 s.
 HOST_SECONDS = {"claude": 100.0, "codex": 25.0}

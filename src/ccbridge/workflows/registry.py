@@ -13,6 +13,8 @@ _FOLDERS = {
     "relay": "relay",
     "codify": "relay",
     "review": "review",
+    "rebut": "review",
+    "fix": "fix",
     "ask": "ask",
     "reply": "ask",
     "plan": "plan",

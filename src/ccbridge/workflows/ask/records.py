@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.runs.state import RecordEdit, Said, Spec, State
@@ -20,10 +21,16 @@ class AskRequest(WorkflowRequest):
 class Exchange(Record):
     question: str
     answers: list[Said]
+    findings: list[Entry] = []  # of a review
 
 
 class AskSpec(Spec):
     earlier: list[Exchange] = []
+    compared: tuple[str, str] | None = None  # the trees of the review that it follows
+
+    @property
+    def trees(self) -> list[str]:
+        return [self.base.tree, *(self.compared or ())]
 
     def with_earlier_words(self, edit: RecordEdit) -> Self:
         return super().with_earlier_words(edit).changed(earlier=list(map(edit, self.earlier)))

@@ -6,7 +6,9 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import Advice
 from ccbridge.repo.git import Repo
+from ccbridge.repo.targets import Target
 from ccbridge.runs.run import Run
+from ccbridge.runs.state import Document
 from ccbridge.runs.store import finished_runs
 from ccbridge.workflows.ask.records import AskRequest, AskSpec, AskState, Exchange
 from ccbridge.workflows.shared.bundle import Bundle, Request, reading_room
@@ -15,6 +17,16 @@ from ccbridge.workflows.shared.findings import apply_dismissals, open_ledger, sn
 from ccbridge.workflows.shared.opinions import reading_panel
 from ccbridge.workflows.shared.preparing import chosen_reviewers, common_fields, with_mentions
 from ccbridge.workflows.shared.prompting import Prompts
+from ccbridge.workflows.shared.reviewable import diff_about
+
+_FOLLOWED = (Outcome.ANSWERED, Outcome.ACCEPTED, Outcome.REVISE, Outcome.BLOCKED)
+
+
+class _Followed(AskSpec):
+    """A question's spec, or as much of a review's as a question needs."""
+
+    target: Target | None = None
+    plan: Document | None = None
 
 
 def prepare(repo: Repo, request: AskRequest) -> AskSpec:
@@ -27,23 +39,34 @@ def prepare(repo: Repo, request: AskRequest) -> AskSpec:
 
 
 def _following_up(repo: Repo, spec: AskSpec, request: AskRequest) -> AskSpec:
-    last = next(finished_runs(repo, "ask", [Outcome.ANSWERED], AskState), None)
+    runs = finished_runs(repo, ("ask", "review", "rebut"), _FOLLOWED, AskState)
+    last = next((each for each in runs if each[1].workflow != "ask" or each[1].outcome is Outcome.ANSWERED), None)
     if last is None:
-        raise UsageError("No question has been answered here yet. Ask without --continue.")
-    earlier, state = last[0].spec_as(AskSpec), last[1]
+        raise UsageError("There is no answer or review here to follow. Ask without --continue.")
+    earlier, state = last[0].spec_as(_Followed), last[1]
+    exchange, compared = Exchange(question=earlier.task, answers=state.answers), earlier.compared
+    if earlier.target:
+        exchange.question, compared = f"Review {earlier.target.description}", (earlier.target.old, earlier.base.tree)
+        exchange.findings = [entry for entry in state.findings if entry.status != "noted"]
+    documents = [*earlier.references, *filter(None, [earlier.plan]), *spec.references]
     return spec.changed(
-        earlier=[*earlier.earlier, Exchange(question=earlier.task, answers=state.answers)],
+        earlier=[*earlier.earlier, exchange],
+        compared=compared,
+        base=spec.base if earlier.base.is_checkout else earlier.base,
         earlier_runs=[*earlier.earlier_runs, state.run],
         reviewers=spec.reviewers if request.to else earlier.reviewers,
         context="\n\n".join(dict.fromkeys(filter(None, [earlier.context, spec.context]))),
         read_from=[*spec.read_from, *earlier.read_from],
-        references=list({each.path: each for each in [*earlier.references, *spec.references]}.values()),
+        references=list({each.path: each for each in documents}.values()),
     )
 
 
 def bundle_of(repo: Repo, spec: AskSpec, prompts: Prompts | None = None) -> Bundle:
     prompts = prompts or Prompts(spec)
-    return Bundle([Request("", prompts.render("ask"), [each.path for each in spec.mentioned])], list(spec.unsent))
+    diff = diff_about(repo, spec, spec.compared, None) if spec.compared else ""
+    return Bundle(
+        [Request("", prompts.render("ask", diff=diff), [each.path for each in spec.mentioned])], list(spec.unsent)
+    )
 
 
 def run_ask(run: Run[AskSpec, AskState]) -> Decision:

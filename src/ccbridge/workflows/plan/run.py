@@ -9,6 +9,7 @@ from pathlib import Path
 from ccbridge.config import load_settings
 from ccbridge.core.decide import Decision, Rules
 from ccbridge.core.errors import UsageError
+from ccbridge.core.ledger import Entry
 from ccbridge.core.records import CALLER, other
 from ccbridge.core.replies import PlanReport, Report, Review
 from ccbridge.core.sections import text_under
@@ -147,6 +148,9 @@ class Plan:
     def checking(self, round: Round) -> AbstractContextManager[Callable[[], None]]:
         return nullcontext(lambda: None)
 
+    def prove(self, round: Round, disputed: list[Entry]) -> list[Entry]:
+        return []  # there is no code to test
+
     def subject(self, round: Round) -> Reviewable:
         return Reviewable()  # every request holds the whole draft
 
@@ -161,7 +165,7 @@ class Plan:
             debate=self._debate(),
         )
         question = Question(
-            step=f"{round.step}/review",
+            step=round.review_step,
             agent=self.spec.reviewers[0],
             purpose=f"attacking, round {round.number}",
             prompt="",

@@ -1,24 +1,23 @@
 """A run's checks. Those in the writer's warm copy steer the work; only those on a fresh copy can accept it."""
 
-import math
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 from ccbridge.checks.checker import Checked, Checker, Commands
 from ccbridge.checks.diagnosis import differences
 from ccbridge.checks.refusals import setup_advice
-from ccbridge.checks.shell import Ran
 from ccbridge.checks.workspace import Workspace
 from ccbridge.core.decide import CheckResult
 from ccbridge.core.errors import UsageError
-from ccbridge.core.text import duration, one_line, some
+from ccbridge.core.text import one_line, some
 from ccbridge.repo.changes import list_changes
 from ccbridge.runs.run import Run
 from ccbridge.system.process import Group
 from ccbridge.workflows.relay.records import RelaySpec, RelayState
+from ccbridge.workflows.shared.proving import Prover, restrictions_on_proofs
+from ccbridge.workflows.shared.recording import RunRecorder
 
 _FAILED_BEFORE = "already failed before any change"
 # A new test may never end on the old code. A probe gets this many times the slowest command so far, and a margin.
@@ -29,8 +28,8 @@ class RunChecks:
     def __init__(self, run: Run[RelaySpec, RelayState], warm: Workspace, fresh: Workspace) -> None:
         spec = run.spec
         self.run, self._base = run, spec.base.tree
-        self._recorder = _Recorder(run)
-        commands = Commands(spec.setup, spec.checks, spec.setup_in, spec.checks_in)
+        self._recorder = RunRecorder(run)
+        commands = Commands(spec.setup, spec.checks, spec.setup_in, spec.checks_in, restrictions_on_proofs(run))
         self._warm = Checker(warm, commands, self._recorder)
         self._fresh = Checker(fresh, commands, self._recorder, " on a fresh copy")
         changes = sum(course.has_new_commands for course in spec.courses)
@@ -42,6 +41,18 @@ class RunChecks:
         self._is_measuring = False
         self.baseline = Checked()
         self.failed_setup: CheckResult | None = None  # before the writer's present turn
+
+    @property
+    def are_required(self) -> bool:
+        return bool(self.run.spec.checks or self._warm.proofs)
+
+    def require_too(self, proofs: list[str]) -> None:
+        if proofs != self._warm.proofs:
+            self._warm.proofs = self._fresh.proofs = proofs
+            self.forget()
+
+    def prover(self, agent: str) -> Prover:
+        return Prover(self.run, agent, self._warm.workspace, self._fresh.workspace, self._warm.commands)
 
     def prove_runnable(self) -> None:
         """Raises UsageError unless the checks can run and would test the right tree. Calls no model."""
@@ -85,7 +96,7 @@ class RunChecks:
     def emptying_fresh_copy(self) -> Iterator[None]:
         """Removing a build can take as long as a review, so it is done while the writer works."""
         fresh = self._fresh.workspace
-        is_due = self.run.spec.checks and not fresh.is_empty
+        is_due = self.are_required and not fresh.is_empty
         with self.run.aside(lambda group: fresh.show(self._base, from_nothing=True) if is_due else None) as job:
             yield
         job.result()
@@ -116,7 +127,7 @@ class RunChecks:
             self._empty_if_misleading(tree)
             measured = [self.baseline, *self._tried.values(), *self._confirmed.values()]
             slowest = max((result.seconds for each in measured for result in each.results), default=0)
-            recorder = _Recorder(self.run, slowest * _PROBE_FACTOR + _PROBE_MARGIN_SECONDS, expects_failure=True)
+            recorder = RunRecorder(self.run, slowest * _PROBE_FACTOR + _PROBE_MARGIN_SECONDS, expects_failure=True)
             checker = Checker(self._warm.workspace, self._warm.commands, recorder, f" {where}")
             return checker.probe(step, tree, self.run.group, stops_early=stops_early)
 
@@ -219,32 +230,3 @@ def _unusual(checked: Checked, baseline: Checked, changed: set[str]) -> list[str
         return path in baseline.rewrote and path not in changed
 
     return [path for path in checked.rewrote if not is_usual(path)]
-
-
-class _Recorder:
-    def __init__(
-        self, run: Run[RelaySpec, RelayState], most_seconds: float = math.inf, *, expects_failure: bool = False
-    ) -> None:
-        self._run, self._most_seconds, self._expects_failure = run, most_seconds, expects_failure
-        self._running: dict[str, str] = {}
-
-    def begin(self, step: str, label: str) -> tuple[Path, float]:
-        seconds = self._run.allow_seconds(self._run.settings.check_minutes)
-        self._run.emit("started", f"running {label}", step)
-        self._running[step] = label
-        return self._run.new_attempt(step) / "output.log", min(seconds, self._most_seconds)
-
-    def end(self, step: str, label: str, ran: Ran, result: CheckResult) -> None:
-        del self._running[step]
-        if ran.timed_out:
-            self._run.allow_seconds(0)  # it may be the run's time that ran out
-        kind = "finished" if result.passed or self._expects_failure else "failed"
-        self._run.emit(kind, f"{label}: {ran.summary} in {duration(ran.seconds)}", step)
-        log = Path(result.log)
-        result.log = log.relative_to(self._run.folder.path).as_posix()
-        log.with_name("result.json").write_text(result.model_dump_json(indent=1), encoding="utf-8")
-
-    def end_stopped(self) -> None:
-        while self._running:
-            step, label = self._running.popitem()
-            self._run.emit("finished", f"{label}: stopped, since its result is not needed", step)

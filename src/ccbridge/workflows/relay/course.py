@@ -7,9 +7,10 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.records import other
 from ccbridge.core.text import some
 from ccbridge.repo.git import Repo
-from ccbridge.workflows.relay.prepare import scripts_of, typed_in
+from ccbridge.workflows.relay.prepare import scripts_of
 from ccbridge.workflows.relay.records import Course, RelaySpec, RelayState
 from ccbridge.workflows.shared.contract import Replacements
+from ccbridge.workflows.shared.preparing import typed_in
 
 _FOR_COMMANDS = ("copied", "writable", "pass_env", "sandbox", "shell")
 _UNCONFINED = "The settings now say `sandbox = false`, so commands run unconfined since the resume."

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ccbridge.checks.proposals import NoChecks, propose
 from ccbridge.checks.protection import PROTECTED
@@ -22,7 +21,7 @@ from ccbridge.runs.state import Spec
 from ccbridge.runs.store import DRAFT, find_run
 from ccbridge.workflows.relay.records import RelayRequest, RelaySpec
 from ccbridge.workflows.shared.inputs import Task, allowed_pattern, read_task
-from ccbridge.workflows.shared.preparing import common_fields
+from ccbridge.workflows.shared.preparing import common_fields, typed_in
 
 CODIFY_ROUNDS = 2
 
@@ -38,7 +37,7 @@ def prepare(repo: Repo, request: RelayRequest) -> RelaySpec:
     checks = [] if request.no_checks else [parse_command(check) for check in settings.checks]
     if not checks and not request.no_checks:
         raise NoChecks(propose(repo.root, settings), to_agent=request.is_from_agent)
-    setup = [parse_command(step) for step in ([settings.setup] if isinstance(settings.setup, str) else settings.setup)]
+    setup = list(map(parse_command, settings.setup_steps))
     task = "\n\n".join(filter(None, [given.text, draft]))
     request = replace(request, references=[*given.references, *request.references])
     fields = common_fields(repo, settings, request, task, request.task)
@@ -69,10 +68,6 @@ def prepare(repo: Repo, request: RelayRequest) -> RelaySpec:
     )
 
 
-def typed_in(repo: Repo) -> str:
-    return repo.relative(Path.cwd()) or "."
-
-
 def scripts_of(repo: Repo, commands: Sequence[Sequence[str]], folder: str) -> list[str]:
     return [pattern for argv in commands for pattern in scripts_run_by(argv, repo.root, folder)]
 
@@ -96,7 +91,7 @@ def _accepted_plan(repo: Repo, run: str) -> tuple[str, list[Entry], Spec]:
     if (state.workflow, state.outcome) != ("plan", Outcome.ACCEPTED):
         raise UsageError(f"Run {folder.id} is not an accepted plan. Pick one from `ccb runs`, or resume it first.")
     # Round 0 says that they come from before this run.
-    settled = [entry.model_copy(update={"round": 0}) for entry in state.findings if entry.status == "closed"]
+    settled = [entry.as_of(0) for entry in state.findings if entry.status == "closed"]
     planned = folder.spec()
     topic = "" if planned.task == state.title else f"It answers this request:\n\n{fence(planned.task)}\n\n"
     return f"Implement this plan: {state.title}\n\n{topic}{read_text(folder.path / DRAFT)}", settled, planned

@@ -54,6 +54,10 @@ class RelaySpec(LoopSpec):
     checks_in: str = "."
     setup_in: str = "."
     protected: list[str] = []
+    instruction: str | None = None  # given, so that no turn is spent on scoping
+    needs_changing: list[str] = []  # files that the given instruction is known to concern
+    must_close: list[str] = []  # findings that are the task
+    left_open: list[str] = []  # findings that are known, and not part of it
     courses: list[Course] = []
     apply: bool = False
 
@@ -121,6 +125,9 @@ class RelayState(LoopState):
             return []
         if self.outcome is Outcome.ACCEPTED and self.files:
             return [f"ccb apply {self.run}"]
+        if self.outcome is Outcome.STALLED and (contested := [each.id for each in self.findings if each.is_contested]):
+            dismiss = f'ccb dismiss {contested[0]} --run {self.run} --reason "WHY" && ccb resume {self.run}'
+            return [f'ccb resume {self.run} --note "The test is right"', f"{dismiss}   # if the test is wrong"]
         if self.outcome is Outcome.BLOCKED and self.needs_allowing:
             flags = [word for path in self.needs_allowing for word in ("--allow", path)]
             return [join_command(["ccb", "resume", self.run, *flags])]
@@ -141,7 +148,7 @@ class RelayState(LoopState):
                 yield Block("detail", criterion.evidence, "quiet")
 
     def _checks(self) -> Iterator[Block]:
-        if self.no_checks:
+        if self.no_checks and not self.checks:
             yield Block("item", "None was run (--no-checks): only the review speaks for this work.", "warning")
         for result in self.checks:
             yield Block("item", f"{result.command}: {result.summary}", "good" if result.passed else "bad")

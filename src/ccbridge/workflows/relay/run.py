@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from ccbridge.checks.checker import Checked
 from ccbridge.core.decide import Decision, Rules
-from ccbridge.core.ledger import Ledger
+from ccbridge.core.ledger import Entry, Ledger
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import Review
 from ccbridge.core.secret_values import Mask
@@ -17,6 +17,7 @@ from ccbridge.workflows.relay.copies import RelayCopies
 from ccbridge.workflows.relay.course import change_course
 from ccbridge.workflows.relay.delivery import deliver
 from ccbridge.workflows.relay.prepare import prepare
+from ccbridge.workflows.relay.proofs import place_tests, prove_disputed
 from ccbridge.workflows.relay.records import RelaySpec, RelayState
 from ccbridge.workflows.relay.scope import scope_task
 from ccbridge.workflows.relay.tests import Tests
@@ -44,11 +45,15 @@ def run_relay(run: Run[RelaySpec, RelayState]) -> Decision:
 class Relay:
     def __init__(self, copies: RelayCopies, writer: Writer) -> None:
         self.copies, self.run, self.writer_copy, self.writer = copies, copies.run, copies.writer_copy, writer
-        self.rules = Rules(rounds=copies.run.settings.rounds)
+        self.rules = Rules(rounds=copies.run.settings.rounds, must_close=copies.run.spec.must_close)
         self.tests = Tests(copies)
 
     def write(self, round: Round) -> Draft:
+        place_tests(self.copies, round)
         return self.writer.write(round)
+
+    def prove(self, round: Round, disputed: list[Entry]) -> list[Entry]:
+        return prove_disputed(self.copies, round, disputed)
 
     def inspect(self, round: Round, draft: Draft) -> Inspection:
         findings = [
@@ -65,8 +70,10 @@ class Relay:
         ]
         standing = {entry.title for entry in round.ledger.open if "ccb" in entry.raised_by}
         findings = [finding for finding in findings if finding.title not in standing]
-        findings += self.tests.inspect(round, [] if draft.blocker else [diff.change for diff in self.writer.diffs])
-        return Inspection(findings, round.objections, worth_reviewing=bool(self.writer.diffs))
+        own = [diff.change for diff in self.writer.diffs if diff.change.path not in self.writer_copy.pinned]
+        findings += self.tests.inspect(round, [] if draft.blocker else own)
+        # Findings can also be settled by rebutting them.
+        return Inspection(findings, round.objections, bool(self.writer.diffs or self.run.spec.must_close))
 
     @contextmanager
     def checking(self, round: Round) -> Iterator[Callable[[], None]]:
@@ -83,7 +90,7 @@ class Relay:
             adopt(job.result())
 
         adopt(checks.confirmed(step, round.snapshot))
-        if round.is_past or not self.run.spec.checks:
+        if round.is_past or not checks.are_required:
             yield lambda: None
             return
         with checks.confirming(step, round.snapshot) as job:
@@ -110,9 +117,9 @@ class Relay:
             return self.copies.render("review-work", diff=diff, findings=findings, is_part=is_part, **values)
 
         question = Question(
-            step=f"{round.step}/review",
+            step=round.review_step,
             agent=self.run.spec.reviewers[0],
-            purpose=f"reviewing, round {round.number}",
+            purpose=f"{'ruling again' if round.is_ruled_again else 'reviewing'}, round {round.number}",
             prompt="",
             shape=Review,
             worktree=self.writer_copy.worktree.path,

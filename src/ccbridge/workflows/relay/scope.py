@@ -55,6 +55,8 @@ def _scope(copies: RelayCopies, step: str) -> Brief:
         )
         return ask(run, question)
 
+    if spec.instruction is not None:
+        return Brief(criteria=[], next_prompt=spec.instruction, protected_files=spec.needs_changing, blocker=None)
     if spec.reviewers == [CALLER]:  # it has scoped the task in asking for it
         criteria = [] if spec.criteria else ["The task is done as the user asked."]
         return Brief(criteria=criteria, next_prompt="Implement the task as stated.", blocker=None)
@@ -70,7 +72,7 @@ def _mentioned_protected(copies: RelayCopies) -> list[str]:
 
 
 def _ask_to_allow(copies: RelayCopies, brief: Brief) -> str | None:
-    named = map(copies.writer_copy.from_root, brief.protected_files)
+    named = map(copies.writer_copy.worktree.from_root, brief.protected_files)
     needed = [path for path in named if path in copies.protection]
     if not needed or copies.run.is_answered("protected"):
         return None

@@ -83,7 +83,7 @@ class Tests:
                 tested.findings = [_cannot_fail(mix.restored_harness, silenced)]
             else:
                 tested.still_pass = some(mix.restored, 20)
-        tested.warning = self._what_they_miss(step, mix, round.snapshot)
+        tested.warning = "" if round.proven else self._what_they_miss(step, mix, round.snapshot)
         self.copies.writer_copy.show(round.snapshot)
         return tested
 

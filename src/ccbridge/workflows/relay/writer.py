@@ -45,31 +45,43 @@ class Writer:
         found = [f"protected files were changed, and ccb undid that ({some(undone)})"] if undone else []
         if draft.leaked:
             found.append(f"a secret was written to {some(draft.leaked)}, and ccb undid that")
-        return [*found, *written_masks(self.diffs)] if self.diffs else [*found, "no file was changed"]
+        if not (self.diffs or self.run.spec.must_close):
+            found.append("no file was changed")
+        return [*found, *written_masks(self.diffs)]
 
     def _as_it_stands(self, round: Round) -> Draft | None:
-        """After a change of course, work that nobody has faulted goes straight to the checks."""
+        """After a change of course or a dismissal, work that nobody has faulted goes straight to the checks."""
         if self._last is None or self.run.has(_step(round, 1)):
             return None
         courses = [course for course in self.run.spec.courses if course.after_round == round.number - 1]
         is_faulted = round.ledger.blocking or (round.review and not all(each.met for each in round.criteria))
-        needs_writer = is_faulted or self._last.blocker or not self.diffs or any(each.has_note for each in courses)
-        if not round.is_past and (needs_writer or not courses):
+        has_work = self.diffs or self.run.spec.must_close
+        needs_writer = is_faulted or self._last.blocker or not has_work or any(each.has_note for each in courses)
+        if not round.is_past and (needs_writer or not (courses or round.has_dropped_test)):
             return None
-        return Draft(report=Report(summary="", files_changed=[], answers=[], blocker=None), snapshot=round.snapshot)
+        report = Report(summary="", files_changed=[], answers=[], blocker=None)
+        draft = Draft(report=report, snapshot=round.snapshot, session=self._last.session)
+        if draft.snapshot != self._last.snapshot:
+            self._deliver(round, draft)
+        return draft
 
     def _goes_back(self, round: Round, draft: Draft, turns: int) -> bool:
         """Tries the draft in the warm copy."""
         run, checks = self.run, self.copies.checks
         round.snapshot, round.objections, run.state.rounds = draft.snapshot, self.objections(draft), round.number
         round.checks, round.check_objections, round.is_confirmed = [], [], False
-        if draft.blocker or not (self.diffs and run.spec.checks):
+        if draft.blocker or not (self.diffs and checks.are_required):
             return False
         is_open = not (round.is_past or run.has(f"{round.step}/checks") or run.has(f"{round.step}/review"))
         is_new = checks.is_new(draft.snapshot)
         if checked := checks.try_warm(f"{round.step}/warm-{turns}", draft.snapshot, may_run=is_open):
             round.checks, round.check_objections = checked.results, checks.objections(checked, draft.snapshot)
-        return run.has(_step(round, turns + 1)) or (is_open and is_new and round.checks_fail and turns < TURNS_A_ROUND)
+        rebutted = {each.finding_id.strip().upper() for each in draft.report.answers if each.action == "rebutted"}
+        failing = {each.command for each in round.checks if not each.passed}
+        # A writer that holds a test to be wrong must not be pressed to make it pass.
+        is_contesting = any(each.id in rebutted and each.test and each.test.command in failing for each in round.proven)
+        may_repair = is_open and is_new and not is_contesting and turns < TURNS_A_ROUND
+        return run.has(_step(round, turns + 1)) or (may_repair and round.checks_fail)
 
     def _turn(self, round: Round, number: int) -> Draft:
         copies, step = self.copies, _step(round, number)

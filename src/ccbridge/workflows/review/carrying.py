@@ -1,50 +1,40 @@
-"""What a review takes over from earlier ones of the same thing: their findings, and what they saw."""
+"""What a review takes over from earlier ones of the same thing, and from their fixes: findings, and what was seen."""
 
-from contextlib import suppress
-
-from ccbridge.core.errors import CcbError
-from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
+from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
-from ccbridge.runs.store import RunFolder, finished_runs, list_runs
-from ccbridge.workflows.review.records import ReviewSpec, ReviewState
-
-# One that failed or was stopped may have heard one reviewer, or one part.
-_WITH_FINDINGS = [outcome for outcome in Outcome if outcome is not Outcome.EMPTY]
+from ccbridge.workflows.review.history import reviews, standing
+from ccbridge.workflows.review.records import ReviewSpec
 
 
 def carry_over(repo: Repo, spec: ReviewSpec) -> ReviewSpec:
-    runs = finished_runs(repo, "review", _WITH_FINDINGS, ReviewState)
     is_nameless = spec.plan and spec.plan.path.startswith("(")
-    if is_nameless or not (last := next((each for each in runs if each[1].key == spec.target.key), None)):
+    if is_nameless or not (last := next((each for each in reviews(repo) if each[1].key == spec.target.key), None)):
         return spec
     (folder, state), earlier = last, last[0].spec_as(ReviewSpec)
     same_base = spec.plan is not None or earlier.target.old == spec.target.old
-    number = max([earlier.last_finding, *(int(entry.id[1:]) for entry in state.findings)])
-    carried = [e for e in state.findings if e.status == "open" or (same_base and e.status == "closed")]
-    for entry in _raised_meanwhile(repo, folder, state):
-        number += 1
-        carried.append(entry.model_copy(update={"id": f"F{number}"}))
-    dismissed = {entry.origin for entry in spec.dismissed if entry.origin}
-    carried = [entry for entry in carried if entry.origin not in dismissed]
+    now = standing(repo, folder, state, spec.base.tree, spec.dismissed)
+    reviewed, seen = earlier.base.tree, state.seen
+    for fix, told in now.fixes:
+        is_judged = told.outcome is Outcome.ACCEPTED and set(spec.reviewers) <= set(fix.reviewers)
+        if is_judged and told.snapshot and fix.base.tree == reviewed and same_base:
+            reviewed, seen = told.snapshot, _seen_after(repo, spec.target.old, reviewed, seen, told.snapshot)
+    carried = [entry for entry in now.findings if entry.status == "open" or same_base]
     round = max(state.rounds, earlier.round) + 1 if same_base or carried else 1
-    spec = spec.changed(
-        earlier_runs=[*earlier.earlier_runs, folder.id], last_finding=number, carried=carried, round=round
-    )
+    spec = spec.changed(earlier_runs=now.runs, last_finding=now.last_number, carried=carried, round=round)
     asks_the_same = set(spec.reviewers) <= set(earlier.reviewers) and spec.focus == earlier.focus
-    is_edited = same_base and earlier.base.tree != spec.base.tree
-    if state.seen and asks_the_same and is_edited and repo.resolve(f"{earlier.base.tree}:"):
-        return spec.changed(reviewed_before=earlier.base.tree, seen_before=state.seen)
+    # Asking again about the very same work is asking for a new verdict, unless that is only to prove the last one.
+    builds_on_it = spec.context in ("", earlier.context) and (
+        bool(now.fixes) or (spec.proves and any(e.blocks for e in carried))
+    )
+    if seen and asks_the_same and same_base and (reviewed != spec.base.tree or builds_on_it):
+        return spec.changed(reviewed_before=reviewed, seen_before=seen) if repo.resolve(f"{reviewed}:") else spec
     return spec
 
 
-def _raised_meanwhile(repo: Repo, latest: RunFolder, state: ReviewState) -> list[Entry]:
-    """By an older review that ended after the latest began: it was resumed, or ran beside it."""
-    known, found = {entry.origin for entry in state.findings}, []
-    for folder in list_runs(repo):
-        with suppress(CcbError, OSError):
-            if folder.path.name < latest.path.name and (folder.path / "state.json").stat().st_mtime > state.created:
-                other = folder.state_as(ReviewState)
-                raised = [e for e in other.findings if e.origin.startswith(f"{other.run}/") and e.origin not in known]
-                found += [entry for entry in raised if entry.status == "open" and other.key == state.key]
-    return found
+def _seen_after(repo: Repo, old: str, reviewed: str, seen: dict[str, str], fixed: str) -> dict[str, str]:
+    """The review saw the change up to `reviewed`, and the fix's reviewer saw the rest."""
+    unseen = {
+        path for each in list_changes(repo, old, reviewed) if seen.get(each.path) != each.version for path in each.paths
+    }
+    return {each.path: each.version for each in list_changes(repo, old, fixed) if unseen.isdisjoint(each.paths)}

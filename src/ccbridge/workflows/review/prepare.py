@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ccbridge.checks.shell import parse_command
 from ccbridge.config import SETTINGS_FILE, Settings, load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import is_within
@@ -17,12 +18,15 @@ from ccbridge.repo.targets import Target, commit_target, newly_ignored, paths_in
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Document
 from ccbridge.workflows.review.carrying import carry_over
-from ccbridge.workflows.review.records import ReviewRequest, ReviewSpec
+from ccbridge.workflows.review.rebutting import prepare_rebuttal
+from ccbridge.workflows.review.records import RebutRequest, ReviewRequest, ReviewSpec
 from ccbridge.workflows.shared.inputs import INSTRUCTION_FILES
-from ccbridge.workflows.shared.preparing import chosen_reviewers, common_fields, with_mentions
+from ccbridge.workflows.shared.preparing import chosen_reviewers, common_fields, typed_in, with_mentions
 
 
-def prepare(repo: Repo, request: ReviewRequest) -> ReviewSpec:
+def prepare(repo: Repo, request: ReviewRequest | RebutRequest) -> ReviewSpec:
+    if isinstance(request, RebutRequest):
+        return prepare_rebuttal(repo, request)
     base, commit, plan = request.base, request.commit, request.plan
     if sum(each is not None for each in (base, commit, plan)) > 1 or (plan and request.paths):
         raise UsageError("Give only one of --base, --commit and --plan, and no paths with --plan.")
@@ -37,7 +41,26 @@ def prepare(repo: Repo, request: ReviewRequest) -> ReviewSpec:
         dismissed=dismissed(repo),
         triager=(request.triager or other(spec.reviewers[-1])) if request.verify else None,
     )
+    spec = _proving(repo, spec, request)
     return spec if request.fresh else carry_over(repo, spec)
+
+
+def _proving(repo: Repo, spec: ReviewSpec, request: ReviewRequest) -> ReviewSpec:
+    if not request.prove:
+        if request.setup:
+            raise UsageError(
+                "Without --prove, a review runs nothing, so --setup would do nothing. Drop it, or add that."
+            )
+        return spec
+    if spec.plan:
+        raise UsageError("--prove needs code to test, and this reviews a plan. Drop one.")
+    if not spec.settings.sandbox:
+        raise UsageError(f"--prove runs commands that a model wrote, so it needs `sandbox = true` in {SETTINGS_FILE}.")
+    settings = spec.settings.overridden(setup=list(request.setup) or None)
+    if spec.is_strangers:
+        settings = settings.overridden(copied=[], pass_env=[], writable=[], share=[])
+    setup = list(map(parse_command, settings.setup_steps))
+    return spec.changed(proves=True, settings=settings, setup=setup, setup_in=typed_in(repo) if request.setup else ".")
 
 
 def _plan_spec(repo: Repo, settings: Settings, request: ReviewRequest, plan: Document) -> ReviewSpec:

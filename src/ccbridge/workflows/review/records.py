@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Self
 
 from ccbridge.core.blocks import Block, Section, Tone, items
-from ccbridge.core.ledger import worst_first
+from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS, CALLER, AgentName, Record
+from ccbridge.core.replies import Answer
 from ccbridge.repo.targets import Target
 from ccbridge.runs.state import Document, Said, Spec, State
 from ccbridge.workflows.shared.contract import WorkflowRequest
+
+REVIEWS = ("review", "rebut")  # a rebuttal's run carries its review on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +29,16 @@ class ReviewRequest(WorkflowRequest):
     verify: bool = False
     triager: str | None = None  # by default, the agent that did not review
     fresh: bool = False
+    prove: bool = False
+    setup: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class RebutRequest(WorkflowRequest):
+    workflow: str = "rebut"
+    finding: str
+    reason: str
+    run: str | None = None
 
 
 class ReviewSpec(Spec):
@@ -35,13 +48,31 @@ class ReviewSpec(Spec):
     triager: str | None = None
     reviewed_before: str | None = None  # the last review's snapshot, and the versions that it saw
     seen_before: dict[str, str] = {}
+    proves: bool = False
+    setup: list[list[str]] = []
+    setup_in: str = "."
+    rebuttal: Answer | None = None  # the user's, when the run only rules on that
 
     def with_caller(self, agent: str) -> Self:
         return super().with_caller(agent).changed(triager=agent if self.triager == CALLER else self.triager)
 
     @property
     def agents(self) -> list[AgentName]:
-        return [name for name in AGENTS if name in (self.triager, *self.reviewers)]
+        rebutted = [entry for entry in self.carried if self.rebuttal and entry.id == self.rebuttal.finding_id]
+        seated = list(map(self.judge_of, rebutted)) or [self.triager or "", *self.reviewers]
+        return [name for name in AGENTS if name in seated]
+
+    def judge_of(self, entry: Entry) -> str:
+        """Who rules on a finding."""
+        return entry.raised_by[0] if entry.raised_by[0] in self.reviewers else self.reviewers[0]
+
+    @property
+    def runs_commands(self) -> bool:
+        return self.proves
+
+    @property
+    def is_strangers(self) -> bool:
+        return self.target.key.startswith("pr ")
 
     @property
     def judges_code(self) -> bool:
@@ -53,7 +84,7 @@ class ReviewSpec(Spec):
 
     @property
     def own_words(self) -> str:
-        return f"{super().own_words}\n{self.focus}"
+        return f"{super().own_words}\n{self.focus}\n{self.rebuttal.reason if self.rebuttal else ''}"
 
     @property
     def trees(self) -> list[str]:
@@ -92,14 +123,23 @@ class ReviewState(State):
             case Outcome.EMPTY:
                 return ["ccb review --commit HEAD"] if self.key.startswith("branch ") else []
             case Outcome.REVISE:
-                serious = [entry.id for entry in worst_first(self.findings) if entry.blocks][:1]
-                dismiss = [f'ccb dismiss {each} --run {self.run} --reason "WHY"' for each in serious]
-                return [f"{self.again}   # once it is fixed", *dismiss]
+                return self._after_findings()
             case Outcome.BLOCKED if any(each.source for each in self.skipped):
                 return [f"{self.again}   # once you have dealt with what was not reviewed"]
             case Outcome.BLOCKED:  # a resume would only replay the verdict
                 return [f'{self.again} --context "YOUR ANSWER"']
         return None
+
+    def _after_findings(self) -> list[str]:
+        serious = [entry for entry in worst_first(self.findings) if entry.blocks]
+        is_proved = any(entry.has_failing_test for entry in serious)
+        commands = [f"ccb fix {self.run}"] if serious and not self.key.startswith(("plan ", "pr ")) else []
+        commands.append(
+            f"{self.again}{' --prove' * is_proved}   # once {'you have fixed it' if commands else 'it is fixed'}"
+        )
+        arguable = [entry for entry in serious if not (entry.has_failing_test or entry.is_rebutted)]
+        commands += [f'ccb rebut {entry.id} --run {self.run} --reason "WHY"' for entry in arguable[:1]]
+        return commands + [f'ccb dismiss {entry.id} --run {self.run} --reason "WHY"' for entry in serious[:1]]
 
     def describe(self, common: list[Section]) -> list[Section]:
         uncovered = items(self.not_covered, "warning")

@@ -14,9 +14,9 @@ from ccbridge.runs.state import Spec
 from ccbridge.runs.store import SpecT
 
 
-def honour_denials(repo: Repo, spec: SpecT) -> SpecT:
-    """For a spec whose roles are settled. A conversation that starts a run reads its result, so it takes part."""
-    rules = unquotable([*spec.agents, spec.host.side if spec.host else None], repo.root)
+def honour_denials(repo: Repo, spec: SpecT, beside: Spec | None = None) -> SpecT:
+    """For a spec whose roles are settled. Those of the run `beside` it read its result, so they take part too."""
+    rules = unquotable([*spec.readers, *(beside.readers if beside else ())], repo.root)
     spec = spec.changed(denied=list(rules.unreadable))
     if not (rules.unreadable or rules.unreadable_outside):
         return spec
@@ -57,7 +57,7 @@ def _without_quotes(spec: SpecT, texts: list[str]) -> SpecT:
     values = {value for text in texts for _, value in assignments(text) if not value.isalpha()}
     quotes = [each for each in lines | values if len(each) >= DISTINCTIVE_VALUE]
 
-    prose = {"text", "suggestions", "questions", "title", "content", "recommendation", "quote", "reason"}
+    prose = {"text", "suggestions", "questions", "title", "content", "recommendation", "quote", "reason", "output"}
 
     def edit(record: RecordT) -> RecordT:
         return mask_record(record, lambda text: mask_values(text, quotes), prose.__contains__)

@@ -8,11 +8,11 @@ from typing import Protocol
 
 from ccbridge.core.admission import Admitted, Heard
 from ccbridge.core.decide import CheckResult, Criterion, Decision, Facts, Rules, assess, decide
-from ccbridge.core.ledger import Cited, Ledger
+from ccbridge.core.ledger import Cited, Entry, Ledger
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.core.replies import Report, Review
-from ccbridge.core.text import reply_as_markdown
+from ccbridge.core.text import reply_as_markdown, some
 from ccbridge.runs.lifecycle import ASKING
 from ccbridge.runs.run import Run, answer_step
 from ccbridge.runs.turns import Question
@@ -46,10 +46,17 @@ class Round:
     admitted: Admitted = field(default_factory=Admitted)
     is_past: bool = False  # the run has gone beyond it, so it is only read from the journal
     follows_user: bool = False  # the user has answered, or changed course, just before it
+    proven: list[Entry] = field(default_factory=list)  # the findings whose tests are in the work
+    has_dropped_test: bool = False  # that of a dismissed finding has just been taken out
+    is_ruled_again: bool = False  # a test has cast doubt on its first review
 
     @property
     def step(self) -> str:
         return f"round-{self.number}"
+
+    @property
+    def review_step(self) -> str:
+        return f"{self.step}/review{'-again' if self.is_ruled_again else ''}"
 
     @property
     def checks_fail(self) -> bool:
@@ -77,6 +84,9 @@ class Preset(Protocol):
     def inspect(self, round: Round, draft: Draft) -> Inspection: ...
     def subject(self, round: Round) -> Reviewable: ...
     def review_requests(self, round: Round, subject: Reviewable) -> tuple[Question[Review], list[Request]]: ...
+    def prove(self, round: Round, disputed: list[Entry]) -> list[Entry]:
+        """Has tests written for them, and returns those whose test passed."""
+
     def checking(self, round: Round) -> AbstractContextManager[Callable[[], None]]:
         """Runs the checks on a fresh copy during the block. Calling what it gives waits for them."""
 
@@ -118,7 +128,7 @@ def _last_round(run: LoopRun) -> int:
 
 def _play(run: LoopRun, preset: Preset, round: Round, seen: set[str]) -> Decision | None:
     """None for a past round."""
-    ledger = round.ledger
+    ledger, round.is_ruled_again = round.ledger, False
     draft = preset.write(round)
     run.state.rounds, round.report, round.snapshot, run.state.checks = round.number, draft.report, draft.snapshot, []
     ledger.record_answers(draft.report.answers, run.spec.seats(round.number)[0], round.number)
@@ -133,17 +143,30 @@ def _play(run: LoopRun, preset: Preset, round: Round, seen: set[str]) -> Decisio
     # With nothing new to judge, another review would only be asking until the answer is yes.
     has_news = draft.snapshot not in seen or _has_new_argument(round)
     seen.add(draft.snapshot)
-    earns_review = inspection.worth_reviewing and has_news and not round.is_past
-    with preset.checking(round) if inspection.worth_reviewing else nullcontext(lambda: None) as wait_for_checks:
+    facts = _judge(run, preset, round, inspection.worth_reviewing, has_news)
+    if (disputed := _disputed(run, round)) and preset.prove(round, disputed):
+        round.is_ruled_again = True
+        facts = _judge(run, preset, round, inspection.worth_reviewing, has_news=True)
+    if dismissed := [entry.id for entry in round.proven if not entry.test]:
+        preset.rules = replace(preset.rules, rounds=max(preset.rules.rounds, round.number + 1))
+        return Decision(None, f"the work holds the test of {some(dismissed)}, which you dismissed") if facts else None
+    return decide(facts, preset.rules) if facts else None
+
+
+def _judge(run: LoopRun, preset: Preset, round: Round, worth_reviewing: bool, has_news: bool) -> Facts | None:
+    """The review beside the checks. None for a past round."""
+    earns_review = worth_reviewing and has_news and not round.is_past
+    with preset.checking(round) if worth_reviewing else nullcontext(lambda: None) as wait_for_checks:
+        _record_tests(round)
         subject = Reviewable() if round.is_past else preset.subject(round)
-        verdict = _review(run, preset, round, subject) if earns_review or run.has(f"{round.step}/review") else None
+        verdict = _review(run, preset, round, subject) if earns_review or run.has(round.review_step) else None
         if round.is_past:
             return None
         facts = Facts(
-            snapshot=draft.snapshot,
+            snapshot=round.snapshot,
             review=verdict.review if verdict else None,
             reviewed_snapshot=verdict.snapshot if verdict else None,
-            findings=ledger.entries,
+            findings=round.ledger.entries,
             criteria=round.criteria,
             objections=round.objections,
             coverage=subject.coverage(round.seen),
@@ -152,18 +175,29 @@ def _play(run: LoopRun, preset: Preset, round: Round, seen: set[str]) -> Decisio
             trend=run.state.trend,
             round=round.number,
         )
-        if_checks_pass = decide(facts, preset.rules)
-        needs_checks = if_checks_pass.outcome not in (None, Outcome.BLOCKED)
-        if needs_checks:
+        if decide(facts, preset.rules).outcome not in (None, Outcome.BLOCKED):  # were the checks to pass
             wait_for_checks()
-    if not (needs_checks or round.is_confirmed):
-        return if_checks_pass
+        elif not round.is_confirmed:
+            return facts
+    _record_tests(round)
     run.state.checks = round.checks if round.is_confirmed else []
-    required = run.spec.required_checks
+    required = [*run.spec.required_checks, *(entry.test.command for entry in round.proven if entry.test)]
     objections = [*round.objections, *round.check_objections]
-    return decide(
-        replace(facts, required_checks=required, checks=run.state.checks, objections=objections), preset.rules
-    )
+    return replace(facts, required_checks=required, checks=run.state.checks, objections=objections)
+
+
+def _record_tests(round: Round) -> None:
+    passed = [each.command for each in round.checks if each.passed and each.snapshot == round.snapshot]
+    round.ledger.record_tests(round.proven, passed, round.number)
+
+
+def _disputed(run: LoopRun, round: Round) -> list[Entry]:
+    """The serious findings that this round's review upheld against a rebuttal. Evidence may settle them."""
+    if not (run.has(round.review_step) and round.review and round.review.verdict != "blocked"):
+        return []
+    return [
+        each for each in round.ledger.blocking if each.is_rebutted and not each.proof and each.raised_by[0] != "ccb"
+    ]
 
 
 def _has_new_argument(round: Round) -> bool:
@@ -188,13 +222,14 @@ def _review(run: LoopRun, preset: Preset, round: Round, subject: Reviewable) -> 
             review=as_one(panel.opinions), snapshot=preset.writer_copy.look(), seen=subject.seen(panel.judged)
         )
 
-    verdict = run.step(f"{round.step}/review", Verdict, judge)
+    verdict = run.step(round.review_step, Verdict, judge)
     read = snapshot_reader(run, round.snapshot, run.spec.base.tree)
     reviewer = run.spec.seats(round.number)[1]
     heard = Heard(reviewer, verdict.review, round.ledger.ids)
     round.admitted = take_in(run, round.ledger, [heard], [reviewer], round.number, read)
-    if (earlier := run.spec.earlier_ledger) and earlier.round == round.number:
+    if (earlier := run.spec.earlier_ledger) and earlier.round == round.number and not round.is_ruled_again:
         round.ledger.restore(earlier.entries)
+    round.ledger.close_passing(round.number, ruled_since=round.number)
     apply_dismissals(run, round.ledger, len(run.state.trend) + 1)
     round.seen = subject.seen(diff.change.path for diff in subject.diffs) if verdict.seen is None else verdict.seen
     write_durably(run.folder.path / f"{reviewer}-review.md", reply_as_markdown(verdict.review.model_dump()))

@@ -53,6 +53,10 @@ def common_fields(
     }
 
 
+def typed_in(repo: Repo) -> str:
+    return repo.relative(Path.cwd()) or "."
+
+
 def chosen_reviewers(agent: str | None, settings: Settings) -> list[str]:
     return list(AGENTS) if agent == "both" else [agent or settings.reviewer]
 

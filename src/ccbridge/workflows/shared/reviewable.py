@@ -1,7 +1,7 @@
 """What a reviewer is to be shown of a change. Every changed path has a diff, was seen before, or is listed."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,6 +9,8 @@ from ccbridge.checks.protection import is_lock
 from ccbridge.core.coverage import SAMPLE_BYTES, Coverage, is_text
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns
+from ccbridge.core.secrets import mask
+from ccbridge.core.text import cut
 from ccbridge.repo.changes import Change, FileDiff, blob_sizes, file_diffs, list_changes
 from ccbridge.repo.git import GITLINK, Repo
 from ccbridge.repo.snapshots import DENIED, Skipped, largest_folder
@@ -16,6 +18,7 @@ from ccbridge.runs.state import Spec
 
 MAX_DIFF_CHARACTERS = 10_000_000
 MAX_CHANGED_BYTES = 200_000_000
+_BACKGROUND_CHARACTERS = 60_000
 _LONG_FILE = 20_000
 _MOST_DELETED_BYTES = 1_000_000
 _DIGEST = re.compile(r"[0-9a-f]{32,}|(?<=sha\d{3}-)[A-Za-z0-9+/=]{40,}|(?<=h1:)[A-Za-z0-9+/=]{40,}")
@@ -67,6 +70,12 @@ def reviewable(
     whole.diffs = [*edits, *(diff for diff in rest if earlier_seen.get(diff.change.path) != diff.change.version)]
     whole.is_follow_up = bool(earlier_seen)
     return whole
+
+
+def diff_about(repo: Repo, spec: Spec, trees: tuple[str, str], files: Collection[str | None] | None) -> str:
+    """For a turn that gives no verdict on the change: as much of the diff of these files, or of all, as is useful."""
+    diffs = _diffs(repo, spec, *trees, lambda path: files is None or path in files).diffs
+    return cut(mask("".join(diff.text for diff in diffs)), _BACKGROUND_CHARACTERS)
 
 
 def _diffs(repo: Repo, spec: Spec, old: str, new: str, covers: Callable[[str], bool]) -> Reviewable:

@@ -67,6 +67,7 @@ class WriterCopy:
         """`may_change` gets a change and the snapshot that holds it. `obstacle` says why work cannot be delivered."""
         self.run, self.may_change, self._builds = run, may_change, builds
         self._obstacle = obstacle
+        self.pinned: list[str] = []  # files that ccb has put in the work, and that must stay as they are
         # A credential file that is ignored today may have been committed once.
         untracked = [*ignored_paths(run.repo), *(each.path for each in run.spec.base.left_out)]
         private = [path for path in untracked if path in run.credentials or f"{path}/\0" in run.credentials]
@@ -151,8 +152,8 @@ class WriterCopy:
 
     def _collect(self, question: Question[Report], start: str, report: Report) -> Draft:
         run, worktree, step, memory = self.run, self.worktree, question.step, question.memory or Memory()
-        report.files_changed = [self.from_root(path) for path in report.files_changed]
-        named = [*report.files_changed, *map(self.from_root, memory.written)]
+        report.files_changed = [worktree.from_root(path) for path in report.files_changed]
+        named = [*report.files_changed, *map(worktree.from_root, memory.written)]
         named = [path for path in named if not self.workspace.is_copied(path)]
         written = snapshot = worktree.snapshot(named)
         touched = [change.path for change in list_changes(run.repo, start, written, renames=False)]
@@ -163,10 +164,13 @@ class WriterCopy:
             or change.path in run.credentials
             or (change.mode == SYMLINK and leads_out(worktree.path, change.path))
         ]
-        leaked = self._gaining_secrets(start, written, [path for path in touched if path not in undone])
-        if undone or leaked:
+        altered = [path for path in touched if path in self.pinned]
+        undone = [path for path in undone if path not in self.pinned]
+        suspects = [path for path in touched if path not in undone and path not in altered]
+        leaked = self.workspace.gaining_secrets(start, written, suspects, run.spec.own_words) if self._builds else []
+        if undone or leaked or altered:
             snapshot = worktree.undo(written, undone, run.spec.base.tree)
-            snapshot = worktree.undo(snapshot, leaked, start)
+            snapshot = worktree.undo(snapshot, [*leaked, *altered], start)
             (run.folder.path / step).mkdir(parents=True, exist_ok=True)
             patch = make_patch(run.repo, snapshot, written)
             patch = self.masked(patch.decode(errors="replace")).encode() if leaked else patch
@@ -182,34 +186,16 @@ class WriterCopy:
             report=report,
             snapshot=snapshot,
             touched=touched,
-            undone=undone,
+            undone=[*undone, *altered],
             leaked=leaked,
             strays=strays,
             blocker=(report.blocker or "").strip() or self._submodule_blocker(step, strays) or undeliverable,
             session=self._keep(memory.session, question.agent) if memory.session else None,
         )
 
-    def from_root(self, path: str) -> str:
-        return path.removeprefix(f"{self.worktree.path}/").removeprefix("./")
-
     def _keep(self, session: Session, agent: str) -> KeptSession:
         name, size = os.path.relpath(session.transcript, self.run.folder.path), os.path.getsize(session.transcript)
         return KeptSession(id=session.id, transcript=name, spent=session.spent, seat=self._seat(agent), size=size)
-
-    def _gaining_secrets(self, start: str, snapshot: str, paths: Sequence[str]) -> list[str]:
-        """A command can write a copied file's values into the work, as a recorded test or a bundle does."""
-        own_words = self.run.spec.own_words
-        secrets = [value for value in self.workspace.secrets if value not in own_words] if self._builds else []
-        contents = self.run.repo.read_all(snapshot, paths) if secrets else {}
-        return [
-            path
-            for path, content in contents.items()
-            if any(
-                secret.encode(errors="replace") in content
-                and not self.run.repo.holds_text(start, secret, self.worktree.hidden)
-                for secret in secrets
-            )
-        ]
 
     def _keep_strays(self, worktree: Worktree, step: str, named: Sequence[str] = ()) -> list[str]:
         strays = [path for path in worktree.strays(named) if not self.workspace.is_copied(path)]

@@ -1,0 +1,84 @@
+"""A run's findings as blocks: the serious ones first, each with its proof, and the rest in a line each."""
+
+from collections.abc import Iterator, Sequence
+
+from ccbridge.core.blocks import Block
+from ccbridge.core.ledger import Entry, Proof, Remark, worst_first
+from ccbridge.runs.state import State
+
+_OUTPUT_LINES = 12
+_AGREEING = ("also found", "accepted", "open")
+
+
+def describe_findings(state: State, whole: bool) -> Iterator[Block]:
+    shown: list[Entry] = []
+    is_shortened = False
+    for entry in worst_first(each for each in state.findings if each.status != "noted"):
+        twin = None if whole else _at_the_same_code(entry, shown)
+        if entry.status != "open":
+            yield from _settled(entry)
+        elif twin or not (whole or entry.blocks or entry.is_rebutted):
+            where = f"also {entry.raised_by[0]}, on the code of {twin.id}" if twin else entry.place
+            line = f"{entry.id} {entry.severity}: {entry.title}{f' ({where})' if where else ''}"
+            yield Block("item", line, "bad" if entry.blocks else "warning")
+            yield from [Block("detail", entry.proof.verdict)] if entry.proof else []
+            is_shortened = True
+        else:
+            yield from _open(entry, whole)
+            shown.append(entry)
+    if is_shortened:
+        yield Block("item", f"Each in full: ccb show {state.run} --all", "quiet")
+
+
+def _at_the_same_code(entry: Entry, shown: Sequence[Entry]) -> Entry | None:
+    """Another reviewer's finding on the very same lines. It may be another fault, so both keep their titles."""
+    others = (each for each in shown if each.raised_by[0] != entry.raised_by[0] and each.file == entry.file)
+    is_comparable = entry.verified and not entry.history[1:]
+    return next((e for e in others if is_comparable and e.verified and not set(e.lines).isdisjoint(entry.lines)), None)
+
+
+def _settled(entry: Entry) -> Iterator[Block]:
+    yield Block("item", f"{entry.id} {entry.status} ({entry.severity}): {entry.title}", "quiet")
+    if closing := entry.last("closed"):
+        yield Block("detail", f"{closing.by}: {closing.reason}", "quiet")
+    if entry.proof and entry.proof.status != "untestable":
+        yield Block("detail", entry.proof.verdict, "quiet")
+
+
+def _open(entry: Entry, whole: bool) -> Iterator[Block]:
+    yield Block("item", f"{entry.id} {entry.severity}: {entry.title}", "bad" if entry.blocks else "warning")
+    remarks = [
+        entry.last("also found"),
+        entry.last("fixed", "rebutted", "accepted", "partly accepted"),
+        entry.last("open", "reopened", "would close"),
+    ]
+    agreeing = [each for each in remarks if each and not whole and _only_agrees(entry, each)]
+    citation = f"unverified: {entry.citation_note}" if entry.verified is False else entry.citation_note
+    marks = dict.fromkeys(f"{each.by} agrees" for each in agreeing if each.by not in entry.raised_by)
+    about = [entry.place, citation, entry.dimension, f"raised by {' and '.join(entry.raised_by)}", *marks]
+    yield Block("detail", " · ".join(filter(None, about)), "quiet")
+    if entry.quote:
+        yield Block("code", entry.quote)
+    yield Block("detail", entry.content)
+    if entry.recommendation:
+        yield Block("detail", f"Do: {entry.recommendation}")
+    if entry.proof:
+        yield from _proof(entry.proof, shows_test=whole or entry.is_contested)
+    for remark in (each for each in remarks if each and each not in agreeing):
+        yield Block(
+            "detail", f"{remark.by}, {'kept open' if remark.action == 'open' else remark.action}: {remark.reason}"
+        )
+
+
+def _only_agrees(entry: Entry, remark: Remark) -> bool:
+    is_answered = entry.last("fixed", "rebutted") is not None
+    return remark.action in _AGREEING and remark.by != entry.raised_by[0] and not is_answered
+
+
+def _proof(proof: Proof, *, shows_test: bool) -> Iterator[Block]:
+    is_failing = proof.status == "reproduced" and not proof.passes
+    yield Block("detail", proof.verdict, "bad" if is_failing else "warning")
+    if shows_test and proof.text:
+        yield Block("code", proof.text.strip())
+    if proof.output.strip() and (is_failing or shows_test):
+        yield Block("code", "\n".join(proof.output.strip().split("\n")[0 if shows_test else -_OUTPUT_LINES :]))

@@ -1,0 +1,1 @@
+"""`fix`: a review and a relay, joined."""
