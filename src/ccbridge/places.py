@@ -89,6 +89,17 @@ def make_project_home(root: Path) -> Path:
     return home
 
 
+def homes_holding(name: str, roots: list[Path]) -> list[Path]:
+    """The folders of these checkouts that have this file. Quicker than asking for each one's folder."""
+    found = []
+    for file in sorted(state_home().glob(f"projects/*/{name}")) if roots else []:
+        home, owner = file.parent, _owner(file.parent)
+        likely = (root for root in roots if (owner.path == str(root) if owner else home == _named_home(root, 0)))
+        if any(project_home(root) == home for root in likely):
+            found.append(home)
+    return found
+
+
 def record_owner(home: Path, root: Path) -> Path:
     with suppress(OSError):  # it only costs the records their way back after a move
         status, last = root.stat(), _owner(home)

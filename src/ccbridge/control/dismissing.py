@@ -1,22 +1,19 @@
 """`ccb dismiss`: settle one of a run's findings."""
 
-from filelock import FileLock
-
 from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Entry, Ledger
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import save_result
-from ccbridge.runs.dismissals import FILE, Dismissals, dismissed
+from ccbridge.runs.dismissals import add_dismissals
 from ccbridge.runs.state import DismissedHere
-from ccbridge.runs.store import RunFolder, to_json
-from ccbridge.system.platform import write_durably
+from ccbridge.runs.store import RunFolder
 from ccbridge.workflows.registry import state_of
 
 
 def dismiss_finding(repo: Repo, folder: RunFolder, finding_id: str, reason: str) -> Entry:
     if not reason.strip():
         raise UsageError("The reason is empty. Later reviewers are told it, so say why the finding does not apply.")
-    with folder.locked(), FileLock(repo.home / f"{FILE}.lock"):
+    with folder.locked():
         state = state_of(folder)
         entry = Ledger(state.findings).find(finding_id)
         if entry is None or entry.status == "dismissed":
@@ -27,9 +24,6 @@ def dismiss_finding(repo: Repo, folder: RunFolder, finding_id: str, reason: str)
         reviews = state.reviews_since(entry.round, spec)
         here = DismissedHere(id=entry.id, title=entry.title, reason=reason, round=state.rounds, after_reviews=reviews)
         folder.save(spec.changed(dismissed_here=[*spec.dismissed_here, here]))
-        earlier = dismissed(repo)
-        # Numbers start again on each branch, so a dismissal has one of its own.
-        kept = entry.model_copy(update={"id": f"D{len(earlier) + 1}"})
-        write_durably(repo.home / FILE, to_json(Dismissals(findings=[*earlier, kept])))
+        add_dismissals(repo, [entry])
         save_result(state, folder)
         return entry
