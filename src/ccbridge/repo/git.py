@@ -49,6 +49,9 @@ _SETTINGS = {
     "lfs.transfer.maxRetries": "1",
 }
 _SECONDS = 900
+_NETWORK_VARIABLES = ("GIT_CONFIG_", "GIT_PROXY_", "GIT_HTTP_", "GIT_ALLOW_PROTOCOL")
+_NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+_OF_ONE_FOLDER = re.compile(r"include(?:if)?\.|extensions\.|core\.(?:bare|worktree|repositoryformatversion)$")
 
 
 class GitError(CcbError):
@@ -92,6 +95,38 @@ def write_git_folder(folder: Path, object_format: str, borrowed: Iterable[Path],
     (folder / "config").write_bytes(config.encode())
     (folder / "objects/info/alternates").write_bytes(b"".join(bytes(path) + b"\n" for path in borrowed))
     (folder / "HEAD").write_bytes(f"{head}\n".encode())
+
+
+def _as_variables(settings: Collection[tuple[str, str]]) -> dict[str, str]:
+    env = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for number, (key, value) in enumerate(settings):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env
+
+
+def _settings_seen(root: Path, env: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each with the file that it comes from."""
+    fields = split_paths(process.capture(["git", "config", "-z", "--list", "--show-origin"], cwd=root, env=env).stdout)
+    return list(zip(fields[::2], fields[1::2], strict=True))
+
+
+class Fetcher(NamedTuple):
+    """Fetches objects into the store, and refs into a throw-away repository."""
+
+    remote: str
+    root: Path
+    env: Mapping[str, str]
+
+    def fetch(self, refspec: str) -> dict[str, str]:
+        """The id of each ref fetched so far. One that the remote lacks is absent."""
+        flags = ["-q", "--no-tags", "--no-prune", "--no-recurse-submodules", "--refmap=", "--update-shallow"]
+        argv = ["git", "fetch", *flags, "--", self.remote, f"+{refspec}"]
+        done = process.capture(argv, cwd=self.root, env=self.env, seconds=_SECONDS)
+        if done.returncode and b"couldn't find remote ref" not in done.stderr:
+            raise GitError(one_line(done.stderr.decode(errors="replace"), 400))
+        argv = ["git", "for-each-ref", "--format=%(refname) %(objectname)"]
+        words = os.fsdecode(process.capture(argv, cwd=self.root, env=self.env).stdout).split()
+        return dict(zip(words[::2], words[1::2], strict=True))
 
 
 class Repo:
@@ -144,6 +179,10 @@ class Repo:
 
     def resolve(self, revision: str) -> str | None:
         return self.line("rev-parse", "-q", "--verify", "--end-of-options", revision, ok=(0, 1, 128)) or None
+
+    def config(self, pattern: str) -> dict[str, str]:
+        listing = self.git("config", "-z", "--get-regexp", pattern, ok=(0, 1))
+        return dict(row.partition("\n")[::2] for row in split_paths(listing))
 
     def tracks(self, path: str) -> bool:
         return bool(self.git("ls-files", "--", f":(literal){path}", index=self.git_dir / "index"))
@@ -236,6 +275,26 @@ class Repo:
                 shutil.copy2(source, index)
             yield index
 
+    @contextmanager
+    def fetcher(self, remote: str) -> Iterator[Fetcher]:
+        """It has the repository's settings, for addresses and credentials, but not its folder to write in."""
+        self._prepare_store()
+        with tempfile.TemporaryDirectory(dir=self.store) as folder:
+            write_git_folder(Path(folder), self.object_format, [], "ref: refs/heads/main")
+            if (self.common_dir / "shallow").exists():
+                shutil.copyfile(self.common_dir / "shallow", Path(folder, "shallow"))
+            env = {**clean_environment(), "LC_ALL": "C", "GIT_DIR": folder}
+            network = {name: value for name, value in os.environ.items() if name.startswith(_NETWORK_VARIABLES)}
+            everywhere = _settings_seen(self.root, env)
+            here = _settings_seen(self.root, env | network | {"GIT_DIR": str(self.git_dir)})
+            rows = (row.partition("\n") for origin, row in here if (origin, row) not in everywhere)
+            settings = [(key, value if has else "true") for key, has, value in rows if not _OF_ONE_FOLDER.match(key)]
+            # Always a pack: `ccb clean` frees loose objects one by one, which would leave holes in the history.
+            settings += [*_SETTINGS.items(), ("fetch.unpackLimit", "1"), ("fetch.writeCommitGraph", "false")]
+            settings += [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "60")]  # else a dead line is waited on
+            env |= network | _NO_PROMPTS | _as_variables(settings)
+            yield Fetcher(remote, self.root, env | {"GIT_OBJECT_DIRECTORY": str(self.store / "objects")})
+
     def update_index(self, index: Path, paths: Collection[str], *flags: str, work_tree: Path | None = None) -> None:
         if paths:
             self.git("update-index", *flags, "-z", "--stdin", work_tree=work_tree, index=index, stdin=join_paths(paths))
@@ -293,6 +352,4 @@ class Repo:
             settings["filter.lfs.process"] = f"GIT_DIR={shlex.quote(str(self.store))} git-lfs filter-process"
             settings["lfs.storage"] = str(self.store / "lfs")
         self._converts_line_ends = chosen.get("core.autocrlf", "false").lower() in ("true", "yes", "on", "1", "")
-        for number, (key, value) in enumerate(settings.items()):
-            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        return env | {"GIT_CONFIG_COUNT": str(len(settings))}
+        return env | _as_variables(settings.items())
