@@ -35,6 +35,10 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would b
 @click.argument("paths", nargs=-1, type=Path)
 @click.option("--base", metavar="REF", help="Compare with this branch or commit instead of the likeliest base.")
 @click.option("--commit", metavar="REV", help="Review one commit.")
+@click.option("--staged", is_flag=True, help="Review what `git commit` would commit.")
+@click.option(
+    "--pr", type=click.IntRange(min=1), metavar="NUMBER", help="Fetch and review a pull request; post nothing."
+)
 @click.option("--plan", metavar="FILE", help="Audit a plan; - reads it from stdin.")
 @click.option("--reviewer", type=_AGENT_OR_BOTH, help="Who reviews.")
 @click.option("--focus", default="", metavar="TEXT", callback=or_stdin, help="Where to look hardest.")
@@ -49,7 +53,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would b
 def review(
     plan: str | None, dry_run: bool, form: str, fail_on: Severity | None, how: RunOptions, **options: Any
 ) -> None:
-    """Review the branch and all uncommitted work, a commit, or a plan.
+    """Review the branch and all uncommitted work, the index, a commit, a pull request, or a plan.
 
     \b
     ccb review --reviewer both --focus "the retry logic"

@@ -9,7 +9,7 @@ from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.copies import remove_copies
 from ccbridge.repo.git import GitError, Repo
-from ccbridge.repo.keeping import keep_only
+from ccbridge.repo.keeping import drop_fetched, keep_only
 from ccbridge.runs.journal import Journal
 from ccbridge.runs.lifecycle import is_under_way
 from ccbridge.runs.store import DRAFT, RunFolder, list_runs, trees_of
@@ -66,6 +66,8 @@ def _prune(repo: Repo, spared_seconds: float) -> None:
         return  # what a damaged run needs is unknown
     with suppress(GitError):  # part of a base from release 0.1 is gone, which only leaves more behind here
         keep_only(repo, trees, spared_seconds)
+        if not any(folder.spec().base.is_fetched for folder in folders):
+            drop_fetched(repo, spared_seconds)
 
 
 def _trees(folder: RunFolder) -> list[str]:

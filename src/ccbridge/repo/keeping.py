@@ -49,6 +49,15 @@ def keep_only(repo: Repo, trees: Iterable[str], spared_seconds: float) -> None:
                 remove_tree(file)
 
 
+def drop_fetched(repo: Repo, spared_seconds: float) -> None:
+    """Free the history of pull requests, after `keep_only`. All of it or none, since one pack builds on another."""
+    with FileLock(repo.store / _LOCK):
+        files = sorted((repo.store / "objects/pack").glob("pack-*"))
+        if all(file.stat().st_mtime <= time.time() - spared_seconds for file in files):
+            for file in files:
+                remove_tree(file)
+
+
 def take_objects(repo: Repo, names: Iterable[str], objects: Path, lenders: Sequence[Path]) -> str | None:
     """Put them in the folder `objects`. Returns the name of the pack, if some could not be linked."""
     if not (packed := [name for name in names if not _link_loose(str(objects), name, lenders)]):

@@ -33,8 +33,19 @@ def is_credential(root: Path, path: str, credentials: Credentials, prefix: str =
         return True
     if credentials.is_cleared(prefix + path):
         return False
-    is_settings = is_personal(path) or _OTHER_SETTINGS.fullmatch(path.rpartition("/")[2])
-    return bool(is_settings and secrets_in(path, settings_text(root / path)))
+    return bool(is_settings(path) and secrets_in(path, settings_text(root / path)))
+
+
+def is_settings(path: str) -> bool:
+    return is_personal(path) or _OTHER_SETTINGS.fullmatch(path.rpartition("/")[2]) is not None
+
+
+def has_new_secret(path: str, content: bytes, committed: bytes | None) -> bool:
+    """Committed settings are source, but for a token that is added to a personal file."""
+    if len(content) > _MOST_BYTES or b"\0" in content or (committed is not None and not is_personal(path)):
+        return False
+    new, known = (secrets_in(path, each.decode("utf-8-sig", errors="replace")) for each in (content, committed or b""))
+    return not new <= known
 
 
 def is_personal(path: str) -> bool:

@@ -50,6 +50,8 @@ class Snapshot(Record):
     left_out: list[Skipped] = []  # changed in the folder, but not in the tree
     submodules: list[str] = []  # checked out, so their files stand in the tree as plain ones
     absent_submodules: list[str] = []
+    is_checkout: bool = True  # False for a commit, the index or a pull request
+    is_fetched: bool = False  # its history lies in the store alone
 
     @property
     def credential_files(self) -> list[str]:

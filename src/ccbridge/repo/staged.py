@@ -6,12 +6,29 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from ccbridge.core.errors import UsageError
 from ccbridge.core.secrets import Credentials
-from ccbridge.repo.git import Repo, split_paths
+from ccbridge.core.text import some
+from ccbridge.repo.git import GitError, Repo, split_paths
 from ccbridge.repo.snapshots import Skipped, Snapshot
 
-_NEXT_STEP = "`git add` it to commit the working file, or commit as it is and review with --commit HEAD"
+_NEXT_STEP = "`git add` it to commit the working file, or review it as it is with --staged"
 _LFS_POINTER = b"version https://git-lfs"
+
+
+def staged_tree(repo: Repo) -> str:
+    """The tree that `git commit` would commit."""
+    named = repo.root / os.environ.get("GIT_INDEX_FILE", "")
+    # A script may keep its index anywhere, but one in another repository's folder is that repository's.
+    is_elsewhere = named.is_file() and not (named.parent / "HEAD").exists()
+    with repo.scratch_index(named if is_elsewhere else _index_to_commit(repo)) as index:
+        try:
+            return repo.line("write-tree", "--missing-ok", index=index)
+        except GitError:
+            rows = split_paths(repo.git("ls-files", "-z", "--unmerged", index=index))
+            if not (paths := sorted({row.partition("\t")[2] for row in rows})):
+                raise
+    raise UsageError(f"git cannot commit while there are conflicts in {some(paths)}. Resolve them, then `git add`.")
 
 
 def staged_only(repo: Repo, snapshot: Snapshot, old: str, credentials: Credentials) -> list[Skipped]:

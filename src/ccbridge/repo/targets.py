@@ -2,16 +2,20 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Collection, Sequence
 from itertools import accumulate
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import is_within
 from ccbridge.core.records import Record
-from ccbridge.core.secrets import Credentials
+from ccbridge.core.secrets import Credentials, mask
+from ccbridge.core.text import one_line
 from ccbridge.repo.bases import UNSHALLOW, commit_named, current_branch, merge_base, nearest_base
 from ccbridge.repo.git import GITLINK, SYMLINK, Repo, join_paths, split_paths
+from ccbridge.repo.settings_files import has_new_secret, is_settings
 from ccbridge.repo.snapshots import (
     CREDENTIAL,
     INSTALLED,
@@ -22,7 +26,13 @@ from ccbridge.repo.snapshots import (
     ignored_paths,
     take_snapshot,
 )
-from ccbridge.repo.staged import staged_only
+from ccbridge.repo.staged import staged_only, staged_tree
+
+if TYPE_CHECKING:
+    from ccbridge.repo.pulls import PullRequest
+
+_MOST_SUBJECTS = 30
+_SUBJECT_CHARACTERS = 150
 
 
 class Target(Record):
@@ -31,6 +41,11 @@ class Target(Record):
     key: str  # reviews with the same key share a ledger
     paths: list[str] = []
     arguments: list[str] = []  # as the user chose it
+    base: str | None = None  # the user's --base
+    commits: str = ""  # those under review, as a range
+    # What the author says that the change is for.
+    title: str = ""
+    subjects: list[str] = []
 
     def covers(self, path: str) -> bool:
         return not self.paths or is_within(path, *self.paths)
@@ -40,7 +55,7 @@ def working_target(repo: Repo, base: str | None, credentials: Credentials) -> tu
     snapshot = take_snapshot(repo, credentials)
     if snapshot.head is None:
         if base:
-            raise UsageError(f"{repo.root} has no commits, so there is no `{base}` to compare with. Drop --base.")
+            raise _no_commits(repo, base)
         empty = _tree_of(repo, None)
         snapshot.left_out += staged_only(repo, snapshot, empty, credentials) if repo.has_git else []
         reason = "there are no commits yet" if repo.has_git else "it is not a git repository"
@@ -52,7 +67,8 @@ def working_target(repo: Repo, base: str | None, credentials: Credentials) -> tu
         description = f"staged, unstaged and untracked work against {branch} ({start[:8]})"
     old = _with_submodules(repo, start, snapshot.submodules)
     snapshot.left_out += staged_only(repo, snapshot, old, credentials)
-    return Target(old=old, description=description, key=f"branch {branch if branch != 'HEAD' else start}"), snapshot
+    key = f"branch {branch if branch != 'HEAD' else start}"
+    return Target(old=old, description=description, key=key, commits=_range(start, snapshot.head)), snapshot
 
 
 def commit_target(repo: Repo, revision: str, credentials: Credentials) -> tuple[Target, Snapshot]:
@@ -60,17 +76,48 @@ def commit_target(repo: Repo, revision: str, credentials: Credentials) -> tuple[
     parent = repo.resolve(f"{commit}^1")
     if parent is None and b"\nparent " in repo.git("cat-file", "commit", commit).partition(b"\n\n")[0]:
         raise UsageError(f"The parent of {revision} is missing. {UNSHALLOW}")
-    snapshot = Snapshot(tree=_tree_of(repo, commit), head=commit)
-    for path, version in repo.versions(commit).items():
-        if path in credentials:
-            snapshot.withheld.append(Skipped(path=path, reason=CREDENTIAL))
-        elif version.mode == SYMLINK:
-            link = posixpath.join(posixpath.dirname(path), os.fsdecode(repo.read(commit, path) or b""))
-            if posixpath.normpath(link).split("/")[0] in ("", ".."):
-                snapshot.withheld.append(Skipped(path=path, reason=OUTWARD_LINK))
-    old = _tree_of(repo, parent)
+    snapshot = _stored_snapshot(repo, _tree_of(repo, commit), commit, credentials)
+    old, commits = _tree_of(repo, parent), f"{parent}..{commit}" if parent else commit
     description = f"commit {commit[:8]} against {f'its parent ({parent[:8]})' if parent else 'nothing'}"
-    return Target(old=old, description=description, key=f"commit {commit}"), snapshot
+    return Target(old=old, description=description, key=f"commit {commit}", commits=commits), snapshot
+
+
+def staged_target(repo: Repo, base: str | None, credentials: Credentials) -> tuple[Target, Snapshot]:
+    if not repo.has_git:
+        raise UsageError(f"{repo.root} is not a git repository, so nothing is staged. Drop --staged.")
+    head, branch = repo.resolve("HEAD^{commit}"), current_branch(repo)
+    if base and not head:
+        raise _no_commits(repo, base)
+    snapshot = _stored_snapshot(repo, staged_tree(repo), head, credentials, is_committed=False)
+    start = merge_base(repo, base) if base else head
+    description = f"staged work against {branch} ({head[:8]})" if head else "staged work (there are no commits yet)"
+    if start and start != head:
+        description = f"{branch} against {base} ({start[:8]}), plus staged work"
+    key, commits = f"staged {branch if branch != 'HEAD' else start}", _range(start, head)
+    return Target(old=_tree_of(repo, start), description=description, key=key, commits=commits), snapshot
+
+
+def pull_target(repo: Repo, pull: "PullRequest", credentials: Credentials) -> tuple[Target, Snapshot]:
+    snapshot = _stored_snapshot(repo, _tree_of(repo, pull.head), pull.head, credentials)
+    snapshot.is_fetched = True
+    # The title stays out of the description, which prompts and reports show as ccb's own words.
+    description = f"pull request {pull.number} ({pull.head[:8]}) against {pull.base_name} ({pull.start[:8]})"
+    target = Target(old=_tree_of(repo, pull.start), description=description, key=f"pr {pull.number}")
+    target.commits, target.title = _range(pull.start, pull.head), _headline(pull.title)
+    return target, snapshot
+
+
+def commit_subjects(repo: Repo, target: Target) -> list[str]:
+    """Of the latest commits, oldest first. Bodies stay out: an author's assurance weakens a verdict."""
+    if not target.commits:
+        return []
+    # Not %s, which runs on into a body that no blank line sets off.
+    flags = ["-z", "--format=%B", "--encoding=UTF-8", "--no-show-signature", "--no-merges", "--topo-order"]
+    paths = [f":(literal){path}" for path in target.paths]
+    log = repo.git("-c", "log.follow=false", "log", *flags, f"-{_MOST_SUBJECTS + 1}", target.commits, "--", *paths)
+    subjects = [_headline(message) for message in log.decode(errors="replace").split("\0")[:-1]]
+    more = ["(earlier commits are not listed)"] if len(subjects) > _MOST_SUBJECTS else []
+    return [*more, *filter(None, reversed(subjects[:_MOST_SUBJECTS]))]
 
 
 def unlisted(repo: Repo, paths: Sequence[str]) -> list[Skipped]:
@@ -120,6 +167,47 @@ def paths_inside(repo: Repo, paths: Sequence[Path]) -> list[str]:
             raise UsageError(f"{path} is outside {repo.root}. Name paths in the project.")
         inside.append(name)
     return [] if "." in inside else sorted(inside)
+
+
+def _stored_snapshot(
+    repo: Repo, tree: str, head: str | None, credentials: Credentials, *, is_committed: bool = True
+) -> Snapshot:
+    """Of a tree that is not the folder's, so no file in the folder says what to withhold."""
+    versions = repo.versions(tree)
+    secret = {path for path in versions if path in credentials}
+    if not is_committed:
+        asked = [path for path in versions if is_settings(path) and not credentials.is_cleared(path)]
+        contents, committed = repo.read_all(tree, asked), repo.read_all(head, asked) if head else {}
+        secret |= {path for path, content in contents.items() if has_new_secret(path, content, committed.get(path))}
+    links = [path for path, version in versions.items() if version.mode == SYMLINK and path not in secret]
+    withheld = [Skipped(path=path, reason=CREDENTIAL) for path in sorted(secret)]
+    withheld += [Skipped(path=path, reason=OUTWARD_LINK) for path in _leading_out(repo, tree, links)]
+    return Snapshot(tree=tree, head=head, withheld=withheld, is_checkout=False)
+
+
+def _leading_out(repo: Repo, tree: str, links: Sequence[str]) -> list[str]:
+    """As written, or by way of other links. One whose name git cannot be asked about counts too."""
+    written = repo.read_all(tree, links)
+    followed = repo.objects([f"{tree}:{path}" for path in written], "--follow-symlinks")
+    escaping = {name.partition(":")[2] for name, kind, _ in followed if kind == "symlink"}
+    ends = {path: posixpath.join(posixpath.dirname(path), os.fsdecode(written.get(path, b"/"))) for path in links}
+    return [path for path in links if path in escaping or posixpath.normpath(ends[path]).split("/")[0] in ("", "..")]
+
+
+def _headline(message: str) -> str:
+    """Cut between words, since half of a secret would no longer be recognised and masked."""
+    line = one_line(mask(message.strip().partition("\n")[0]), _SUBJECT_CHARACTERS)
+    if len(line) < _SUBJECT_CHARACTERS:
+        return line
+    return re.sub(r"[!-~]*…$", "…", line)
+
+
+def _range(start: str | None, head: str | None) -> str:
+    return "" if start == head else f"{start}..{head}"
+
+
+def _no_commits(repo: Repo, base: str) -> UsageError:
+    return UsageError(f"{repo.root} has no commits, so there is no `{base}` to compare with. Drop --base.")
 
 
 def _tree_of(repo: Repo, commit: str | None) -> str:

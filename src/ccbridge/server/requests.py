@@ -54,7 +54,7 @@ def _review(repo: Repo, host: str, given: tool.ReviewArguments, shared: dict[str
         paths=[repo.root / path for path in given.paths],
         reviewer=given.reviewer or other(host),
         triager=CALLER,
-        **given.model_dump(include={"base", "commit", "focus", "verify"}) | shared,
+        **given.model_dump(include={"base", "commit", "staged", "pr", "focus", "verify"}) | shared,
     )
 
 

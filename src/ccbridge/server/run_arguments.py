@@ -33,6 +33,8 @@ class ReviewArguments(StartArguments):
     plan_file: str | None = None
     base: str | None = None
     commit: str | None = None
+    staged: bool = False
+    pr: int | None = Field(None, ge=1, description="A pull request's number")
     paths: list[str] = []
     reviewer: AgentName | Literal["both"] | None = None
     focus: str = ""

@@ -11,9 +11,20 @@ from ccbridge.core.records import other
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
+from ccbridge.repo.pulls import PullRequest, fetch_pull_request
 from ccbridge.repo.settings_files import is_personal
 from ccbridge.repo.snapshots import CREDENTIAL, ENCRYPTED, Skipped, Snapshot
-from ccbridge.repo.targets import Target, commit_target, newly_ignored, paths_inside, unlisted, working_target
+from ccbridge.repo.targets import (
+    Target,
+    commit_subjects,
+    commit_target,
+    newly_ignored,
+    paths_inside,
+    pull_target,
+    staged_target,
+    unlisted,
+    working_target,
+)
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Document
 from ccbridge.workflows.review.carrying import carry_over
@@ -24,20 +35,30 @@ from ccbridge.workflows.shared.preparing import chosen_reviewers, common_fields,
 
 def prepare(repo: Repo, request: ReviewRequest) -> ReviewSpec:
     base, commit, plan = request.base, request.commit, request.plan
-    if sum(each is not None for each in (base, commit, plan)) > 1 or (plan and request.paths):
-        raise UsageError("Give only one of --base, --commit and --plan, and no paths with --plan.")
+    _refuse_contradictions(request)
     settings = load_settings(repo.root)
     spec = _plan_spec(repo, settings, request, plan) if plan else _change_spec(repo, settings, request)
     plan_argument = plan and ("-" if plan.path.startswith("(") else plan.path)
     chosen = {"--base": base, "--commit": commit, "--plan": plan_argument, "--reviewer": request.reviewer}
     flags = [word for flag, value in chosen.items() if value for word in (flag, value)]
+    flags += ["--staged"] if request.staged else ["--pr", str(request.pr)] if request.pr else []
     spec = spec.changed(
-        target=spec.target.model_copy(update={"arguments": [*flags, *map(str, request.paths)]}),
+        target=spec.target.model_copy(update={"arguments": [*flags, *map(str, request.paths)], "base": base}),
         focus=request.focus,
         dismissed=dismissed(repo),
         triager=(request.triager or other(spec.reviewers[-1])) if request.verify else None,
     )
     return spec if request.fresh else carry_over(repo, spec)
+
+
+def _refuse_contradictions(request: ReviewRequest) -> None:
+    choices = {"--commit": request.commit, "--pr": request.pr, "--plan": request.plan}
+    given = [flag for flag, value in choices.items() if value is not None]
+    given += ["--staged"] if request.staged else ["--base"] if request.base is not None else []
+    if len(given) > 1:
+        raise UsageError(f"Give only one of {', '.join(given[:-1])} and {given[-1]}: each says what to compare.")
+    if request.plan and request.paths:
+        raise UsageError("Give no paths with --plan: a plan is reviewed whole.")
 
 
 def _plan_spec(repo: Repo, settings: Settings, request: ReviewRequest, plan: Document) -> ReviewSpec:
@@ -49,17 +70,27 @@ def _plan_spec(repo: Repo, settings: Settings, request: ReviewRequest, plan: Doc
 
 def _change_spec(repo: Repo, settings: Settings, request: ReviewRequest) -> ReviewSpec:
     base, commit = request.base, request.commit
+    pull = None if request.pr is None else fetch_pull_request(repo, request.pr)
 
     def collect() -> tuple[Target, Snapshot]:
         credentials = settings.credentials()
+        if pull:
+            return pull_target(repo, pull, credentials)
+        if request.staged:
+            return staged_target(repo, base, credentials)
         return commit_target(repo, commit, credentials) if commit else working_target(repo, base, credentials)
 
     target, snapshot = collect()
     changed = {path for change in list_changes(repo, target.old, snapshot.tree) for path in change.paths}
-    warnings = []
+    warnings = list(pull.warnings) if pull else []
     trusted = settings
     # A change must not set the rules of its own review.
-    if snapshot.head and _is_changed(repo, SETTINGS_FILE, changed):
+    if pull:
+        if (text := _settings_for(repo, pull, changed)) is not None:
+            settings = trusted = load_settings(repo.root, text)
+            target, snapshot = collect()
+            warnings.append(f"The review used the {SETTINGS_FILE} of the pull request's base.")
+    elif snapshot.head and _is_changed(repo, SETTINGS_FILE, changed):
         trusted = load_settings(repo.root, _text_in(repo, target.old, SETTINGS_FILE) or "")
         # Attributes can make git see an edit in a file that nobody has touched.
         is_edited = _text_in(repo, snapshot.head, SETTINGS_FILE) != _text_in(repo, snapshot.tree, SETTINGS_FILE)
@@ -72,11 +103,12 @@ def _change_spec(repo: Repo, settings: Settings, request: ReviewRequest) -> Revi
     snapshot.withheld += [Skipped(path=p, reason=CREDENTIAL) for p in sorted(changed - known) if p in credentials]
     _mark_hidden_by_change(snapshot, changed, credentials, trusted.credentials())
     files = repo.files(snapshot.tree)
-    if not commit:
+    if snapshot.is_checkout:
         snapshot.left_out += newly_ignored(repo, target.old, changed)
         snapshot.left_out += unlisted(repo, [*files, *(each.path for each in snapshot.left_out)])
     if inside := paths_inside(repo, request.paths):
         _narrow(target, inside, [*files, *changed, *(each.path for each in snapshot.left_out)])
+    target.subjects = commit_subjects(repo, target)
     fields = common_fields(repo, settings, request, target.description, snapshot=snapshot)
     edited = [name for name in INSTRUCTION_FILES if snapshot.head and _is_changed(repo, name, changed)]
     fields["instructions"] = [each for each in fields["instructions"] if each.path not in edited] + [
@@ -85,6 +117,16 @@ def _change_spec(repo: Repo, settings: Settings, request: ReviewRequest) -> Revi
     return ReviewSpec(
         **fields, reviewers=chosen_reviewers(request.reviewer, settings), target=target, warnings=warnings
     )
+
+
+def _settings_for(repo: Repo, pull: PullRequest, changed: set[str]) -> str | None:
+    """The base's settings, unless the checkout's will do. The checkout may hold this push, or an earlier one."""
+    if repo.exists(SETTINGS_FILE) and repo.is_untracked(SETTINGS_FILE):
+        return None
+    # The base as it is now: the author chooses where a pull request starts, which could be before a rule was made.
+    text = _text_in(repo, pull.base, SETTINGS_FILE)
+    is_settled = text == _text_in(repo, "HEAD", SETTINGS_FILE) and not _is_changed(repo, SETTINGS_FILE, changed)
+    return None if is_settled else text or ""
 
 
 def _narrow(target: Target, paths: list[str], known: Sequence[str]) -> None:

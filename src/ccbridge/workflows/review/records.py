@@ -19,6 +19,8 @@ class ReviewRequest(WorkflowRequest):
     workflow: str = "review"
     base: str | None = None
     commit: str | None = None
+    staged: bool = False
+    pr: int | None = None
     plan: Document | None = None
     paths: Sequence[Path] = ()
     reviewer: str | None = None
