@@ -79,6 +79,10 @@ def offer(finding_id="F1", path="tests/test_sub.py", fails_with="sub is wrong", 
     return {"finding_id": finding_id, "files": files, "command": command, "fails_with": fails_with, "why_not": why_not}
 
 
+def untestable(finding_id):
+    return Reply({"proofs": [offer(finding_id, why_not="It is a matter of design.")]})
+
+
 def proves(files, *offers):
     return Write(files), Reply({"proofs": list(offers or [offer()])})
 

@@ -1,7 +1,7 @@
 """A finding is its id: what enters a ledger, what closes an entry, and what a dismissal covers."""
 
 import pytest
-from lines import WITH_SUB, brief, drafts, finding, report, review, review_fields, writes
+from lines import WITH_SUB, brief, drafts, finding, report, review, review_fields, untestable, writes
 
 from ccbridge.core.admission import Heard, admit, require_reasons
 from ccbridge.core.citations import cite
@@ -150,6 +150,7 @@ def test_a_finding_outlasts_the_other_reviewers_failure(project, stage):
 def test_a_relays_dismissal_outlasts_its_resumes(project, stage):
     stage.claude.play(*writes(), report(rebutted=["F2"]))
     stage.codex.play(brief(), review("revise", [finding(), finding("Other")]), review("revise", kept=["F2"]))
+    stage.codex.play(untestable("F2"))
     assert project.relay("--rounds", "1").outcome == ("exhausted", 1)
     project.ccb("dismiss", "F1", "--reason", "Small numbers only")
     assert project.ccb("resume", "--rounds", "2", "--json").outcome == ("exhausted", 1)
@@ -158,4 +159,4 @@ def test_a_relays_dismissal_outlasts_its_resumes(project, stage):
     done = project.ccb("resume", "--json")
 
     assert done.outcome == ("accepted", 0) and [each["status"] for each in done.json["findings"]] == ["dismissed"] * 2
-    assert "It overflows" not in stage.claude.requests[2].prompt and len(stage.codex.requests) == 3
+    assert "It overflows" not in stage.claude.requests[2].prompt and len(stage.codex.requests) == 4

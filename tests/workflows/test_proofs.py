@@ -233,3 +233,11 @@ def test_a_proofs_command_is_confined_like_the_provers_own(project, stage):
     assert by_id(done)["F1"]["proof"]["status"] == "reproduced"
     assert "the hidden plan" not in done.out + everything_sent(stage)
     assert not (stage.home / "escaped").exists()
+
+
+def test_a_second_reviewers_agreement_takes_a_line(project, stage):
+    stage.claude.play(review("revise", [FAULT]))
+    stage.codex.play(review("revise", [FAULT | {"title": "sub adds its arguments"}]))
+    shown = project.write(WRONG).ccb("review", "--reviewer", "both").out
+    assert "F2 high: sub adds its arguments (codex, like F1)" in shown
+    assert shown.count("Details of") == 1

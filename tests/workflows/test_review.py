@@ -57,7 +57,7 @@ def test_findings_are_all_shown_worst_first_with_checked_citations(branch, stage
         finding("Off \x1b[2J\x1b]0;x\x07", "critical", line=3, quote="return a - b"),
     ]
     stage.codex.play(review("approve", findings))
-    done = branch.ccb("review")
+    done = branch.ccb("review", "--all")
     assert done.code == 1 and "\x1b" not in done.out and done.out.count("Do: Repair it") == 20
     assert re.search(r"F20 critical: Off.*\n +calc.py:6 · moved from line 3.*\n +│ return a - b", done.out)
     listed = branch.ccb("show", "--json").json["findings"]

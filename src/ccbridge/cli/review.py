@@ -18,9 +18,8 @@ from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import count, one_line
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import finding_as_json
-from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Document
-from ccbridge.runs.store import find_run, list_runs
+from ccbridge.runs.store import find_run
 from ccbridge.workflows.ask.records import AskRequest
 from ccbridge.workflows.review.records import RebutRequest, ReviewRequest
 from ccbridge.workflows.shared.contract import WorkflowRequest
@@ -39,6 +38,10 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would b
 @click.argument("paths", nargs=-1, type=Path)
 @click.option("--base", metavar="REF", help="Compare with this branch or commit instead of the likeliest base.")
 @click.option("--commit", metavar="REV", help="Review one commit.")
+@click.option("--staged", is_flag=True, help="Review what `git commit` would commit.")
+@click.option(
+    "--pr", type=click.IntRange(min=1), metavar="NUMBER", help="Fetch and review a pull request; post nothing."
+)
 @click.option("--plan", metavar="FILE", help="Audit a plan; - reads it from stdin.")
 @click.option("--reviewer", type=_AGENT_OR_BOTH, help="Who reviews.")
 @click.option("--focus", default="", metavar="TEXT", callback=or_stdin, help="Where to look hardest.")
@@ -56,7 +59,7 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would b
 def review(
     plan: str | None, dry_run: bool, form: str, fail_on: Severity | None, whole: bool, how: RunOptions, **options: Any
 ) -> None:
-    """Review the branch and all uncommitted work, a commit, or a plan.
+    """Review the branch and all uncommitted work, the index, a commit, a pull request, or a plan.
 
     \b
     ccb review --reviewer both --focus "the retry logic"
@@ -137,8 +140,7 @@ def stats(wants_json: bool) -> None:
     """
     from ccbridge.report.stats import ENOUGH, tallies
 
-    repo = Repo(Path.cwd())
-    rows = [each.as_json() for each in tallies(list_runs(repo), dismissed(repo))]
+    rows = [each.as_json() for each in tallies(Repo(Path.cwd()))]
     if wants_json:
         print_json({"reviewers": rows})
         return

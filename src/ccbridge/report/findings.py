@@ -1,5 +1,6 @@
 """A run's findings as blocks: the serious ones first, each with its proof, and the rest in a line each."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from ccbridge.core.blocks import Block
@@ -14,11 +15,11 @@ def describe_findings(state: State, whole: bool) -> Iterator[Block]:
     shown: list[Entry] = []
     is_shortened = False
     for entry in worst_first(each for each in state.findings if each.status != "noted"):
-        twin = None if whole else _at_the_same_code(entry, shown)
+        twin = None if whole else _repeated(entry, shown)
         if entry.status != "open":
             yield from _settled(entry)
         elif twin or not (whole or entry.blocks or entry.is_rebutted):
-            where = f"also {entry.raised_by[0]}, on the code of {twin.id}" if twin else entry.place
+            where = f"{entry.raised_by[0]}, like {twin.id}" if twin else entry.place
             line = f"{entry.id} {entry.severity}: {entry.title}{f' ({where})' if where else ''}"
             yield Block("item", line, "bad" if entry.blocks else "warning")
             yield from [Block("detail", entry.proof.verdict)] if entry.proof else []
@@ -30,11 +31,16 @@ def describe_findings(state: State, whole: bool) -> Iterator[Block]:
         yield Block("item", f"Each in full: ccb show {state.run} --all", "quiet")
 
 
-def _at_the_same_code(entry: Entry, shown: Sequence[Entry]) -> Entry | None:
-    """Another reviewer's finding on the very same lines. It may be another fault, so both keep their titles."""
-    others = (each for each in shown if each.raised_by[0] != entry.raised_by[0] and each.file == entry.file)
-    is_comparable = entry.verified and not entry.history[1:]
-    return next((e for e in others if is_comparable and e.verified and not set(e.lines).isdisjoint(entry.lines)), None)
+def _repeated(entry: Entry, shown: Sequence[Entry]) -> Entry | None:
+    """Another reviewer's finding on the same lines, in much the same words. Both stay findings, with their titles."""
+
+    def is_alike(other: Entry) -> bool:
+        words = [set(re.findall(r"\w{3,}", each.title.casefold())) for each in (entry, other)]
+        is_same_code = other.file == entry.file and other.verified and not set(other.lines).isdisjoint(entry.lines)
+        return bool(is_same_code) and len(words[0] & words[1]) >= max(min(map(len, words)) / 2, 1)
+
+    others = (each for each in shown if each.raised_by[0] != entry.raised_by[0])
+    return next(filter(is_alike, others), None) if entry.verified and not entry.is_rebutted else None
 
 
 def _settled(entry: Entry) -> Iterator[Block]:

@@ -11,6 +11,10 @@ from typing import Any
 from ccbridge.core.errors import CcbError
 from ccbridge.core.ledger import Entry
 from ccbridge.core.records import Usage
+from ccbridge.places import homes_holding
+from ccbridge.repo.git import Repo
+from ccbridge.repo.linked import linked_worktrees
+from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder
 
@@ -47,11 +51,11 @@ class Tally:
         return vars(self) | {"tokens_per_held": round(self.tokens / self.held) if self.held else None}
 
 
-def tallies(folders: list[RunFolder], dismissed: list[Entry]) -> list[Tally]:
+def tallies(repo: Repo) -> list[Tally]:
     """A finding counts once, for the model that raised it, as the latest run left it."""
     rows: dict[tuple[str, str], Tally] = {}
     findings: dict[str, tuple[Tally, Entry]] = {}
-    for state, folder in sorted(_readable(folders), key=lambda each: each[0].created + each[0].seconds):
+    for state, folder in sorted(_readable(repo), key=lambda each: each[0].created + each[0].seconds):
         seats = {}
         for turn in _reviewers_turns(folder.path):
             key = turn["agent"], turn["model"] or "default"
@@ -67,14 +71,15 @@ def tallies(folders: list[RunFolder], dismissed: list[Entry]) -> list[Tally]:
                     findings[name] = findings[name][0], entry
             elif entry.raised_by[0] in seats:
                 findings[name] = seats[entry.raised_by[0]], entry
-    gone = {entry.origin: entry for entry in dismissed}
+    gone = {entry.origin: entry for entry in dismissed(repo)}
     for name, (row, entry) in findings.items():
         row.count(gone.get(name, entry))
     return [rows[key] for key in sorted(rows)]
 
 
-def _readable(folders: list[RunFolder]) -> Iterator[tuple[State, RunFolder]]:
-    for folder in folders:
+def _readable(repo: Repo) -> Iterator[tuple[State, RunFolder]]:
+    homes = {repo.home, *homes_holding("runs", [repo.main_checkout, *linked_worktrees(repo)])}
+    for folder in (RunFolder(path) for home in homes for path in home.glob("runs/[0-9]*")):
         with suppress(CcbError):  # `ccb runs` names a damaged run
             yield folder.state(), folder
 

@@ -6,7 +6,7 @@ import signal
 
 import psutil
 import pytest
-from lines import WITH_SUB, brief, finding, report, review, writes
+from lines import WITH_SUB, brief, finding, report, review, untestable, writes
 from project import CALC, CHECK, finish, until
 from steps import RunCommand
 
@@ -122,7 +122,7 @@ def test_claimed_edits_count_for_nothing(project, stage):
 
 def test_a_repeated_rebuttal_is_a_deadlock_with_both_positions(project, stage):
     stage.claude.play(*writes(), report(), report(rebutted=["F1"]), report(rebutted=["F1"]))
-    stage.codex.play(brief(), review("revise", [finding()]), review(), review("revise", kept=["F1"]))
+    stage.codex.play(brief(), review("revise", [finding()]), review(), untestable("F1"), review("revise", kept=["F1"]))
 
     done = project.relay("--rounds", "5")
 
