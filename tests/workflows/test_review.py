@@ -77,7 +77,7 @@ def test_a_large_change_is_split_and_every_line_is_sent_once(project, stage):
 
 
 def test_a_change_past_the_limit_names_the_folder_and_costs_nothing(project, stage):
-    done = project.write({f"data/dump/{n}.csv": f"{n},1\n" * 900_000 for n in range(3)}).ccb("review")
+    done = project.write({f"data/dump/{n}.csv": f"{n},a\n" * 900_000 for n in range(3)}).ccb("review")
     assert done.code == 2 and "mostly in data/dump/" in done.err and not stage.codex.requests
 
 

@@ -44,6 +44,12 @@ def literal(path: str) -> str:
     return "/" + re.sub(r"([*?[]|\s\Z)", r"[\1]", path.replace("\\", "\\\\"))
 
 
+def names_exactly(pattern: str, path: str) -> bool:
+    """As in .gitattributes: case counts, and a folder's pattern says nothing of the files in it."""
+    rule = _parse(pattern)
+    return bool(rule and rule.includes and re.fullmatch(rule.regex, path.rpartition("/")[2] if rule.is_name else path))
+
+
 def is_within(path: str, *places: str) -> bool:
     """Whether the path is one of these files or folders, or lies below one."""
     return any(f"{path}/".startswith(f"{place}/") for place in places)

@@ -13,6 +13,7 @@ from ccbridge.repo.changes import Change, FileDiff, blob_sizes, file_diffs, list
 from ccbridge.repo.git import GITLINK, Repo
 from ccbridge.repo.snapshots import DENIED, Skipped, largest_folder
 from ccbridge.runs.state import Spec
+from ccbridge.workflows.shared.generated import sift
 
 MAX_DIFF_CHARACTERS = 10_000_000
 MAX_CHANGED_BYTES = 200_000_000
@@ -28,6 +29,8 @@ class Reviewable:
     diffs: list[FileDiff] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     seen_before: list[str] = field(default_factory=list)  # and the same since
+    generated: set[str] = field(default_factory=set)  # listed for that reason
+    abridged: set[str] = field(default_factory=set)  # those of them with a diff, which still needs a verdict
     is_follow_up: bool = False  # some diffs start from what an earlier review saw
 
     def seen(self, judged: Iterable[str]) -> dict[str, str]:
@@ -36,7 +39,8 @@ class Reviewable:
 
     def coverage(self, seen: Mapping[str, str]) -> Coverage:
         unread = {each.path: "unread" for each in self.skipped if each.source}
-        return Coverage(self.changed | unread, seen, {each.path for each in self.skipped} - set(unread))
+        excused = {each.path for each in self.skipped} - set(unread) - self.abridged
+        return Coverage(self.changed | unread, seen, excused)
 
 
 def reviewable(
@@ -49,7 +53,7 @@ def reviewable(
 ) -> Reviewable:
     """`trees` are the base and the snapshot. A file that an earlier review saw is shown from that version on."""
     old, new = trees
-    whole = _diffs(repo, spec, old, new, covers)
+    whole = _diffs(repo, spec, old, old, new, covers)
     if earlier_tree is None or not whole.diffs:
         return whole
     unseen = {
@@ -58,8 +62,9 @@ def reviewable(
         if earlier_seen.get(change.path) != change.version
         for path in change.paths
     }
-    since = _diffs(repo, spec, earlier_tree, new, covers)
+    since = _diffs(repo, spec, old, earlier_tree, new, covers)
     listed = {each.path for each in whole.skipped} - {diff.change.path for diff in whole.diffs}
+    listed |= since.generated - whole.generated  # nothing is left out without being listed
     edits = [d for d in since.diffs if unseen.isdisjoint(d.change.paths) and d.change.path not in listed]
     edited = {diff.change.path for diff in edits}
     rest = [diff for diff in whole.diffs if diff.change.path not in edited]
@@ -69,7 +74,7 @@ def reviewable(
     return whole
 
 
-def _diffs(repo: Repo, spec: Spec, old: str, new: str, covers: Callable[[str], bool]) -> Reviewable:
+def _diffs(repo: Repo, spec: Spec, base: str, old: str, new: str, covers: Callable[[str], bool]) -> Reviewable:
     changes = list_changes(repo, old, new)
     covered = [change for change in changes if any(map(covers, change.paths))]
     sizes = dict(blob_sizes(repo, covered))
@@ -102,6 +107,10 @@ def _diffs(repo: Repo, spec: Spec, old: str, new: str, covers: Callable[[str], b
                 found.skipped.append(Skipped(path=path, reason="a submodule: only its commit id was compared"))
             elif path in deleted and not shows_deleted:
                 found.skipped.append(Skipped(path=path, reason="deleted; its old lines were not sent"))
+    sifted = sift(repo, base, found.diffs)
+    found.diffs, found.generated = sifted.diffs, {each.path for each in sifted.skipped}
+    found.skipped = [*(each for each in found.skipped if each.path not in found.generated), *sifted.skipped]
+    found.abridged = found.generated.intersection(diff.change.path for diff in found.diffs)
     _refuse_past(MAX_DIFF_CHARACTERS, [(diff.change.path, len(diff.text)) for diff in found.diffs])
     return found
 
