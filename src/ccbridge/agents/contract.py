@@ -49,6 +49,21 @@ class Restrictions:
 
 
 @dataclass(frozen=True)
+class InstructionFiles:
+    """The instructions that a CLI loads by itself in the user's own conversations."""
+
+    # Of each group, the first name that exists. One that ends in a slash is a folder of rules.
+    in_each_folder: Sequence[Sequence[str]]
+    personal: Sequence[Path]  # files, or folders of rules
+    loads_personal: bool = False  # in ccb's turns too
+    looks_above: bool = False  # the project's root
+    excluded: Sequence[str] = ()  # absolute globs
+    imports: Callable[[str], list[str]] = lambda text: []
+    hops: int = 0  # how far imports are followed
+    paths: Callable[[str], list[str]] = lambda text: []  # the globs that a rule limits itself to
+
+
+@dataclass(frozen=True)
 class Turn:
     prompt: Path  # sent on stdin
     schema: dict[str, Any] | None  # None when the prompt itself carries the schema
@@ -103,6 +118,7 @@ class Adapter(NamedTuple):
     private_paths: Callable[[], list[Path]]  # where it keeps keys and conversations
     key_variables: Callable[[], list[str]]  # they hold credentials although their names may not say so
     restrictions: Callable[[Path], Restrictions]  # in this checkout
+    instruction_files: Callable[[Callable[[str], str]], InstructionFiles]  # given a reader of the project's settings
     has_own_shell: bool
     denies_quotes: bool  # its deny rules also bind what ccb and other agents quote to it
     plans_folder: Callable[[], Path] | None = None

@@ -10,6 +10,7 @@ from ccbridge.core.blocks import Section
 from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS, CALLER, AgentName, Record, RecordT, Usage
+from ccbridge.core.text import fence, some
 from ccbridge.repo.snapshots import Skipped, Snapshot
 
 FORMAT = 1
@@ -24,6 +25,23 @@ class Document(Record):
         """Where a copy goes: a file from outside the repository must not land outside the run's folder."""
         path = PurePath(self.path)
         return "/".join(["outside", *path.parts[1:]]) if path.anchor else self.path
+
+
+class Instruction(Document):
+    scope: list[str] = []  # patterns for the paths that it applies to; none means all
+    imported_by: str = ""
+    loaded_by: str = ""  # the agent whose CLI sends this text by itself
+
+    @property
+    def applies_to(self) -> str:
+        return some([pattern.removeprefix("/") for pattern in self.scope], 12)
+
+    @property
+    def section(self) -> str:
+        """As it stands in a prompt."""
+        owner = "The user's own conventions" if PurePath(self.path).anchor else "Project conventions"
+        scope = f" (only for {self.applies_to})" if self.scope else ""
+        return f"\n## {owner}: {self.path}{scope}\n\n{fence(self.text)}"
 
 
 class Said(Record):
@@ -77,7 +95,8 @@ class Spec(Record):
     task: str
     author: str | None = None
     reviewers: list[str]
-    instructions: list[Document] = []
+    instructions: list[Instruction] = []
+    other_instructions: list[Instruction] = []  # for paths that the work may come to touch
     references: list[Document] = []
     context: str = ""
     notes: list[str] = []  # from the user, on resuming

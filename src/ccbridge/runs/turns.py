@@ -178,6 +178,8 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
 
 
 def _write_request(run: Run, question: Question[ReplyT], prompt: str, schema: dict[str, Any]) -> Path:
+    for each in run.spec.instructions:  # here, since two reviewers share one prompt
+        prompt = prompt.replace(f"{each.section}\n", "", 1) if each.loaded_by == question.agent else prompt
     if len(prompt) > MAX_PROMPT_CHARACTERS:
         raise UsageError(
             f"The request for {question.step} has {len(prompt):,} characters; the limit is "

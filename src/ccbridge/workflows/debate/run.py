@@ -40,10 +40,10 @@ def prepare(repo: Repo, request: DebateRequest) -> DebateSpec:
     if not request.headless and both_attached(repo.root, slot):
         # An open conversation takes no schema, and has the project's instructions already.
         plain = AgentSettings(native_schema=False)
-        spec = spec.changed(slot=slot, instructions=[], settings=settings.overridden(claude=plain, codex=plain))
+        spec = spec.changed(slot=slot, settings=settings.overridden(claude=plain, codex=plain))
     elif request.slot and not request.headless:
         raise UsageError(f"The slot `{slot}` does not have both sides open. Run `ccb start`, or drop --slot.")
-    return with_mentions(repo, spec, task)
+    return with_mentions(repo, spec, task, instructed=not spec.slot)
 
 
 def _template(repo: Repo, name: str) -> str:

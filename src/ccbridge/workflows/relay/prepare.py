@@ -11,6 +11,7 @@ from ccbridge.checks.shell import parse_command
 from ccbridge.config import Settings, load_settings, read_text
 from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Entry
+from ccbridge.core.mentions import find_mentions
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import literal
 from ccbridge.core.records import other
@@ -22,6 +23,7 @@ from ccbridge.runs.state import Spec
 from ccbridge.runs.store import DRAFT, find_run
 from ccbridge.workflows.relay.records import RelayRequest, RelaySpec
 from ccbridge.workflows.shared.inputs import Task, allowed_pattern, read_task
+from ccbridge.workflows.shared.instructions import with_all_instructions
 from ccbridge.workflows.shared.preparing import common_fields
 
 CODIFY_ROUNDS = 2
@@ -46,13 +48,13 @@ def prepare(repo: Repo, request: RelayRequest) -> RelaySpec:
         own = {each.path for each in fields["references"]}
         fields["references"] += [each for each in planned.references if each.path not in own]
         fields["context"] = "\n\n".join(filter(None, [planned.context, *planned.notes, fields["context"]]))
-    named = [given.file, *(repo.root / each.path for each in [*fields["references"], *fields["instructions"]])]
+    named = [given.file, *(repo.root / each.path for each in fields["references"])]
     inside = [name for path in named if path for form in (path, path.resolve()) if (name := repo.relative(form))]
     # A command runs where it was written: in the current folder if typed, at the root if a file holds it.
     checks_in, setup_in = (typed_in(repo) if typed else "." for typed in (request.checks, request.setup))
     scripts = [*scripts_of(repo, checks, checks_in), *scripts_of(repo, setup, setup_in)]
     stated = read_task_text(task)
-    return RelaySpec(
+    spec = RelaySpec(
         **fields,
         author=settings.writer,
         reviewers=[request.reviewer or other(settings.writer)],
@@ -67,6 +69,10 @@ def prepare(repo: Repo, request: RelayRequest) -> RelaySpec:
         setup_in=setup_in,
         protected=[*PROTECTED, *map(literal, inside), *scripts, *settings.protect],
     )
+    files = repo.files(spec.base.tree)
+    found, missing = find_mentions(task, files)
+    spec, instructing = with_all_instructions(repo, spec, [*found, *missing, *inside], files)
+    return spec.changed(protected=[*instructing, *spec.protected])
 
 
 def typed_in(repo: Repo) -> str:

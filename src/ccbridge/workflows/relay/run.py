@@ -106,6 +106,7 @@ class Relay:
                 "state": self.run.state,
                 "tests": self.tests,
                 "misreported": self.writer.misreported,
+                "further": self.writer.further,
             }
             return self.copies.render("review-work", diff=diff, findings=findings, is_part=is_part, **values)
 

@@ -10,11 +10,13 @@ from ccbridge.core.patterns import Patterns, is_within
 from ccbridge.core.replies import Report
 from ccbridge.core.text import some
 from ccbridge.repo.changes import FileDiff, file_diffs, make_patch
+from ccbridge.runs.state import Instruction
 from ccbridge.runs.store import PATCH
 from ccbridge.runs.turns import Memory, Question
 from ccbridge.system.platform import write_durably
 from ccbridge.workflows.relay.copies import RelayCopies
 from ccbridge.workflows.relay.records import FileChange
+from ccbridge.workflows.shared.instructions import further_instructions
 from ccbridge.workflows.shared.loop import Round
 from ccbridge.workflows.shared.writing import Draft, written_masks
 
@@ -28,6 +30,8 @@ class Writer:
         self.copies, self.run, self.instruction = copies, copies.run, instruction
         self.diffs: list[FileDiff] = []  # of the whole change
         self.misreported = ""
+        self.further: list[Instruction] = []  # for the paths that it changes, beyond those that every prompt has
+        self._told: list[Instruction] = []  # as many of them as the last turn knew
         self._summaries: list[str] = []
         self._last: Draft | None = None
 
@@ -102,15 +106,18 @@ class Writer:
         readable = [each for each in self.diffs if not any(path in denied for path in each.change.paths)]
         diff, unshown = self.copies.within_budget(readable)
         values = {"round": round, "is_repair": is_repair, "is_first": self._last is None}
-        earlier = {"diff": diff, "unshown": unshown, "summaries": self._summaries}
+        earlier = {"diff": diff, "unshown": unshown, "summaries": self._summaries, "further": self.further}
         prompt = self.copies.render("implement", instruction=self.instruction, **values, **earlier)
         session = self.copies.writer_copy.session_of(self._last, agent)
-        return prompt, Memory(session, self.copies.render("follow-up", **values) if session else "")
+        news = [each for each in self.further if each not in self._told]
+        return prompt, Memory(session, self.copies.render("follow-up", further=news, **values) if session else "")
 
     def _deliver(self, round: Round, draft: Draft) -> None:
         """The patch is written after every draft, so that no ending can lose the work."""
         run, state, self._last = self.run, self.run.state, draft
         self.diffs = file_diffs(run.repo, self.copies.base, draft.snapshot)
+        changed = [path for diff in self.diffs for path in diff.change.paths]
+        self._told, self.further = self.further, further_instructions(run.spec, changed)
         write_durably(run.folder.path / PATCH, make_patch(run.repo, self.copies.base, draft.snapshot))
         if (summary := draft.report.summary.strip()) and summary not in self._summaries:
             # One that repeats an earlier summary and adds to it takes its place.

@@ -18,7 +18,7 @@ from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Document
 from ccbridge.workflows.review.carrying import carry_over
 from ccbridge.workflows.review.records import ReviewRequest, ReviewSpec
-from ccbridge.workflows.shared.inputs import INSTRUCTION_FILES
+from ccbridge.workflows.shared.instructions import with_instructions
 from ccbridge.workflows.shared.preparing import chosen_reviewers, common_fields, with_mentions
 
 
@@ -78,13 +78,12 @@ def _change_spec(repo: Repo, settings: Settings, request: ReviewRequest) -> Revi
     if inside := paths_inside(repo, request.paths):
         _narrow(target, inside, [*files, *changed, *(each.path for each in snapshot.left_out)])
     fields = common_fields(repo, settings, request, target.description, snapshot=snapshot)
-    edited = [name for name in INSTRUCTION_FILES if snapshot.head and _is_changed(repo, name, changed)]
-    fields["instructions"] = [each for each in fields["instructions"] if each.path not in edited] + [
-        Document(path=name, text=text) for name in edited if (text := _text_in(repo, target.old, name))
-    ]
-    return ReviewSpec(
+    spec = ReviewSpec(
         **fields, reviewers=chosen_reviewers(request.reviewer, settings), target=target, warnings=warnings
     )
+    if not snapshot.head:  # with no commit, there are no earlier rules to hold the files to
+        return with_instructions(repo, spec, filter(target.covers, changed), files)
+    return with_instructions(repo, spec, filter(target.covers, changed), files, target.old, changed)
 
 
 def _narrow(target: Target, paths: list[str], known: Sequence[str]) -> None:

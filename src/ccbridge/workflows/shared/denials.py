@@ -31,10 +31,12 @@ def honour_denials(repo: Repo, spec: SpecT) -> SpecT:
             f"Your Claude Code settings deny reading {path}, and Claude takes part in this run. "
             "Put the text in another file, or change that rule."
         )
-    dropped = [each for each in [*spec.instructions, *spec.references, *spec.mentioned] if is_denied(each.path)]
+    documents = [*spec.instructions, *spec.other_instructions, *spec.references, *spec.mentioned]
+    dropped = [each for each in documents if is_denied(each.path)]
     expected = [each for each in dropped if each not in spec.mentioned]  # the user counts on these
     spec = spec.changed(
         instructions=[each for each in spec.instructions if each not in dropped],
+        other_instructions=[each for each in spec.other_instructions if each not in dropped],
         references=[each for each in spec.references if each not in dropped],
         mentioned=[each for each in spec.mentioned if each not in dropped],
         unsent=[*spec.unsent, *(Skipped(path=each.path, reason=DENIED) for each in dropped)],

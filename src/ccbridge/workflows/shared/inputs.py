@@ -21,7 +21,6 @@ from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import leads_out
 from ccbridge.runs.state import Document
 
-INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 MAX_TASK_CHARACTERS = 200_000
 MAX_REFERENCE_CHARACTERS = 400_000
 STDIN = "-"
@@ -145,15 +144,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"`{key}` is given twice")
         table[key] = value
     return table
-
-
-def read_instructions(repo: Repo, credentials: Credentials) -> list[Document]:
-    found: dict[str, Document] = {}
-    for name in INSTRUCTION_FILES:
-        if (repo.root / name).is_file() and not _is_withheld(repo, repo.root / name, credentials):
-            text = read_text(repo.root / name)
-            found.setdefault(text, Document(path=name, text=text))  # one is often a link to the other
-    return list(found.values())
 
 
 def read_references(repo: Repo, paths: Iterable[Path], credentials: Credentials) -> list[Document]:

@@ -12,7 +12,8 @@ from ccbridge.repo.snapshots import CREDENTIAL, Skipped, Snapshot, take_snapshot
 from ccbridge.runs.state import Document
 from ccbridge.runs.store import SpecT
 from ccbridge.workflows.shared.contract import WorkflowRequest
-from ccbridge.workflows.shared.inputs import files_named, read_instructions, read_references, text_or_file
+from ccbridge.workflows.shared.inputs import files_named, read_references, text_or_file
+from ccbridge.workflows.shared.instructions import with_instructions
 
 MENTIONED_BYTES = 250_000
 
@@ -47,7 +48,6 @@ def common_fields(
         "task": task,
         "context": request.context and text_or_file(request.context, "context")[0],
         "read_from": files_named(request.context, typed),
-        "instructions": read_instructions(repo, credentials),
         "references": read_references(repo, request.references, credentials),
         "base": snapshot or take_snapshot(repo, credentials),
     }
@@ -57,10 +57,13 @@ def chosen_reviewers(agent: str | None, settings: Settings) -> list[str]:
     return list(AGENTS) if agent == "both" else [agent or settings.reviewer]
 
 
-def with_mentions(repo: Repo, spec: SpecT, text: str, folder: str = "") -> SpecT:
-    """With the files that `text` mentions. Each one that is not sent is listed, with the reason."""
+def with_mentions(repo: Repo, spec: SpecT, text: str, folder: str = "", *, instructed: bool = True) -> SpecT:
+    """With the files that `text` mentions, and the instructions for them. One that is not sent is listed."""
     kept_back = {each.path: each for each in [*spec.base.withheld, *spec.base.left_out]}
-    found, unknown = find_mentions(text, [*{*repo.files(spec.base.tree), *kept_back}], folder)
+    files = repo.files(spec.base.tree)
+    found, unknown = find_mentions(text, [*{*files, *kept_back}], folder)
+    if instructed:
+        spec = with_instructions(repo, spec, [*found, *unknown, *(each.path for each in spec.references)], files)
     sent = {document.path for document in spec.documents}
     wanted = [path for path in found if path not in sent]
     contents = repo.read_all(spec.base.tree, [path for path in wanted if path not in kept_back])
