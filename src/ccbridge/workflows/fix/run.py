@@ -23,6 +23,7 @@ from ccbridge.workflows.review.run import WORKFLOW as REVIEW
 from ccbridge.workflows.shared.children import child_of, stop_with, work_on
 from ccbridge.workflows.shared.contract import Workflow
 from ccbridge.workflows.shared.denials import honour_denials
+from ccbridge.workflows.shared.instructions import with_all_instructions
 
 _UNTIL_REVIEWED = "Fix what a review finds"
 
@@ -31,7 +32,7 @@ def prepare(repo: Repo, request: FixRequest) -> FixSpec:
     relay = RELAY.prepare(repo, replace(request, task=_UNTIL_REVIEWED))
     spec = FixSpec(**dict(relay), only=[each.strip().upper() for each in request.only]).changed(instruction="")
     reviewed = review_named(repo, request.review) if request.review else _review_of(repo, spec.base.tree)
-    return spec.changed(**_task_from(repo, spec, *reviewed)) if reviewed else spec
+    return _with_task(repo, spec, *reviewed) if reviewed else spec
 
 
 def run_fix(run: Run[FixSpec, FixState]) -> Decision:
@@ -62,7 +63,7 @@ def _review_first(run: Run[FixSpec, FixState]) -> Decision | None:
     if state.outcome in (Outcome.BLOCKED, Outcome.EMPTY):
         return Decision(state.outcome, state.reason)
     spec = run.spec.changed(base=child.spec().base)
-    spec = honour_denials(run.repo, spec.changed(**_task_from(run.repo, spec, child, child.state_as(ReviewState))))
+    spec = honour_denials(run.repo, _with_task(run.repo, spec, child, child.state_as(ReviewState)))
     run.amend(**dict(spec))
     return None
 
@@ -79,7 +80,7 @@ def _review_spec(run: Run[FixSpec, FixState]) -> Spec:
     return review.changed(context=spec.context, references=spec.references, notes=spec.notes)
 
 
-def _task_from(repo: Repo, spec: FixSpec, folder: RunFolder, state: ReviewState) -> dict[str, Any]:
+def _with_task(repo: Repo, spec: FixSpec, folder: RunFolder, state: ReviewState) -> FixSpec:
     review = folder.spec_as(ReviewSpec)
     if review.plan:
         raise UsageError(f"Run {folder.id} reviewed a plan. To have that improved, use `ccb plan --from FILE`.")
@@ -95,19 +96,21 @@ def _task_from(repo: Repo, spec: FixSpec, folder: RunFolder, state: ReviewState)
     closed = [entry.model_copy(update={"proof": None}) for entry in ledger.entries if entry.status == "closed"]
     own = {each.path for each in spec.references}
     title = f"Fix {some([entry.id for entry in chosen])}: {chosen[0].title}" if chosen else "Nothing to fix"
-    return {
-        "task": f"{one_line(title, 300)}\n\nA review of {review.target.description} raised the open findings. That "
-        "work is in the files. Fix each at its cause, keeping what the work is meant to do, or rebut it.",
-        "carried": [*chosen, *closed],
-        "must_close": [entry.id for entry in chosen],
-        "left_open": [f"{entry.id} {entry.place} {entry.title}" for entry in ledger.open if entry not in chosen],
-        "needs_changing": [entry.file for entry in chosen if entry.file],
-        "last_finding": now.last_number,
-        "earlier_runs": [folder.id],
-        "context": "\n\n".join(dict.fromkeys(filter(None, [review.context, spec.context]))),
-        "references": [*spec.references, *(each for each in review.references if each.path not in own)],
-        **({"setup": review.setup, "setup_in": review.setup_in} if review.setup and not spec.setup else {}),
-    }
+    if review.setup and not spec.setup:
+        spec = spec.changed(setup=review.setup, setup_in=review.setup_in)
+    spec = spec.changed(
+        task=f"{one_line(title, 300)}\n\nA review of {review.target.description} raised the open findings. That work "
+        "is in the files. Fix each at its cause, keeping what the work is meant to do, or rebut it.",
+        carried=[*chosen, *closed],
+        must_close=[entry.id for entry in chosen],
+        left_open=[f"{entry.id} {entry.place} {entry.title}" for entry in ledger.open if entry not in chosen],
+        needs_changing=[entry.file for entry in chosen if entry.file],
+        last_finding=now.last_number,
+        earlier_runs=[folder.id],
+        context="\n\n".join(dict.fromkeys(filter(None, [review.context, spec.context]))),
+        references=[*spec.references, *(each for each in review.references if each.path not in own)],
+    )
+    return with_all_instructions(repo, spec, spec.needs_changing, repo.files(spec.base.tree))[0]
 
 
 def _place(repo: Repo, tree: str, entry: Entry) -> None:

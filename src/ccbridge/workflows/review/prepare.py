@@ -31,7 +31,7 @@ from ccbridge.runs.state import Document
 from ccbridge.workflows.review.carrying import carry_over
 from ccbridge.workflows.review.rebutting import prepare_rebuttal
 from ccbridge.workflows.review.records import RebutRequest, ReviewRequest, ReviewSpec
-from ccbridge.workflows.shared.inputs import INSTRUCTION_FILES
+from ccbridge.workflows.shared.instructions import with_instructions
 from ccbridge.workflows.shared.preparing import chosen_reviewers, common_fields, typed_in, with_mentions
 
 
@@ -133,12 +133,13 @@ def _change_spec(repo: Repo, settings: Settings, request: ReviewRequest) -> Revi
         _narrow(target, inside, [*files, *changed, *(each.path for each in snapshot.left_out)])
     target.subjects = commit_subjects(repo, target)
     fields = common_fields(repo, settings, request, target.description, snapshot=snapshot)
-    edited = [name for name in INSTRUCTION_FILES if snapshot.head and _is_changed(repo, name, changed)]
-    fields["instructions"] = [each for each in fields["instructions"] if each.path not in edited] + [
-        Document(path=name, text=text) for name in edited if (text := _text_in(repo, target.old, name))
-    ]
-    return ReviewSpec(
+    spec = ReviewSpec(
         **fields, reviewers=chosen_reviewers(request.reviewer, settings), target=target, warnings=warnings
+    )
+    if not snapshot.head:  # with no commit, there are no earlier rules to hold the files to
+        return with_instructions(repo, spec, filter(target.covers, changed), files)
+    return with_instructions(
+        repo, spec, filter(target.covers, changed), files, pull.base if pull else target.old, changed
     )
 
 
