@@ -35,6 +35,7 @@ class Report(Record):
     files_changed: list[str]
     answers: list[Answer]
     blocker: str | None
+    commit_message: str | None = None
 
 
 class PlanReport(Report):

@@ -94,6 +94,11 @@ class FileChange(Record):
     renamed_from: str | None = None
 
 
+class Commit(Record):
+    snapshot: str
+    message: str
+
+
 class RelayState(LoopState):
     public = (
         "criteria",
@@ -112,9 +117,20 @@ class RelayState(LoopState):
     baseline: list[CheckResult] = []
     no_checks: bool = False
     summary: str = ""
+    commit_message: str = ""
     files: list[FileChange] = []
     edited_tests: list[str] = []
     needs_allowing: list[str] = []  # protected files that the task must change
+
+    @property
+    def commits(self) -> list[Commit]:
+        """The work from the run's base on. The last one's snapshot is the run's."""
+        return [Commit(snapshot=self.snapshot, message=self.commit_message or self.title)] if self.snapshot else []
+
+    @property
+    def shortfall(self) -> str:
+        """If the patch holds only the accepted part of an unfinished run: a sentence that says which part."""
+        return ""
 
     @property
     def has_patch(self) -> bool:
