@@ -66,6 +66,7 @@ class Settings(SettingsTable):
     setup: str | list[str | list[str]] = []
     sandbox: bool = True
     shell: bool = True
+    parallel_checks: bool = False
     pass_env: list[str] = []
     copied: list[str] = Field(default=[], alias="copy")  # every pydantic model has a method of that name
     writable: list[str] = []
@@ -77,6 +78,7 @@ class Settings(SettingsTable):
     writer: AgentName = "claude"
     reviewer: AgentName = "codex"
     rounds: PositiveInt = 3
+    jobs: PositiveInt = 3
     plan_rounds: PositiveInt = 5
     debate_rounds: PositiveInt = 5
     turn_minutes: PositiveFloat = 30

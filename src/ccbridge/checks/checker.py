@@ -1,5 +1,10 @@
 """Runs the user's setup and checks on one snapshot, in one copy."""
 
+import threading
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+from ccbridge.checks.turn_taking import TurnTaker
+from ccbridge.core.decide import Checked
 import hashlib
 import re
 from collections.abc import Callable, Sequence
@@ -40,20 +45,7 @@ class Commands:
     setup_in: str = "."
     checks_in: str = "."
     restrictions: Restrictions = field(default_factory=Restrictions)  # on the commands of proofs
-
-
-class Checked(Record):
-    results: list[CheckResult] = []
-    rewrote: list[str] = []  # files of the snapshot that setup or a check changed
-    regenerated: dict[str, int] = {}  # those that setup changed, each with its number of changed lines
-    reworded: list[str] = []  # those of them that differ in more than numbers, such as a time
-    from_nothing: bool = True
-    built: list[str] = []  # on the untouched project: what they make, and git does not ignore
-    differences: list[str] = []  # from the user's shell, when the untouched project fails
-
-    @property
-    def passed(self) -> bool:
-        return all(result.passed for result in self.results)
+    queue: "threading.Lock | None" = None  # shared with those that it takes turns with
 
 
 class Recorder(Protocol):
@@ -65,12 +57,26 @@ class Recorder(Protocol):
     def end(self, step: str, label: str, ran: Ran, result: CheckResult) -> None: ...
 
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _in_one_turn(method: Callable[Concatenate["Checker", P], T]) -> Callable[Concatenate["Checker", P], T]:
+    @wraps(method)
+    def in_turn(self: "Checker", /, *arguments: P.args, **options: P.kwargs) -> T:
+        with self.turns.sequence():
+            return method(self, *arguments, **options)
+
+    return in_turn
+
+
 class Checker:
     def __init__(self, workspace: Workspace, commands: Commands, recorder: Recorder, where: str = "") -> None:
         self.workspace, self.copy, self.commands = workspace, workspace.copy, commands
         self._recorder, self._where = recorder, where
         workspace.programs = [argv[0] for argv in [*commands.setup, *commands.checks]]
         self.proofs: list[str] = []  # commands that a model wrote, which must pass like the checks
+        self.turns = TurnTaker(commands.queue)
         self.skips_installers = True
         self._regenerated: list[str] = []
         self._has_set_up = False
@@ -83,6 +89,7 @@ class Checker:
             return not self.commands.setup or bool(self.copy.record.installed)
         return not self.copy.was_anothers and self.copy.record.installed == self._dependency_digest(snapshot)
 
+    @_in_one_turn
     def set_up(
         self, step: str, snapshot: str, group: process.Group | None, *, from_nothing: bool = False
     ) -> CheckResult | None:
@@ -93,6 +100,7 @@ class Checker:
         failed = self._run_setup(step, snapshot, group)
         return self.set_up(step, snapshot, group, from_nothing=True) if failed and was_used else failed
 
+    @_in_one_turn
     def probe(self, step: str, tree: str, group: process.Group | None, *, stops_early: bool = False) -> Checked:
         """For a tree that may well fail, so a failure does not cost the copy its build products."""
         self.workspace.show(tree)
@@ -105,6 +113,7 @@ class Checker:
                 break
         return checked
 
+    @_in_one_turn
     def run_checks(
         self,
         step: str,
@@ -135,11 +144,13 @@ class Checker:
             from_nothing=from_nothing,
         )
 
+    @_in_one_turn
     def check(self, step: str, snapshot: str, group: process.Group | None, *, from_nothing: bool = False) -> Checked:
         if failed := self.set_up(step, snapshot, group, from_nothing=from_nothing):
             return Checked(results=[failed])
         return self.run_checks(step, snapshot, group)
 
+    @_in_one_turn
     def run_proof(self, step: str, command: str, snapshot: str, group: process.Group | None) -> CheckResult:
         """In the copy as it stands, which holds that snapshot."""
         shell = self.workspace.shell(restrictions=self.commands.restrictions)
@@ -199,6 +210,8 @@ class Checker:
     def _run(
         self, step: str, command: str, argv: Sequence[str], shell: Shell, snapshot: str, group: process.Group | None
     ) -> CheckResult:
+        if not _INSTALLER.match(command):
+            self.turns.wait(group)
         log, seconds = self._recorder.begin(step, command + self._where)
         self.workspace.mark_used()
         ran = shell.run(argv, seconds, log, group)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 
-from ccbridge.checks.checker import Checked
+from ccbridge.core.decide import Checked
 from ccbridge.checks.harness import harness
 from ccbridge.checks.inline_tests import may_hold_tests, other_tests, test_modules, with_modules
 from ccbridge.checks.manifests import is_manifest, lists_only_dependencies, with_new_dependencies

@@ -1,5 +1,6 @@
 """The terminal's view of a run: finished steps scroll by, above a panel that shows the present."""
 
+from ccbridge.workflows.relay.steps.records import StepsState, StepState
 import time
 from contextlib import suppress
 from typing import Self
@@ -16,7 +17,9 @@ from ccbridge.runs.state import State
 from ccbridge.workflows.shared.loop_records import LoopState
 
 _MARKS = {"finished": ("✓", "green"), "failed": ("✗", "red"), "note": ("·", "dim"), "began": ("·", "dim")}
+_COLOURS = {"good": "green", "bad": "red", "warning": "cyan", "quiet": "dim"}
 _FINDINGS_SHOWN = 5
+_TITLE_WIDTH, _STATUS_WIDTH = 36, 44
 
 
 class LiveView:
@@ -60,6 +63,9 @@ class LiveView:
             )
             for start, activity in list(self._busy.values())
         ]  # fmt: skip
+        if isinstance(state, StepsState) and state.plan_steps:
+            is_in_steps = any(step.since for _, step in state.tree)  # each then says what it is doing
+            rows = [*(_step_row(state, *each) for each in state.tree), *([] if is_in_steps else rows)]
         for result in state.checks if isinstance(state, LoopState) else ():
             rows.append(Text(one_line(f"{result.command}: {result.summary}"), "green" if result.passed else "red"))
         unresolved = [entry for entry in state.findings if entry.status == "open"]
@@ -69,7 +75,20 @@ class LiveView:
             tokens = state.usage[name].tokens if name in state.usage else 0
             rows.append(Text(one_line(f"{name}: {count(tokens, 'token')}, paid by {account}"), "dim"))
         title = (
-            f"{state.workflow} {state.run} · {count(state.rounds, 'round')} written · "
+            f"{state.workflow} {state.run} · {_written(state)} · "
             f"{count(len(unresolved), 'open finding')} · {duration(now - self._started)}"
         )
         return Panel(Group(*rows), title=Text(title), title_align="left", border_style="dim")
+
+
+def _step_row(state: StepsState, label: str, step: StepState) -> Text:
+    verdicts = " → ".join(round.verdict or "no review" for round in step.played)
+    figures = (f"  {', '.join(filter(None, [step.figures, verdicts]))}", "dim")
+    title, status = one_line(f"{label} {step.title}", _TITLE_WIDTH), one_line(state.status_of(step), _STATUS_WIDTH)
+    return Text.assemble(title, "  ", (status, _COLOURS[step.tone]), figures, no_wrap=True, overflow="ellipsis")
+
+
+def _written(state: State) -> str:
+    if isinstance(state, StepsState):
+        return f"{sum(step.tone == 'good' for step in state.plan_steps)} of {count(len(state.plan_steps), 'step')}"
+    return f"{count(state.rounds, 'round')} written"

@@ -1,5 +1,7 @@
 """`ccb relay`, `ccb codify` and `ccb fix`."""
 
+from ccbridge.core.errors import UsageError
+from ccbridge.workflows.relay.steps.records import StepsRequest
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +37,19 @@ _shared_options = stacked(
 @_task_options
 @_shared_options
 @rounds_option
-def relay(how: RunOptions, **options: Any) -> None:
+@click.option("--steps", is_flag=True, help="Split it into steps, each with its own rounds, checks, review and commit.")
+@click.option("--jobs", type=click.IntRange(1, 16), metavar="N", help="The most steps to work on at once.")
+@click.option("--dry-run", is_flag=True, help="Only show the steps, for one turn.")
+def relay(how: RunOptions, steps: bool, jobs: int | None, dry_run: bool, **options: Any) -> None:
     """Implement, check and review a task, unattended.
 
     \b
     ccb relay "Add a category filter" --setup "npm ci" --check "npm test"
+    ccb relay plan.md --steps --branch sessions --wait-for-quota --background
     """
-    _start(how, RelayRequest(**options))
+    if (jobs or dry_run) and not steps:
+        raise UsageError(f"{'--jobs' if jobs else '--dry-run'} is about a plan's steps. Add --steps, or drop it.")
+    _start(how, StepsRequest(jobs=jobs, dry_run=dry_run, **options) if steps else RelayRequest(**options))
 
 
 @click.command()

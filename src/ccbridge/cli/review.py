@@ -1,5 +1,6 @@
 """`ccb review` and `ccb ask`, and what follows a finding: `rebut`, `dismiss` and `stats`."""
 
+from ccbridge.runs.state import State
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
@@ -119,7 +120,7 @@ def dismiss(finding: str, reason: str, run: str | None, wants_json: bool) -> Non
     ccb dismiss F2 --reason "The gateway validates this input"
     """
     repo = Repo(Path.cwd())
-    folder = find_run(repo, run, lambda state: bool(state.findings))
+    folder = find_run(repo, run, _has_findings)
     entry = dismiss_finding(repo, folder, finding, reason)
     if wants_json:
         print_json(finding_as_json(entry))
@@ -155,6 +156,11 @@ def stats(wants_json: bool) -> None:
     click.echo("A finding held if it was reproduced or fixed. One that a passing test withdrew counts as rebutted.")
     if any(row["held"] < ENOUGH for row in rows):
         click.echo(f"With fewer than {ENOUGH} that held, a reviewer's figures are too few to compare.")
+
+
+def _has_findings(state: State) -> bool:
+    """Every step of a plan has an F1, so one counts only while it has a finding open."""
+    return any(entry.status == "open" or not state.parent for entry in state.findings)
 
 
 def _cell(value: str | int | None) -> str:

@@ -37,12 +37,18 @@ def runs(wants_json: bool) -> None:
     if wants_json:
         print_json({"runs": rows})
         return
-    lines = [
-        f"{row['run']}  {datetime.fromtimestamp(row['created']):%Y-%m-%d %H:%M}  {row['workflow']:<6}  "
-        f"{row['outcome']:<11}  {printable(row['title'])}{' (applied)' if row['applied'] else ''}"
-        for row in rows
-    ]
+    lines = list(map(_line, rows))
     click.echo("\n".join(lines) or f"No runs yet.{runs_left_behind(repo)}")
+
+
+def _line(row: dict[str, Any]) -> str:
+    cost = f"${row['cost_usd']:.2f}" if row["cost_usd"] else ""
+    marks = [row["branch"] and f"branch {row['branch']}", row["applied"] and "applied", row["parent"] and f"in {row['parent']}"]
+    notes = f" ({', '.join(filter(None, marks))})" if any(marks) else ""
+    return printable(
+        f"{row['run']}  {datetime.fromtimestamp(row['created']):%Y-%m-%d %H:%M}  {row['workflow']:<6}  "
+        f"{row['outcome']:<11}  {row['tokens']:>11,} tokens {cost:>7}  {'└ ' * bool(row['parent'])}{row['title']}{notes}"
+    )
 
 
 def _writes_code(state: State) -> bool:
@@ -50,13 +56,14 @@ def _writes_code(state: State) -> bool:
 
 
 def _row(folder: RunFolder) -> dict[str, Any]:
-    row = {"run": folder.id, "dir": str(folder.path)}
+    row = {"run": folder.id, "dir": str(folder.path), "branch": None, "parent": None, "tokens": 0, "cost_usd": None}
     try:
         state, status = folder.look()
     except CcbError as error:  # one damaged run must not hide the others
         unknown = {"created": folder.path.stat().st_mtime, "workflow": "", "rounds": 0, "applied": False}
         return {**row, **unknown, "outcome": "unreadable", "title": str(error)}
-    return row | state.model_dump(include={"created", "workflow", "rounds", "title", "applied"}) | {"outcome": status}
+    stored = state.model_dump(include={"created", "workflow", "rounds", "title", "applied", "branch", "parent"})
+    return row | stored | {"outcome": status, "tokens": state.total_usage.tokens, "cost_usd": state.total_usage.cost_usd}
 
 
 @click.command()

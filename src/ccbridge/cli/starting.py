@@ -13,7 +13,7 @@ from ccbridge.cli.options import allow_option, json_option, or_stdin, rounds_opt
 from ccbridge.cli.output import finish, print_run, watching
 from ccbridge.control.background import detach_worker
 from ccbridge.control.launch import Origin, launch, prepare, refuse_nesting, resume_work
-from ccbridge.control.resuming import Wishes, reopen
+from ccbridge.control.resuming import Wishes, reopen, tell_running
 from ccbridge.control.worker import preflight
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
@@ -89,7 +89,7 @@ def start(
     default="",
     metavar="TEXT",
     callback=or_stdin,
-    help="Your answer to a blocker, or your ruling on a deadlock.",
+    help="Your answer or ruling, more to do for an accepted run, or a word to a running one.",
 )
 @rounds_option
 @allow_option
@@ -110,7 +110,12 @@ def resume(
     folder = find_run(repo, run)
     allowed = [allowed_pattern(repo, path) for path in allow]
     wishes = Wishes(note, rounds, allowed, how.limits, Replacements(**course), without_caller=True)
-    reopen(repo, folder, wishes, lambda spec: preflight(repo, spec))
+    if tell_running(folder, wishes):
+        click.echo(f"Run {folder.id} is going, and will take your note at its next turn.", err=how.wants_json)
+        if how.wants_json:
+            print_run(folder, "json")
+        return
+    folder = reopen(repo, folder, wishes, lambda spec: preflight(repo, spec))
     if how.background:
         _detach(repo, folder, how)
     with watching() as watcher:

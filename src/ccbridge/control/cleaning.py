@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ccbridge.control.delivery import holds_only_copy
+from ccbridge.control.delivery import holds_only_copy, remove_run
 from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.copies import remove_copies
@@ -27,12 +27,12 @@ class Cleaned:
 def clean(repo: Repo, days: float, *, force: bool = False) -> Cleaned:
     cleaned = Cleaned()
     for folder in list_runs(repo):
-        if folder.path.stat().st_mtime > time.time() - days * _DAY:
+        if not folder.path.exists() or folder.path.stat().st_mtime > time.time() - days * _DAY:
             continue
         if reason := _reason_to_keep(folder, force):
             cleaned.kept[folder.id] = reason
         else:
-            folder.remove()
+            remove_run(folder)
             cleaned.removed.append(folder.id)
     remove_copies(repo)
     if repo.store.exists():
@@ -49,6 +49,8 @@ def _reason_to_keep(folder: RunFolder, force: bool) -> str | None:
         state = state_of(folder)
     except CcbError:
         return "it cannot be read"
+    if parent := folder.parent():
+        return f"it is a part of run {parent.id}"
     if holds_only_copy(folder):
         return "it holds accepted work that was never applied or copied out"
     has_work = (state.has_patch and not state.applied) or (folder.path / DRAFT).exists()

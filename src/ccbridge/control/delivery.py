@@ -1,5 +1,9 @@
 """Hand a run's work to the user, or throw it away when they say so."""
 
+from contextlib import suppress
+from ccbridge.core.errors import CcbError
+from ccbridge.runs.journal import children_of
+from ccbridge.workflows.registry import shape_of
 from functools import partial
 
 from ccbridge.core.errors import UsageError
@@ -55,11 +59,22 @@ def finish_interrupted_apply(repo: Repo) -> str | None:
 
 def discard_run(folder: RunFolder, *, force: bool = False) -> None:
     with folder.locked():
+        if not force and (parent := folder.parent()):
+            raise UsageError(f"Run {folder.id} is a part of run {parent.id}. Discard that one, or add --force.")
         if not force and holds_only_copy(folder):
             raise UsageError(
                 f"Run {folder.id} holds accepted work that exists nowhere else. See `ccb show {folder.id}`, "
                 f"or use `ccb discard {folder.id} --force` to lose it."
             )
+    remove_run(folder)
+
+
+def remove_run(folder: RunFolder) -> None:
+    """With its steps. A review that it began stays, since later reviews go on from that."""
+    with suppress(CcbError):  # a damaged run must still go
+        for child in children_of(folder):
+            if shape_of(child.state()).writes_code:
+                child.remove()
     folder.remove()
 
 

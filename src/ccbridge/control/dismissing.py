@@ -1,5 +1,6 @@
 """`ccb dismiss`: settle one of a run's findings."""
 
+from ccbridge.runs.store import find_run
 from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Entry, Ledger
 from ccbridge.repo.git import Repo
@@ -13,6 +14,7 @@ from ccbridge.workflows.registry import state_of
 def dismiss_finding(repo: Repo, folder: RunFolder, finding_id: str, reason: str) -> Entry:
     if not reason.strip():
         raise UsageError("The reason is empty. Later reviewers are told it, so say why the finding does not apply.")
+    folder = find_run(repo, state_of(folder).findings_run)
     with folder.locked():
         state = state_of(folder)
         entry = Ledger(state.findings).find(finding_id)

@@ -102,6 +102,8 @@ def _end(run: Run, decision: Decision) -> None:
     def save() -> None:
         save_result(run.shown_state(), run.folder)
 
+    if not run.parent and run.untaken_notes():
+        run.warn("No turn came after your last note, so nobody has read it. A resume takes it.")
     # The outcome is stored only after delivery: a run that is killed before that can still be resumed.
     run.save()
     lifecycle.end(run.state, decision.outcome, decision.reason)

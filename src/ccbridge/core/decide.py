@@ -28,6 +28,20 @@ class CheckResult(Record):
     log: str = ""
 
 
+class Checked(Record):
+    results: list[CheckResult] = []
+    rewrote: list[str] = []  # files of the snapshot that setup or a check changed
+    regenerated: dict[str, int] = {}  # those that setup changed, each with its number of changed lines
+    reworded: list[str] = []  # those of them that differ in more than numbers, such as a time
+    from_nothing: bool = True
+    built: list[str] = []  # on the untouched project: what they make, and git does not ignore
+    differences: list[str] = []  # from the user's shell, when the untouched project fails
+
+    @property
+    def passed(self) -> bool:
+        return all(result.passed for result in self.results)
+
+
 @dataclass(frozen=True)
 class Rules:
     rounds: int

@@ -24,6 +24,21 @@ class Brief(Record):
     blocker: str | None
 
 
+class PlannedStep(Record):
+    title: Words
+    instruction: str
+    criteria: list[Words]
+    after: list[int]
+    tasks: list[int] = []
+    protected_files: list[str] = []
+
+
+class Steps(Record):
+    steps: list[PlannedStep]
+    criteria: list[Words] = []
+    blocker: str | None
+
+
 class Answer(Record):
     finding_id: str
     action: Literal["fixed", "rebutted"]

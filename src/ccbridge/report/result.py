@@ -14,14 +14,14 @@ from ccbridge.system.platform import write_durably
 # Scripts read these, so the list is documented and does not follow what ccb happens to store.
 _PUBLIC = """
     run workflow title created reason seconds rounds accounts usage answers skipped masked missing warnings resets_at
-    undelivered
+    undelivered parent
 """.split()  # noqa: SIM905
 _PRIVATE_TO_FINDING = {"origin", "file_digest", "same_as", "proof"}
 _PUBLIC_OF_PROOF = {"status", "command", "output", "reason", "files", "passes"}
 
 
 def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[str, Any]:
-    return state.model_dump(include={*_PUBLIC, *state.public}) | {
+    return state.model_dump(include=set(_PUBLIC)) | state.own_json() | {
         "outcome": status or state.outcome,
         "dir": str(folder.path),
         "findings": list(map(finding_as_json, worst_first(state.findings))),

@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from ccbridge.runs.store import damaged
+from ccbridge.runs.store import RunFolder, damaged
 
 
 class Journal:
@@ -34,3 +34,11 @@ class Journal:
             os.fsync(file.fileno())
             self._end += len(line)
             self.results[step] = result
+
+
+def children_of(parent: RunFolder) -> list[RunFolder]:
+    steps = Journal(parent.path / "journal.jsonl", 0).results.values()
+    children = (RunFolder(parent.path.with_name(step["child"])) for step in steps if "child" in step)
+    return [child for child in children if child.path.exists()]
+
+

@@ -3,8 +3,9 @@
     new, stopped --begin--> running --end--> stopped or finished
     running --its worker dies--> interrupted, which is stopped
     running, interrupted, paused --cancel--> cancelled, which is stopped
+    accepted --a follow-up--> interrupted, until its worker begins
 
-A finished run never runs again. A run is running while its worker holds its lock, so that status is never stored.
+No other finished run runs again. A run is running while its worker holds its lock, so that status is never stored.
 """
 
 from ccbridge.core.errors import UsageError
@@ -38,10 +39,15 @@ def is_under_way(state: State) -> bool:
 
 
 def is_finished(state: State) -> bool:
-    return state.outcome in _FINISHED or state.applied
+    return (state.outcome in _FINISHED and not state.is_preview) or state.applied
+
+
+def is_open_to_follow_up(state: State) -> bool:
+    return state.outcome is Outcome.ACCEPTED and state.takes_follow_ups
 
 
 def require_resumable(state: State) -> None:
     if is_finished(state):
         ending = "applied" if state.applied else state.outcome
-        raise UsageError(f"Run {state.run} is finished ({ending}). Start a new one, or pick one from `ccb runs`.")
+        more = 'Ask for more with --note "...", start' if is_open_to_follow_up(state) else "Start"
+        raise UsageError(f"Run {state.run} is finished ({ending}). {more} a new one, or pick one from `ccb runs`.")

@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 
 from ccbridge.agents.contract import Access, Agent
 from ccbridge.checks.private_values import project_mask
-from ccbridge.core.errors import Cancelled
+from ccbridge.core.errors import Cancelled, TurnFailure
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import RecordT, Usage
 from ccbridge.core.secret_values import Mask, mask_record
@@ -91,6 +91,9 @@ class Run(Generic[SpecT_co, StateT_co]):
         self.journal = Journal(folder.path / "journal.jsonl", self.state.steps)
         self.group = process.Group()
         self.lock = threading.RLock()
+        # A run and its children share these: the queue for checks, and each agent's usage limit once it is met.
+        self.check_queue: threading.Lock = self.parent.check_queue if self.parent else threading.Lock()
+        self.limits_met: dict[str, TurnFailure] = self.parent.limits_met if self.parent else {}
         self._slept_until = 0.0
         self._started = time.monotonic() - self.state.seconds
 
@@ -122,6 +125,20 @@ class Run(Generic[SpecT_co, StateT_co]):
         """Stores what could not be known when the spec was frozen."""
         self.spec = self.spec.changed(**fields)
         self.folder.save(self.spec)
+
+    def untaken_notes(self) -> list[str]:
+        """What the user has said to it, or to its parent, and no request has held yet."""
+        inherited = [*self.parent.spec.notes, *self.parent.folder.notes_left()] if self.parent else []
+        return [note for note in dict.fromkeys([*inherited, *self.folder.notes_left()]) if note not in self.spec.notes]
+
+    def take_notes(self) -> None:
+        if self.parent:
+            self.parent.take_notes()
+        with self.lock:
+            if notes := self.untaken_notes():
+                self.amend(notes=[*self.spec.notes, *notes])
+                if not self.parent:
+                    self.emit("note", f"taking your note: {notes[-1]}")
 
     def has(self, step: str) -> bool:
         return step in self.journal.results

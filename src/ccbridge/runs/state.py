@@ -161,6 +161,11 @@ class Spec(Record):
         return False
 
     @property
+    def answers_for_notes(self) -> bool:
+        """Whether it must see to all that the user says while it runs. One step of many need not."""
+        return True
+
+    @property
     def judges_code(self) -> bool:
         return self.writes_code
 
@@ -243,6 +248,32 @@ class State(Record):
     @property
     def has_patch(self) -> bool:
         return False
+
+    @property
+    def takes_follow_ups(self) -> bool:
+        """Whether a note can set it going again once it is accepted."""
+        return False
+
+    @property
+    def is_preview(self) -> bool:
+        """Whether it has only shown what it would do, and can go on to do that."""
+        return False
+
+    @property
+    def findings_run(self) -> str:
+        """The run in which its findings are settled."""
+        return self.run
+
+    def follow_up(self) -> None:
+        """Makes an accepted run one that has yet to end."""
+        self.outcome, self.reason = None, ""
+
+    def as_of_now(self, seconds: float | None) -> None:
+        """For showing. `seconds` have passed since it was stored, if its worker is alive."""
+        self.seconds += seconds or 0
+
+    def own_json(self) -> dict[str, Any]:
+        return self.model_dump(include=set(self.public))
 
     def heading_of(self, said: Said) -> str:
         return said.agent

@@ -72,6 +72,11 @@ class RunFolder:
         """Where release 0.1 kept a run's copies. One that was killed may have left work there."""
         return self.path.parents[1] / "worktrees" / self.id
 
+    def parent(self) -> "RunFolder | None":
+        """The run that it is a part of, while that is stored."""
+        name = self.state().parent
+        return next(map(RunFolder, self.path.parent.glob(f"[0-9]*-{name}")), None) if name else None
+
     def stamp_of_child(self, number: int) -> str:
         """Children are listed in their order below their parent, which so remains the latest run."""
         day, time_of_day, _ = self.path.name.split("-")
@@ -93,6 +98,15 @@ class RunFolder:
 
     def state_as(self, shape: type[StateT]) -> StateT:
         return load(self.path / "state.json", shape)
+
+    def leave_note(self, note: str) -> Path:
+        """For the run's worker, which alone may write its other files."""
+        (self.path / "notes").mkdir(exist_ok=True)
+        write_durably(file := self.path / "notes" / f"{time.time_ns()}.md", note.encode(errors="replace"))
+        return file
+
+    def notes_left(self) -> list[str]:
+        return [file.read_text(encoding="utf-8") for file in sorted(self.path.glob("notes/[0-9]*.md"))]
 
     def save(self, record: Spec | State) -> None:
         write_durably(self.path / ("spec.json" if isinstance(record, Spec) else "state.json"), to_json(record))

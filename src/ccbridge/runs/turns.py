@@ -1,5 +1,6 @@
 """Ask one agent one question. Every attempt leaves a folder that is a complete record of it."""
 
+import math
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -61,8 +62,12 @@ def ask(run: Run, question: Question[ReplyT]) -> ReplyT:
     earlier = question.memory and question.memory.session
     while True:
         try:
+            if (met := run.limits_met.get(question.agent)) and (met.resets_at or math.inf) > time.time():
+                raise met  # another turn has met it, so this one need not
             return _attempt(run, _doubting(question) if may_retry else question, addition)
         except TurnFailure as failure:
+            if failure.kind == "quota":
+                run.limits_met[question.agent] = failure
             if failure.kind == "quota" and run.settings.wait_for_quota and failure.resets_at:
                 _wait_for_quota(run, question, failure.resets_at)
             elif failure.retry and may_retry:

@@ -1,5 +1,7 @@
 """The workflows by name. Each is imported when it is needed, so that no command waits for the others."""
 
+import time
+from ccbridge.runs.lifecycle import RUNNING
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -12,6 +14,7 @@ from ccbridge.workflows.shared.contract import Workflow
 _FOLDERS = {
     "relay": "relay",
     "codify": "relay",
+    "steps": "relay.steps",
     "review": "review",
     "rebut": "review",
     "fix": "fix",
@@ -39,7 +42,9 @@ def spec_of(folder: RunFolder) -> Spec:
 
 def look_at(folder: RunFolder) -> tuple[State, str]:
     state, status = folder.look()
-    return shape_of(state).model_validate(dict(state)), status
+    state = shape_of(state).model_validate(dict(state))
+    state.as_of_now(max(time.time() - (folder.path / "state.json").stat().st_mtime, 0) if status == RUNNING else None)
+    return state, status
 
 
 def shape_of(state: State) -> type[State]:

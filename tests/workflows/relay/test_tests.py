@@ -8,7 +8,7 @@ from lines import BROKEN, WITH_SUB, brief, finding, report, review, runs, writes
 from project import CALC, CHECK, TEST, Project
 from test_stored import RELEASES, Upgraded
 
-from ccbridge.checks.checker import Checked
+from ccbridge.core.decide import Checked
 from ccbridge.checks.harness import harness
 from ccbridge.checks.manifests import with_new_dependencies
 from ccbridge.checks.mixing import Mix, edited_tests

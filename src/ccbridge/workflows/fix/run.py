@@ -54,17 +54,16 @@ def _review_of(repo: Repo, tree: str) -> Reviewed | None:
 
 def _review_first(run: Run[FixSpec, FixState]) -> Decision | None:
     """Amends the spec with the review's findings, unless that ends the run."""
-    for number in count(1):
-        child = child_of(run, f"review-{number}", number, lambda: _review_spec(run))
-        state = work_on(run, child, "review")
-        stop_with(run, state)
-        if state.outcome is not Outcome.BLOCKED or not run.is_answered(f"review-{number}"):
-            break
+    # A review that was blocked is made anew once the user has answered, since they may have edited the work.
+    number = next(number for number in count(1) if not run.is_answered(f"review-{number}"))
+    child = child_of(run, f"review-{number}", number, lambda: _review_spec(run))
+    stop_with(run, state := work_on(run, child, "review"))
     if state.outcome in (Outcome.BLOCKED, Outcome.EMPTY):
         return Decision(state.outcome, state.reason)
     spec = run.spec.changed(base=child.spec().base)
     spec = honour_denials(run.repo, _with_task(run.repo, spec, child, child.state_as(ReviewState)))
     run.amend(**dict(spec))
+    run.state.waiting_at = None
     return None
 
 
@@ -77,7 +76,7 @@ def _review_spec(run: Run[FixSpec, FixState]) -> Spec:
         review: Spec = REVIEW.prepare(repo, ReviewRequest(reviewer=spec.reviewers[0], base=base, focus=focus))
     except UsageError as error:
         raise UsageError(f"There is no review of this work to fix. `ccb review` would say: {error}") from error
-    return review.changed(context=spec.context, references=spec.references, notes=spec.notes)
+    return review.changed(context=spec.context, references=spec.references)
 
 
 def _with_task(repo: Repo, spec: FixSpec, folder: RunFolder, state: ReviewState) -> FixSpec:

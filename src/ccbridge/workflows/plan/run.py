@@ -93,7 +93,7 @@ def gaps(text: str) -> list[str]:
 
 class Plan:
     def __init__(self, run: Run[PlanSpec, PlanState]) -> None:
-        self.run, self.spec, self.prompts = run, run.spec, Prompts.of(run)
+        self.run, self.spec = run, run.spec
         self.rules = Rules(run.settings.plan_rounds, EXTRA_ROUNDS, patience=1, low_findings_approve=True)
         denied = [path for path in denied_files(run.repo, run.spec) if path != DRAFT]
         self.writer_copy = WriterCopy(run, lambda change, snapshot: change.path == DRAFT, denied=denied)
@@ -115,7 +115,7 @@ class Plan:
             step=f"{round.step}/author",
             agent=self.spec.author or "",
             purpose=f"drafting, round {round.number}",
-            prompt=self.prompts.render("draft", self.spec.author, round=round, draft=self.text),
+            prompt=Prompts.of(self.run).render("draft", self.spec.author, round=round, draft=self.text),
             shape=Report,
             worktree=self.writer_copy.worktree.path,
             writes=True,
@@ -126,7 +126,7 @@ class Plan:
 
     def _take_from_caller(self, round: Round) -> Draft:
         step, worktree = f"{round.step}/author", self.writer_copy.worktree
-        prompt = self.prompts.render("draft", self.spec.author, round=round, draft=self.text)
+        prompt = Prompts.of(self.run).render("draft", self.spec.author, round=round, draft=self.text)
         question = Question(step, CALLER, "drafting", prompt, PlanReport, worktree.path, check=round.require_answers)
 
         def turn() -> Draft:
@@ -156,7 +156,7 @@ class Plan:
 
     def review_requests(self, round: Round, subject: Reviewable) -> tuple[Question[Review], list[Request]]:
         diffs = file_diffs(self.run.repo, round.reviewed, round.snapshot) if round.reviewed else []
-        prompt = self.prompts.render(
+        prompt = Prompts.of(self.run).render(
             "attack",
             round=round,
             draft=self.text,
@@ -181,7 +181,7 @@ class Plan:
             write_durably(self.run.folder.path / DEBATE, self.run.mask(self._debate()))
 
     def _debate(self) -> str:
-        return self.prompts.render("plan-debate", state=self.run.state)
+        return Prompts.of(self.run, is_for_turn=False).render("plan-debate", state=self.run.state)
 
 
 def copy_out(repo: Repo, folder: RunFolder, spec: PlanSpec, state: PlanState, save: Callable[[], None]) -> None:

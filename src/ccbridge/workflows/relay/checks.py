@@ -5,7 +5,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 
-from ccbridge.checks.checker import Checked, Checker, Commands
+from ccbridge.checks.checker import Checker, Commands
+from ccbridge.core.decide import Checked
 from ccbridge.checks.diagnosis import differences
 from ccbridge.checks.refusals import setup_advice
 from ccbridge.checks.workspace import Workspace
@@ -29,12 +30,15 @@ class RunChecks:
         spec = run.spec
         self.run, self._base = run, spec.base.tree
         self._recorder = RunRecorder(run)
-        commands = Commands(spec.setup, spec.checks, spec.setup_in, spec.checks_in, restrictions_on_proofs(run))
+        queue = None if run.settings.parallel_checks else run.check_queue
+        commands = Commands(spec.setup, spec.checks, spec.setup_in, spec.checks_in, restrictions_on_proofs(run), queue)
         self._warm = Checker(warm, commands, self._recorder)
         self._fresh = Checker(fresh, commands, self._recorder, " on a fresh copy")
         changes = sum(course.has_new_commands for course in spec.courses)
         self._baseline_step = f"baseline-{changes + 1}" if changes else "baseline"
-        self._confirmed: dict[str, Checked] = {}
+        given = None if changes else spec.step  # what its parent has measured, with the same commands
+        self._given_baseline = given.baseline if given else None
+        self._confirmed = {spec.start: given.start_checked} if given and given.start_checked else {}
         self._tried: dict[str, Checked] = {}
         self._probed: dict[str, Checked] = {}
         self._has_misled = False  # the warm copy gave another result than the fresh one
@@ -56,7 +60,7 @@ class RunChecks:
 
     def prove_runnable(self) -> None:
         """Raises UsageError unless the checks can run and would test the right tree. Calls no model."""
-        if self.run.has(self._baseline_step):
+        if self.run.has(self._baseline_step) or self._given_baseline:
             return
         self._is_measuring = True
         if failed := self._warm.set_up(self._baseline_step, self._base, self.run.group):
@@ -195,7 +199,7 @@ class RunChecks:
 
     def _take_baseline(self, group: Group) -> None:
         if self.run.spec.checks or self.run.spec.setup:
-            self.baseline = self.run.step(self._baseline_step, Checked, lambda: self._measure_baseline(group))
+            self.baseline = self.run.step(self._baseline_step, Checked, lambda: self._given_baseline or self._measure_baseline(group))
             self.run.state.baseline = self.baseline.results
 
     def _measure_baseline(self, group: Group) -> Checked:

@@ -1,5 +1,6 @@
 """Turn what the user typed into a relay's frozen spec."""
 
+from ccbridge.core.plan_tasks import has_many_steps
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,6 +27,7 @@ from ccbridge.workflows.shared.instructions import with_all_instructions
 from ccbridge.workflows.shared.preparing import common_fields, typed_in
 
 CODIFY_ROUNDS = 2
+_MANY_STEPS = "This plan has many steps. With `ccb relay --steps`, each gets its own rounds, checks, review and commit."
 
 
 def prepare(repo: Repo, request: RelayRequest) -> RelaySpec:
@@ -62,6 +64,7 @@ def prepare(repo: Repo, request: RelayRequest) -> RelaySpec:
         dismissed=dismissed(repo),
         carried=settled,
         apply=request.apply,
+        warnings=[_MANY_STEPS] if request.workflow != "steps" and has_many_steps(task) else [],
         checks=checks,
         setup=setup if checks or (settings.shell and settings.sandbox) else [],
         checks_in=checks_in,

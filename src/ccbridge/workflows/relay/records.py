@@ -1,5 +1,6 @@
 """The request, the spec and the state of `relay`."""
 
+from ccbridge.core.decide import Checked
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -43,6 +44,18 @@ class Course(Record):
     has_note: bool
 
 
+class StepOfPlan(Record):
+    """What a relay is told when it is one part of a run with steps."""
+
+    plan: str
+    outline: str  # all the steps, and how each stands
+    settled: list[str] = []
+    is_last_review: bool = False  # of the whole change, which comes before any writer's turn
+    start: str | None = None  # the work so far, if there is some
+    baseline: Checked | None = None  # if the parent has measured it
+    start_checked: Checked | None = None
+
+
 class RelaySpec(LoopSpec):
     rounds_setting = "rounds"
     writes_code = True
@@ -58,6 +71,7 @@ class RelaySpec(LoopSpec):
     needs_changing: list[str] = []  # files that the given instruction is known to concern
     must_close: list[str] = []  # findings that are the task
     left_open: list[str] = []  # findings that are known, and not part of it
+    step: StepOfPlan | None = None
     courses: list[Course] = []
     apply: bool = False
 
@@ -66,12 +80,33 @@ class RelaySpec(LoopSpec):
         return bool(self.checks) or self.settings.shell
 
     @property
+    def start(self) -> str:
+        return (self.step and self.step.start) or self.base.tree
+
+    @property
+    def trees(self) -> list[str]:
+        return [self.base.tree, self.start]
+
+    @property
+    def is_last_review(self) -> bool:
+        return self.step is not None and self.step.is_last_review
+
+    @property
+    def needs_change(self) -> bool:
+        """Findings can also be settled by rebutting them, and a step may only verify, or be done by another."""
+        return not (self.must_close or self.step)
+
+    @property
+    def answers_for_notes(self) -> bool:
+        return self.step is None or self.step.is_last_review
+
+    @property
     def writes_checkout(self) -> bool:
         return self.apply
 
     @property
     def own_words(self) -> str:
-        return "\n".join([super().own_words, *self.criteria, *self.out_of_scope])
+        return "\n".join([super().own_words, self.step.plan if self.step else "", *self.criteria, *self.out_of_scope])
 
     @property
     def required_checks(self) -> list[str]:

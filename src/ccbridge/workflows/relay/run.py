@@ -1,9 +1,10 @@
 """`relay`: the reviewer scopes a task, the writer implements it, ccb checks it, the reviewer judges it."""
 
+from ccbridge.repo.changes import list_changes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from ccbridge.checks.checker import Checked
+from ccbridge.core.decide import Checked
 from ccbridge.core.decide import Decision, Rules
 from ccbridge.core.ledger import Entry, Ledger
 from ccbridge.core.outcomes import Outcome
@@ -39,7 +40,7 @@ def run_relay(run: Run[RelaySpec, RelayState]) -> Decision:
         if brief.blocker:
             return Decision(Outcome.BLOCKED, brief.blocker)
         criteria = list(dict.fromkeys([*run.spec.criteria, *brief.criteria]))
-        return converge(run, Relay(copies, Writer(copies, brief.next_prompt)), criteria, copies.base)
+        return converge(run, Relay(copies, Writer(copies, brief.next_prompt)), criteria, run.spec.start)
 
 
 class Relay:
@@ -71,9 +72,11 @@ class Relay:
         standing = {entry.title for entry in round.ledger.open if "ccb" in entry.raised_by}
         findings = [finding for finding in findings if finding.title not in standing]
         own = [diff.change for diff in self.writer.diffs if diff.change.path not in self.writer_copy.pinned]
+        if self.run.spec.is_last_review:  # each step's tests were tested, and ruled on, with that step
+            since = {change.path for change in list_changes(self.run.repo, self.run.spec.start, round.snapshot)}
+            own = [change for change in own if change.path in since]
         findings += self.tests.inspect(round, [] if draft.blocker else own)
-        # Findings can also be settled by rebutting them.
-        return Inspection(findings, round.objections, bool(self.writer.diffs or self.run.spec.must_close))
+        return Inspection(findings, round.objections, bool(self.writer.diffs) or not self.run.spec.needs_change)
 
     @contextmanager
     def checking(self, round: Round) -> Iterator[Callable[[], None]]:

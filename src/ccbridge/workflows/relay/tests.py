@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from ccbridge.checks.checker import Checked
+from ccbridge.core.decide import Checked
 from ccbridge.checks.mixing import Mix
 from ccbridge.core.decide import CheckResult
 from ccbridge.core.ledger import Cited, Entry
@@ -83,7 +83,7 @@ class Tests:
                 tested.findings = [_cannot_fail(mix.restored_harness, silenced)]
             else:
                 tested.still_pass = some(mix.restored, 20)
-        tested.warning = "" if round.proven else self._what_they_miss(step, mix, round.snapshot)
+        tested.warning = "" if round.proven or self.run.spec.is_last_review else self._what_they_miss(step, mix, round.snapshot)
         self.copies.writer_copy.show(round.snapshot)
         return tested
 

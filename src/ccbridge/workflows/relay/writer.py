@@ -1,5 +1,7 @@
 """The writer's part of a round: a turn, and up to two more while the checks fail in its own copy."""
 
+import re
+from ccbridge.repo.tree_merging import OURS, THEIRS
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,6 +23,7 @@ from ccbridge.workflows.shared.loop import Round
 from ccbridge.workflows.shared.writing import Draft, written_masks
 
 TURNS_A_ROUND = 3
+_MARKER = re.compile(rf"^\+(?:<{{7}} {OURS}|>{{7}} {THEIRS})\r?$", re.MULTILINE)
 # Refused outright where a CLI can. All other protected paths are compared, and undone, after the turn.
 _NEVER_EDITED = ("AGENTS.md", "CLAUDE.md", "/.codex/")
 
@@ -28,7 +31,8 @@ _NEVER_EDITED = ("AGENTS.md", "CLAUDE.md", "/.codex/")
 class Writer:
     def __init__(self, copies: RelayCopies, instruction: str) -> None:
         self.copies, self.run, self.instruction = copies, copies.run, instruction
-        self.diffs: list[FileDiff] = []  # of the whole change
+        start = self.run.spec.start
+        self.diffs = file_diffs(self.run.repo, copies.base, start) if start != copies.base else []  # the whole change
         self.misreported = ""
         self.further: list[Instruction] = []  # for the paths that it changes, beyond those that every prompt has
         self._told: list[Instruction] = []  # as many of them as the last turn knew
@@ -40,6 +44,7 @@ class Writer:
             self.copies.checks.forget()
         drafts = [self._as_it_stands(round) or self._turn(round, 1)]
         while self._goes_back(round, drafts[-1], len(drafts)):
+            round.repaired += [each for each in round.checks if not each.passed]
             drafts.append(self._turn(round, len(drafts) + 1))
         return _as_one(drafts)
 
@@ -49,23 +54,30 @@ class Writer:
         found = [f"protected files were changed, and ccb undid that ({some(undone)})"] if undone else []
         if draft.leaked:
             found.append(f"a secret was written to {some(draft.leaked)}, and ccb undid that")
-        if not (self.diffs or self.run.spec.must_close):
+        if not self.diffs and self.run.spec.needs_change:
             found.append("no file was changed")
+        if marked := [each.change.path for each in self.diffs if _MARKER.search(each.text)]:
+            found.append(f"conflict markers remain in {some(marked)}")
         return [*found, *written_masks(self.diffs)]
 
     def _as_it_stands(self, round: Round) -> Draft | None:
         """After a change of course or a dismissal, work that nobody has faulted goes straight to the checks."""
+        if self._last is None and self.run.spec.is_last_review:
+            return self._unwritten(round)
         if self._last is None or self.run.has(_step(round, 1)):
             return None
         courses = [course for course in self.run.spec.courses if course.after_round == round.number - 1]
         is_faulted = round.ledger.blocking or (round.review and not all(each.met for each in round.criteria))
-        has_work = self.diffs or self.run.spec.must_close
+        has_work = self.diffs or not self.run.spec.needs_change
         needs_writer = is_faulted or self._last.blocker or not has_work or any(each.has_note for each in courses)
         if not round.is_past and (needs_writer or not (courses or round.has_dropped_test)):
             return None
+        return self._unwritten(round)
+
+    def _unwritten(self, round: Round) -> Draft:
         report = Report(summary="", files_changed=[], answers=[], blocker=None)
-        draft = Draft(report=report, snapshot=round.snapshot, session=self._last.session)
-        if draft.snapshot != self._last.snapshot:
+        draft = Draft(report=report, snapshot=round.snapshot, session=self._last.session if self._last else None)
+        if self._last is None or draft.snapshot != self._last.snapshot:
             self._deliver(round, draft)
         return draft
 
@@ -117,7 +129,7 @@ class Writer:
         denied = Patterns(self.run.spec.denied if ADAPTERS[agent].denies_quotes else ())
         readable = [each for each in self.diffs if not any(path in denied for path in each.change.paths)]
         diff, unshown = self.copies.within_budget(readable)
-        values = {"round": round, "is_repair": is_repair, "is_first": self._last is None}
+        values = {"round": round, "is_repair": is_repair, "is_first": self._last is None and not self.diffs}
         earlier = {"diff": diff, "unshown": unshown, "summaries": self._summaries, "further": self.further}
         prompt = self.copies.render("implement", instruction=self.instruction, **values, **earlier)
         session = self.copies.writer_copy.session_of(self._last, agent)
@@ -135,7 +147,7 @@ class Writer:
             # One that repeats an earlier summary and adds to it takes its place.
             self._summaries = [*(each for each in self._summaries if each not in summary), summary]
         state.rounds, state.snapshot, state.summary = round.number, draft.snapshot, " ".join(self._summaries)
-        state.files = list(map(_counted, self.diffs))
+        state.files = list(map(counted, self.diffs))
         state.edited_tests = edited_tests(run.repo, self.copies.base, draft.snapshot, [d.change for d in self.diffs])
         self.misreported = _misreported(draft, self.diffs)
         if self.misreported:
@@ -149,7 +161,7 @@ def _step(round: Round, turn: int) -> str:
     return f"{round.step}/author" + (f"-{turn}" if turn > 1 else "")
 
 
-def _counted(diff: FileDiff) -> FileChange:
+def counted(diff: FileDiff) -> FileChange:
     change, added, removed = diff.change, len(diff.lines("+")), len(diff.lines("-"))
     old = change.old_path if change.status == "renamed" else None
     return FileChange(path=change.path, status=change.status, added=added, removed=removed, renamed_from=old)

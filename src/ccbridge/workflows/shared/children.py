@@ -1,5 +1,7 @@
 """A run as a step of another. It has a folder and a journal of its own, and its parent's agents, time and budget."""
 
+from ccbridge.runs.journal import Journal
+from ccbridge.runs.events import Watcher
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,7 +18,7 @@ from ccbridge.workflows.shared.freezing import freeze
 
 
 class Child(Record):
-    folder: str
+    child: str  # its folder's name
 
 
 def child_of(run: Run, step: str, number: int, prepare: Callable[[], Spec]) -> RunFolder:
@@ -25,27 +27,27 @@ def child_of(run: Run, step: str, number: int, prepare: Callable[[], Spec]) -> R
     def create() -> Child:
         spec = prepare().changed(parent=run.state.run, conversation=run.spec.conversation)
         spec = honour_denials(run.repo, spec, beside=run.spec)
-        return Child(folder=freeze(run.repo, spec, run.folder.stamp_of_child(number)).path.name)
+        return Child(child=freeze(run.repo, spec, run.folder.stamp_of_child(number)).path.name)
 
-    folder = RunFolder(run.folder.path.with_name(run.step(step, Child, create).folder))
+    folder = RunFolder(run.folder.path.with_name(run.step(step, Child, create).child))
     if not folder.path.exists():
         raise damaged(run.journal.path, f"its part, run {folder.id}, is gone")
     return folder
 
 
-def work_on(run: Run, child: RunFolder, label: str) -> State:
-    """Until it ends. One that has finished, or waits for the user, stays as it is."""
+def work_on(run: Run, child: RunFolder, label: str, watcher: Watcher = lambda event, state: None) -> State:
+    """Until it ends. One that still waits for the user only replays, at no cost, to the same ending."""
 
     def forward(event: Event, state: State) -> None:
+        watcher(event, state)
         if event.kind != "began":
             run.emit(event.kind, f"{label}: {event.text}", f"{child.id}/{event.step}", event.actor)
 
-    if not (is_finished(child.state()) or child.state().outcome in ASKING):
+    if not is_finished(child.state()):
         spec = child.spec()
         child.save(spec.changed(settings=spec.settings.overridden(wait_for_quota=run.settings.wait_for_quota)))
-        run.surroundings.work_on_child(
-            child, replace(run.surroundings, connected=run.agents, watcher=forward, parent=run)
-        )
+        own = replace(run.surroundings, connected=run.agents, watcher=forward, parent=run)
+        run.surroundings.work_on_child(child, own)
     return child.state()
 
 

@@ -1,5 +1,7 @@
 """The one loop: the author's work, guards, then the review beside the checks, then `decide`."""
 
+from ccbridge.core.text import cut
+from ccbridge.workflows.shared.loop_records import Played
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -24,6 +26,8 @@ from ccbridge.workflows.shared.opinions import Panel, as_one
 from ccbridge.workflows.shared.reviewable import Reviewable
 from ccbridge.workflows.shared.writing import Draft, WriterCopy
 
+_FAILURE_CHARACTERS = 1500
+
 LoopRun = Run[LoopSpec, LoopState]
 
 
@@ -47,6 +51,7 @@ class Round:
     is_past: bool = False  # the run has gone beyond it, so it is only read from the journal
     follows_user: bool = False  # the user has answered, or changed course, just before it
     proven: list[Entry] = field(default_factory=list)  # the findings whose tests are in the work
+    repaired: list[CheckResult] = field(default_factory=list)  # failures that went straight back to the author
     has_dropped_test: bool = False  # that of a dismissed finding has just been taken out
     is_ruled_again: bool = False  # a test has cast doubt on its first review
 
@@ -100,13 +105,17 @@ class Verdict(Record):
 def converge(run: LoopRun, preset: Preset, criteria: Sequence[str], start: str) -> Decision:
     numbered = [Criterion(id=f"C{number}", text=text) for number, text in enumerate(criteria, 1)]
     round = Round(0, open_ledger(run), numbered, start)
-    run.state.criteria, run.state.trend = round.criteria, []
+    run.state.criteria, run.state.trend, run.state.played = round.criteria, [], []
     seen: set[str] = set()
     course_changes = run.spec.course_changes
     for round.number in count(1):
         is_answered = run.has(answer_step(round.step))
         round.is_past = is_answered or round.number <= max([_last_round(run) - 1, *course_changes])
         decision = _play(run, preset, round, seen)
+        run.state.played.append(_played(run, round))
+        if decision and decision.outcome is Outcome.ACCEPTED and run.spec.answers_for_notes and run.untaken_notes():
+            run.step(answer_step(round.step), Record, Record)  # it came after the last request, so it is a follow-up
+            decision, is_answered = None, True
         round.follows_user = is_answered or round.number in course_changes
         if round.follows_user:  # that is news, and always earns a round
             seen.clear()
@@ -121,6 +130,17 @@ def converge(run: LoopRun, preset: Preset, criteria: Sequence[str], start: str) 
     raise AssertionError("unreachable")
 
 
+def _played(run: LoopRun, round: Round) -> Played:
+    review = round.review if run.has(f"{round.step}/review") else None
+    failed = [*round.repaired, *(each for each in round.checks if not each.passed)]
+    return Played(
+        number=round.number,
+        verdict=review.verdict if review else "",
+        result=review.result if review else "",
+        failed=[each.model_copy(update={"output": cut(each.output, _FAILURE_CHARACTERS)}) for each in failed],
+    )
+
+
 def _last_round(run: LoopRun) -> int:
     names = [step.partition("/")[0] for step in list(run.journal.results) if step.startswith("round-")]
     return max((int(name.removeprefix("round-")) for name in names), default=0)
@@ -128,7 +148,7 @@ def _last_round(run: LoopRun) -> int:
 
 def _play(run: LoopRun, preset: Preset, round: Round, seen: set[str]) -> Decision | None:
     """None for a past round."""
-    ledger, round.is_ruled_again = round.ledger, False
+    ledger, round.is_ruled_again, round.repaired = round.ledger, False, []
     draft = preset.write(round)
     run.state.rounds, round.report, round.snapshot, run.state.checks = round.number, draft.report, draft.snapshot, []
     ledger.record_answers(draft.report.answers, run.spec.seats(round.number)[0], round.number)

@@ -46,7 +46,17 @@ class LoopSpec(Spec):
         return self.changed(earlier_ledger=EarlierLedger(round=last, entries=entries))
 
 
+class Played(Record):
+    """How a round went."""
+
+    number: int
+    verdict: str = ""  # the reviewer's, if it earned a review
+    result: str = ""
+    failed: list[CheckResult] = []  # also those that the writer then repaired
+
+
 class LoopState(State):
+    played: list[Played] = []
     criteria: list[Criterion] = []
     checks: list[CheckResult] = []
     trend: list[int] = []  # open serious findings after each review
@@ -55,6 +65,14 @@ class LoopState(State):
     @property
     def doubts(self) -> list[str]:
         return [self.unsure] if self.unsure else []
+
+    @property
+    def takes_follow_ups(self) -> bool:
+        return True
+
+    def follow_up(self) -> None:
+        super().follow_up()
+        self.waiting_at = f"round-{self.rounds}"
 
     def reviews_since(self, round: int, spec: Spec) -> int:
         return len(self.trend)

@@ -33,7 +33,9 @@ class Prompts:
     folders: tuple[Path, ...] = _PACKAGED
 
     @classmethod
-    def of(cls, run: Run) -> Self:
+    def of(cls, run: Run, *, is_for_turn: bool = True) -> Self:
+        if is_for_turn:
+            run.take_notes()
         if run.spec.prompts == prompt_hashes():
             return cls(run.spec, (run.folder.path / "prompts",))
         # A template reads Python names, so another version's cannot be filled in. Its copy stays as evidence.
