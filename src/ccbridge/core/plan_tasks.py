@@ -11,7 +11,8 @@ from ccbridge.core.sections import LABEL_LEVEL, MAX_LABEL, plain_lines, read_blo
 from ccbridge.core.text import one_line, printable
 
 _HIDING = re.compile(r"^[ \t]*+(?:[-*+] +)?(`{3,}+(?!.*`)|~{3,}+)(.*)|`[^`\n]*+`|<!--", re.MULTILINE)
-_BOX = re.compile(r"[ >]*+(?:(?:[-*+•]|\d+[.)]) *+)?[*_]*+(?:\[( *+[^\]]? *+)\](?!\()|[☐☑])\\?\*?(.*)")
+# Any sign but a tick leaves a box open. "[P]" is no box: spec-kit explains that marker in a list.
+_BOX = re.compile(r"[ >]*+(?:(?:[-*+•]|\d+[.)]) *+)?[*_]*+(?:\[( *+[^\]P]? *+)\](?!\()|[☐☑])\\?\*?(.*)")
 _SECTION = re.compile(r"\W*+(?:task|iteration|step) #?(\d++(?:\.\d+)*+[a-z]?)(?:\s*+[.:)–—-]|\s|$)", re.IGNORECASE)
 _GROUP = re.compile(r"(?:Phase )?(\d++[a-z]?)(?:[.:)]|(?= ))(?!\d)")
 _SPEC_KIT = re.compile(r"\[?(T(?:\d{3,}+[\w.-]*+|XXX))[\]:]?(?: |$)")
@@ -131,7 +132,9 @@ def _marks(lines: list[str]) -> list[_Mark]:
         elif (blocks := read_blocks([line])) and (blocks[0].kind, blocks[0].indent > 1) in _HEADS:
             depth, title = blocks[0].level, _plain(blocks[0].text)
             path = tuple(mark for mark in path if mark.depth < depth)
-            aside = (path[-1].aside if path else "") or _aside(title, depth)
+            aside = path[-1].aside if path else ""
+            if not aside or (aside == "criteria" and _SECTION.match(title)):  # tasks may follow with no heading between
+                aside = _aside(title, depth)
             marks.append(_Mark(number, depth, title, path, aside=aside))
             path += (marks[-1],)
     return marks
@@ -157,11 +160,17 @@ def _formats(marks: list[_Mark]) -> list[dict[int, re.Match[str]]]:
     heads, boxes = [mark for mark in marks if mark.depth < LABEL_LEVEL], [mark for mark in marks if mark.is_box]
     subtasks = [(box, number[1]) for box in boxes if (number := _SUBTASK.match(box.title))]
     levels = {up.depth for box, n in subtasks for up in box.above if (own := _GROUP.match(up.title)) and own[1] == n}
-    # A numbered checklist is common, so it needs numbered subtasks or a heading that says what it is.
-    is_kiro = subtasks or any(_STEPS.fullmatch(words_of(head.title.partition(":")[0])) for head in heads)
-    groups = [head for head in heads if head.depth in levels]
+    # Numbers are common, so they need numbered subtasks or a heading that says what they are.
+    levels |= {head.depth for head in heads if _GROUP.match(head.title) and any(map(_names_steps, head.above[-1:]))}
+    is_kiro = subtasks or any(map(_names_steps, heads))
+    is_spec_kit = any(_SPEC_KIT.match(box.title) for box in boxes)  # its numbered phases are not its tasks
+    groups = [head for head in heads if head.depth in levels and not is_spec_kit]
     formats = ((_SECTION, heads), (_GROUP, groups), (_SPEC_KIT, boxes), (_KIRO, boxes if is_kiro else []))
     return [{mark.line: match for mark in among if (match := start.match(mark.title))} for start, among in formats]
+
+
+def _names_steps(head: _Mark) -> bool:
+    return any(_STEPS.fullmatch(words_of(clause)) for clause in re.split(r":| [-–—] ", head.title))
 
 
 def _tasks(lines: list[str], marks: list[_Mark], found: dict[int, re.Match[str]], starts: set[int]) -> list[OwnTask]:
@@ -182,10 +191,12 @@ def _tasks(lines: list[str], marks: list[_Mark], found: dict[int, re.Match[str]]
     has_boxes = [any(mark.is_box for mark in part[1:]) for part in parts]
     start = next(iter(found.values())).re
     is_series = start is _SPEC_KIT or all(a == numbers[0] or b != numbers[0] for a, b in pairwise(numbers))
-    needs_boxes = start is _GROUP or len(parts) == 1
-    if any(part[0].aside for part in parts) or not is_series or (needs_boxes and not all(has_boxes)):
+    parents = [up for up in parts[0][0].above if up.depth > 1]
+    is_guide = start is _SECTION and parents and not any(map(_names_steps, parents))  # such as how to install
+    if not is_series or ((start is _GROUP or len(parts) == 1 or is_guide) and not all(has_boxes)):
         return []
-    return [_task(lines, part, found[part[0].line], ends.get(part[0].line)) for part in parts]
+    tasks = [_task(lines, part, found[part[0].line], ends.get(part[0].line)) for part in parts]
+    return [] if any(part[0].aside and not task.is_done for part, task in zip(parts, tasks, strict=True)) else tasks
 
 
 def _may_be_work(mark: _Mark, previous: _Mark | None, last_start: int) -> bool:
