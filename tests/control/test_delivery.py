@@ -84,6 +84,7 @@ def test_every_next_command_works(app, monkeypatch, workflow):
     monkeypatch.setattr(starting, "preflight", lambda *arguments: {})
     monkeypatch.setattr(starting, "launch", start)
     monkeypatch.setattr(starting, "resume_work", start)
+    app.commit({"ccb.toml": 'checks = ["true"]\n'})
     worktree = worktree_of(app)
     patch = patch_for(worktree, {"calc.py": WITH_SUB})
     for outcome in ENDINGS[workflow]:

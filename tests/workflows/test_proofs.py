@@ -111,14 +111,16 @@ def test_only_the_foretold_failure_is_a_proof(project, stage):
     [
         ("E   AssertionError: got  5\n", True, True),
         ('>   assert f() == 4, "got 5"\nE   TypeError: f()\n', False, True),
+        ("got 5\nAttributeError: f\n", False, True),
+        ("AssertionError: got 55\n", False, True),
         ("    except ImportError:\nAssertionError: got 5\n", True, True),
-        ("got 5\nerror[E0425]: cannot find value `x`\n", True, False),
-        ("got 5\nError: Cannot find module './x'\n", True, False),
-        ("got 5\nFAIL\texample.com/x [build failed]\n", True, False),
+        ("E got 5\nerror[E0425]: cannot find value `x`\n", True, False),
+        ("E got 5\nError: Cannot find module './x'\n", True, False),
+        ("E got 5\nFAIL\texample.com/x [build failed]\n", True, False),
     ],
 )
 def test_reading_a_failure(output, is_shown, has_loaded):
-    assert prints(output, "got 5", ['assert f() == 4, "got 5"']) is is_shown
+    assert prints(output, "got 5", ['"""got 5"""\nassert f() == 4, "got 5"']) is is_shown
     assert (loading_error(output) is None) is has_loaded
 
 
@@ -155,6 +157,8 @@ def test_no_model_closes_a_failing_proof(proved, stage):
     proved.ccb("clean", "--days", "1")
     assert proved.ccb("review", "--prove", "--json").outcome == ("accepted", 0)
     proved.write(WRONG)
+    assert proved.ccb("review", "--json").outcome == ("revise", 1), "the file is back as it was"
+    proved.write({"calc.py": WRONG["calc.py"] + "# again\n"})
     assert proved.ccb("review", "--prove", "--json").outcome == ("revise", 1), "the fault has come back"
 
 
@@ -241,3 +245,44 @@ def test_a_second_reviewers_agreement_takes_a_line(project, stage):
     shown = project.write(WRONG).ccb("review", "--reviewer", "both").out
     assert "F2 high: sub adds its arguments (codex, like F1)" in shown
     assert shown.count("Details of") == 1
+
+
+def test_a_failing_proof_holds_whatever_is_compared(proved, stage):
+    stage.codex.default = review(closed=["F1"])
+    proved.ccb("clean", "--days", "0")
+    proved.write({"calc.py": "# edited\n" + WRONG["calc.py"]}).git("switch", "-qc", "feature")
+    proved.git("add", "-A")
+    for arguments in (["--fresh"], ["--staged"], ["calc.py"]):
+        assert proved.ccb("review", *arguments, "--json").outcome == ("revise", 1), arguments
+    proved.write({"calc.py": WITH_SUB}).git("add", "-A")
+    assert by_id(proved.ccb("review", "--prove", "--json"))["F1"]["status"] == "closed"
+
+
+def test_a_later_proof_takes_no_earlier_ones_file_and_a_later_fix_keeps_it_passing(proved, stage):
+    other = {"tests/test_mul.py": 'from calc import mul\n\nassert mul(2, 3) == 6, "mul is wrong"\n'}
+    mul = "\n\ndef mul(a, b):\n    return a {} b\n"
+    proved.write({"calc.py": WRONG["calc.py"] + mul.format("-")})
+    stage.codex.play(review("revise", [finding("mul subtracts")], kept=["F1"]))
+    stage.codex.play(*proves({"tests/test_sub.py": other["tests/test_mul.py"]}, offer("F2", fails_with="mul is wrong")))
+    stage.codex.play(*proves(other, offer("F2", "tests/test_mul.py", "mul is wrong")))
+    assert by_id(proved.ccb("review", "--prove", "--json"))["F2"]["proof"]["files"] == list(other)
+    stage.codex.default = review(met=())
+    stage.claude.play(*writes({"calc.py": WITH_SUB + mul.format("-")}, fixed=["F1"]))
+    first = proved.ccb("fix", "--only", "F1", "--no-checks", "--apply", "--json")
+    assert "still open: F2" in " ".join(first.json["warnings"])
+    stage.claude.play(*writes({"calc.py": WRONG["calc.py"] + mul.format("*")}, fixed=["F2"]), report(files=[]))
+    second = proved.ccb("fix", "--no-checks", "--rounds", "1", "--json")
+    assert second.outcome == ("exhausted", 1)
+    assert by_id(second)["F1"]["status"] == "open"
+
+
+def test_a_proof_from_a_fix_that_was_never_applied_still_holds(project, stage):
+    project.write(WRONG)
+    stage.codex.play(review("revise", [FAULT]), review("revise", kept=["F1"]), *proves(TEST))
+    stage.codex.default, stage.claude.default = review(closed=["F1"], met=()), report(rebutted=["F1"], files=[])
+    project.ccb("review")
+    assert project.ccb("fix", "--check", CHECK, "--json").outcome == ("stalled", 1)
+    assert project.ccb("fix", "--check", CHECK, "--json").outcome == ("stalled", 1)
+    review_run = project.ccb("runs", "--json").json["runs"][-1]["run"]
+    project.ccb("dismiss", "F1", "--run", review_run, "--reason", "It is meant to add")
+    assert project.ccb("resume", "--json").outcome == ("accepted", 0)

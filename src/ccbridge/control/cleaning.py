@@ -11,6 +11,7 @@ from ccbridge.repo.copies import remove_copies
 from ccbridge.repo.git import GitError, Repo
 from ccbridge.repo.keeping import drop_fetched, keep_only
 from ccbridge.runs.journal import Journal
+from ccbridge.runs.known_proofs import known_proofs
 from ccbridge.runs.lifecycle import is_under_way
 from ccbridge.runs.store import DRAFT, RunFolder, list_runs, trees_of
 from ccbridge.workflows.registry import spec_of, state_of
@@ -62,6 +63,7 @@ def _prune(repo: Repo, spared_seconds: float) -> None:
         return  # it may hold a snapshot that it has not recorded yet
     try:
         trees = {tree for folder in folders for tree in _trees(folder)}
+        trees |= {each.entry.proof.tree for each in known_proofs(repo) if each.entry.proof}
     except CcbError:
         return  # what a damaged run needs is unknown
     with suppress(GitError):  # part of a base from release 0.1 is gone, which only leaves more behind here

@@ -4,9 +4,9 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Entry, Ledger
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import save_result
-from ccbridge.runs.dismissals import add_dismissals
-from ccbridge.runs.state import DismissedHere
-from ccbridge.runs.store import RunFolder
+from ccbridge.runs.dismissals import add_dismissals, dismissed
+from ccbridge.runs.state import DismissedHere, State
+from ccbridge.runs.store import RunFolder, SpecT
 from ccbridge.workflows.registry import state_of
 
 
@@ -20,10 +20,22 @@ def dismiss_finding(repo: Repo, folder: RunFolder, finding_id: str, reason: str)
             problem = "is dismissed already" if entry else "does not exist"
             raise UsageError(f"{finding_id} {problem} in run {folder.id}. See `ccb show`, or pick a run with --run.")
         entry.dismiss(reason, state.rounds)
-        spec = folder.spec()
-        reviews = state.reviews_since(entry.round, spec)
-        here = DismissedHere(id=entry.id, title=entry.title, reason=reason, round=state.rounds, after_reviews=reviews)
-        folder.save(spec.changed(dismissed_here=[*spec.dismissed_here, here]))
+        folder.save(_with_dismissal(folder.spec(), state, entry, reason))
         add_dismissals(repo, [entry])
         save_result(state, folder)
         return entry
+
+
+def with_dismissals(repo: Repo, spec: SpecT, state: State) -> SpecT:
+    """A run's finding may have been dismissed in another run that has it too, as a review and its fix do."""
+    reasons = {each.origin: each.history[-1].reason for each in dismissed(repo) if each.origin and each.history}
+    for entry in state.findings:
+        if entry.status == "open" and entry.origin in reasons:
+            spec = _with_dismissal(spec, state, entry, reasons[entry.origin])
+    return spec
+
+
+def _with_dismissal(spec: SpecT, state: State, entry: Entry, reason: str) -> SpecT:
+    reviews = state.reviews_since(entry.round, spec)
+    here = DismissedHere(id=entry.id, title=entry.title, reason=reason, round=state.rounds, after_reviews=reviews)
+    return spec.changed(dismissed_here=[*spec.dismissed_here, here])

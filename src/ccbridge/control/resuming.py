@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ccbridge.config import Settings
+from ccbridge.control.dismissing import with_dismissals
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.git import Repo
@@ -41,6 +42,7 @@ def reopen(repo: Repo, folder: RunFolder, wishes: Wishes, check: Callable[[Spec]
             raise UsageError(f"Run {folder.id} is a part of run {state.parent}. Use `ccb resume {state.parent}`.")
         if wishes.without_caller and spec.host:
             spec = spec.with_caller(spec.host.side)
+        spec = with_dismissals(repo, spec, state)
         if isinstance(spec, LoopSpec):
             spec = spec.with_ledger_of(state)
         before = spec.changed(settings=spec.settings.overridden(allow=[*spec.settings.allow, *wishes.allow]))

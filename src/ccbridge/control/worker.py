@@ -18,6 +18,7 @@ from ccbridge.repo.keeping import keep
 from ccbridge.report.result import as_json, drop_shown, keep_shown, save_result
 from ccbridge.runs import lifecycle
 from ccbridge.runs.events import Watcher
+from ccbridge.runs.known_proofs import remember_proofs
 from ccbridge.runs.run import Connected, Run, Stop, Surroundings
 from ccbridge.runs.state import Spec
 from ccbridge.runs.store import RunFolder, trees_of
@@ -105,6 +106,10 @@ def _end(run: Run, decision: Decision) -> None:
     # The outcome is stored only after delivery: a run that is killed before that can still be resumed.
     run.save()
     lifecycle.end(run.state, decision.outcome, decision.reason)
+    try:
+        remember_proofs(run.repo, run.spec, run.shown_state())
+    except (CcbError, OSError) as error:
+        run.warn(f"ccb could not record this run's proofs for other reviews ({error}).")
     try:
         workflow_named(run.spec.workflow).deliver(run.repo, run.folder, run.spec, run.state, save)
     except (CcbError, OSError) as error:

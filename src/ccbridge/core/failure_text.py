@@ -12,16 +12,22 @@ _NOT_LOADED = re.compile(
     r"|: line \d+: syntax error|command not found|^\S*sh: .*: not found",
     re.MULTILINE,
 )
+_EDGES = (r"(?<!\w)", r"(?!\w)")
 
 
 def prints(output: str, foretold: str, sources: Iterable[str]) -> bool:
     """Apart from where a traceback merely repeats a line of the test's own `sources`."""
     wanted = _spaced(foretold)
-    own = {
-        line for source in sources for line in map(_spaced, source.splitlines()) if wanted in line and line != wanted
-    }
-    kept = [line for line in map(_spaced, output.splitlines()) if not any(each in line for each in own)]
-    return bool(wanted) and wanted in _spaced(" ".join(kept))
+    own = {line for source in sources for line in map(_spaced, source.splitlines()) if wanted in line}
+    quoted = {line for line in own if line != wanted}
+    docstrings = {line.strip("\"' ") for line in own if line.startswith(('"""', "'''"))}
+    lines = map(_spaced, output.splitlines())
+    kept = " ".join(line for line in lines if line not in docstrings and not any(each in line for each in quoted))
+    # Whole words only: every `TypeError` holds `Error`.
+    start, end = (
+        edge if re.match(r"\w", letter) else "" for edge, letter in zip(_EDGES, (wanted[:1], wanted[-1:]), strict=True)
+    )
+    return bool(wanted) and re.search(start + re.escape(wanted) + end, _spaced(kept)) is not None
 
 
 def loading_error(output: str) -> str | None:

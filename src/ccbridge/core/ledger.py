@@ -4,16 +4,18 @@ A finding is its id: no two are ever taken for one because they read alike. One 
 closed by no model: only by that test passing, or by the user.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Literal, Self
 
 from ccbridge.core.records import Record
 from ccbridge.core.replies import SEVERITIES, Answer, Dimension, Finding, InvalidReply, Ruling
+from ccbridge.core.text import cut
 
 Action = Literal[
     "also found", "fixed", "rebutted", "accepted", "partly accepted", "closed", "open", "reopened", "reproduced",
     "would close",
 ]  # fmt: skip
+PROOF_OUTPUT_CHARACTERS = 3000
 _UPHOLDING = ("also found", "open", "reopened")
 
 
@@ -46,11 +48,16 @@ class Proof(Record):
     status: Literal["reproduced", "not_reproduced", "untestable"]
     command: str = ""
     output: str = ""
-    reason: str = ""  # why it is untestable
+    reason: str = ""  # why it is untestable, or why its author thinks that it passed
+    fails_with: str = ""
     files: list[str] = []
-    passes: bool = False  # when ccb last ran it
+    passed_on: str = ""  # the snapshot, if it passed when ccb last ran it
     tree: str = ""  # a snapshot that holds the files
     text: str = ""  # the files, for reading
+
+    @property
+    def passes(self) -> bool:
+        return bool(self.passed_on)
 
     @property
     def verdict(self) -> str:
@@ -58,7 +65,7 @@ class Proof(Record):
             return f"Untestable: {self.reason}"
         if self.status == "not_reproduced":
             return f"Not reproduced: `{self.command}` passes on the code that was faulted."
-        return f"Reproduced: `{self.command}` {'failed, and passes now' if self.passes else 'fails'}."
+        return f"Reproduced: `{self.command}` {'failed, and then passed' if self.passes else 'fails'}."
 
 
 class Entry(Cited):
@@ -228,13 +235,13 @@ class Ledger:
             elif entry.status == "open":
                 _close(entry, ruling.reason, by, round)
 
-    def record_tests(self, entries: Iterable[Entry], passed: Collection[str], round: int) -> None:
-        """`passed` has the commands that ccb saw pass on the present work."""
-        for entry in entries:
-            if test := entry.test:
-                test.passes = test.command in passed
-                if entry.status == "closed" and not test.passes:
-                    _keep_open(entry, "Its test does not pass.", "ccb", round)
+    def record_test(self, entry: Entry, passed: bool, output: str, snapshot: str, round: int) -> None:
+        """ccb has run the finding's test on that snapshot."""
+        if test := entry.test:
+            test.passed_on = snapshot if passed else ""
+            test.output = test.output if passed else cut(output, PROOF_OUTPUT_CHARACTERS)
+            if entry.status == "closed" and not passed:
+                _keep_open(entry, "Its test does not pass.", "ccb", round)
 
     def close_passing(self, round: int, *, ruled_since: int) -> None:
         """Unless a reviewer has held, in those rounds, that the fault remains although its test passes."""

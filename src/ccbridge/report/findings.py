@@ -7,7 +7,7 @@ from ccbridge.core.blocks import Block
 from ccbridge.core.ledger import Entry, Proof, Remark, worst_first
 from ccbridge.runs.state import State
 
-_OUTPUT_LINES = 12
+_OUTPUT_LINES = 9
 _AGREEING = ("also found", "accepted", "open")
 
 
@@ -44,7 +44,11 @@ def _repeated(entry: Entry, shown: Sequence[Entry]) -> Entry | None:
 
 
 def _settled(entry: Entry) -> Iterator[Block]:
-    yield Block("item", f"{entry.id} {entry.status} ({entry.severity}): {entry.title}", "quiet")
+    yield Block(
+        "item",
+        f"{entry.id} {entry.status} ({entry.severity}{', from ccb' * (entry.raised_by[0] == 'ccb')}): {entry.title}",
+        "quiet",
+    )
     if closing := entry.last("closed"):
         yield Block("detail", f"{closing.by}: {closing.reason}", "quiet")
     if entry.proof and entry.proof.status != "untestable":
@@ -87,4 +91,14 @@ def _proof(proof: Proof, *, shows_test: bool) -> Iterator[Block]:
     if shows_test and proof.text:
         yield Block("code", proof.text.strip())
     if proof.output.strip() and (is_failing or shows_test):
-        yield Block("code", "\n".join(proof.output.strip().split("\n")[0 if shows_test else -_OUTPUT_LINES :]))
+        yield Block("code", proof.output.strip() if shows_test else _excerpt(proof))
+    if is_failing and not shows_test:
+        yield Block("detail", f"`ccb fix` delivers the test, {', '.join(proof.files)}. --all shows it.", "quiet")
+
+
+def _excerpt(proof: Proof) -> str:
+    """Around the failure that was foretold."""
+    lines = proof.output.strip().split("\n")
+    at = next((number for number, line in enumerate(lines) if proof.fails_with in line), len(lines))
+    start = max(min(at - _OUTPUT_LINES // 3, len(lines) - _OUTPUT_LINES), 0)
+    return "\n".join(lines[start : start + _OUTPUT_LINES])

@@ -17,7 +17,7 @@ _PUBLIC = """
     undelivered
 """.split()  # noqa: SIM905
 _PRIVATE_TO_FINDING = {"origin", "file_digest", "same_as", "proof"}
-_PUBLIC_OF_PROOF = {"status", "command", "output", "reason", "files", "passes"}
+_PUBLIC_OF_PROOF = {"status", "command", "output", "reason", "files"}
 
 
 def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[
 
 
 def finding_as_json(entry: Entry) -> dict[str, Any]:
-    proof = entry.proof and entry.proof.model_dump(include=_PUBLIC_OF_PROOF)
+    proof = entry.proof and entry.proof.model_dump(include=_PUBLIC_OF_PROOF) | {"passes": entry.proof.passes}
     return entry.model_dump(exclude=_PRIVATE_TO_FINDING) | {"proof": proof}
 
 

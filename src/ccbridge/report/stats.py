@@ -17,6 +17,7 @@ from ccbridge.repo.linked import linked_worktrees
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder
+from ccbridge.workflows.registry import state_of
 
 ENOUGH = 20  # findings that held; with fewer, chance decides which reviewer looks better
 _NOT_STEPS = ("prompts", "references", "not-in-patch")
@@ -37,8 +38,13 @@ class Tally:
 
     def count(self, entry: Entry) -> None:
         status = entry.proof and entry.proof.status
-        is_withdrawn = status == "not_reproduced" and not entry.last("fixed")
-        is_rebutted = entry.status == "closed" and status != "reproduced" and (entry.is_rebutted or is_withdrawn)
+        # It was withdrawn if its closing answered a rebuttal or a passing test, with no ruling against it between.
+        last = entry.last("fixed", "rebutted", "open", "reopened")
+        is_withdrawn = last.action == "rebutted" if last else status == "not_reproduced"
+        is_retried = (
+            status == "not_reproduced" and entry.is_rebutted and len({each.round for each in entry.history[-3:]}) == 1
+        )
+        is_rebutted = entry.status == "closed" and status != "reproduced" and (is_withdrawn or is_retried)
         is_fixed = entry.status == "closed" and not is_rebutted
         self.raised += 1
         self.reproduced += status == "reproduced"
@@ -66,9 +72,11 @@ def tallies(repo: Repo) -> list[Tally]:
             # Release 0.1 recorded no origin, but a carried finding kept its id and its words.
             name = entry.origin or f"{entry.id} {entry.title}"
             if name in findings:
-                earlier = findings[name][1]
-                if entry.round or entry.history[len(earlier.history) :]:  # more than a settled one, quoted again
-                    findings[name] = findings[name][0], entry
+                row, earlier = findings[name]
+                if state.has_patch and not state.applied:
+                    earlier.proof = earlier.proof or entry.proof  # what its work settled is not in the project
+                elif entry.round or entry.history[len(earlier.history) :]:  # more than a settled one, quoted again
+                    findings[name] = row, entry
             elif entry.raised_by[0] in seats:
                 findings[name] = seats[entry.raised_by[0]], entry
     gone = {entry.origin: entry for entry in dismissed(repo)}
@@ -81,7 +89,7 @@ def _readable(repo: Repo) -> Iterator[tuple[State, RunFolder]]:
     homes = {repo.home, *homes_holding("runs", [repo.main_checkout, *linked_worktrees(repo)])}
     for folder in (RunFolder(path) for home in homes for path in home.glob("runs/[0-9]*")):
         with suppress(CcbError):  # `ccb runs` names a damaged run
-            yield folder.state(), folder
+            yield state_of(folder), folder
 
 
 def _reviewers_turns(run: Path) -> Iterator[dict[str, Any]]:

@@ -179,7 +179,12 @@ def create_run(repo: Repo, spec: Spec, title: str, files: dict[str, str], stamp:
 
 def trees_of(spec: Spec, state: State, steps: Iterable[Mapping[str, Any]]) -> list[str]:
     """All that a resume, an apply or the next review may read."""
-    proofs = [entry.proof.tree for entry in [*spec.carried, *state.findings] if entry.proof]
+    proofs = [
+        tree
+        for entry in [*spec.carried, *state.findings]
+        if entry.proof
+        for tree in (entry.proof.tree, entry.proof.passed_on)
+    ]
     named = [*spec.trees, state.snapshot, *proofs]
     return [tree for tree in [*named, *(step.get("snapshot") for step in steps)] if tree]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from ccbridge.agents import ADAPTERS
 from ccbridge.agents.contract import Access
@@ -21,9 +21,11 @@ from ccbridge.system.platform import join_command
 from ccbridge.workflows.relay.checks import RunChecks
 from ccbridge.workflows.relay.records import RelaySpec, RelayState
 from ccbridge.workflows.shared.prompting import Prompts
+from ccbridge.workflows.shared.reviewable import diff_about
 from ccbridge.workflows.shared.writing import WriterCopy
 
 DIFF_CHARACTERS = 200_000
+_REVIEWED_CHARACTERS = 20_000  # past this, a fix is shown only the diff of the faulted files
 
 
 class RelayCopies(ExitStack):
@@ -75,8 +77,18 @@ class RelayCopies(ExitStack):
             copied=self.writer_copy.workspace.copied,
             allowed=", ".join(pattern.removeprefix("/") for pattern in spec.settings.allow),
             out_of_scope=self.out_of_scope,
+            reviewed=self._reviewed_change,
             **values,
         )
+
+    @cached_property
+    def _reviewed_change(self) -> str:
+        spec, files = self.run.spec, self.run.spec.needs_changing
+        if spec.reviewed_from is None:
+            return ""
+        whole = diff_about(self.run.repo, spec, (spec.reviewed_from, self.base), None)
+        is_long = len(whole) > _REVIEWED_CHARACTERS
+        return diff_about(self.run.repo, spec, (spec.reviewed_from, self.base), files) if is_long else whole
 
     def within_budget(self, diffs: Sequence[FileDiff]) -> tuple[str, list[str]]:
         """The diffs that fit in a request, and the paths that the agent must open itself."""

@@ -31,7 +31,7 @@ def prove_disputed(copies: RelayCopies, round: Round, disputed: list[Entry]) -> 
     if round.is_past and not run.has(step):
         return []
     if not (run.settings.sandbox or run.has(step)):
-        run.warn("A disputed finding was not put to a test: with `sandbox = false`, no model's command is run.")
+        run.warn("A disputed finding was not put to a test: that needs `sandbox = true`.")
         return []
     author, reviewer = run.spec.seats(round.number)
     prover = copies.checks.prover(author if reviewer == CALLER else reviewer)

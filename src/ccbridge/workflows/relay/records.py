@@ -57,6 +57,7 @@ class RelaySpec(LoopSpec):
     instruction: str | None = None  # given, so that no turn is spent on scoping
     needs_changing: list[str] = []  # files that the given instruction is known to concern
     must_close: list[str] = []  # findings that are the task
+    reviewed_from: str | None = None  # the tree before the change that they are about
     left_open: list[str] = []  # findings that are known, and not part of it
     courses: list[Course] = []
     apply: bool = False
@@ -68,6 +69,10 @@ class RelaySpec(LoopSpec):
     @property
     def writes_checkout(self) -> bool:
         return self.apply
+
+    @property
+    def trees(self) -> list[str]:
+        return [*super().trees, *filter(None, [self.reviewed_from])]
 
     @property
     def own_words(self) -> str:

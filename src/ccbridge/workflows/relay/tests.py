@@ -21,7 +21,7 @@ from ccbridge.workflows.shared.findings import measured_finding
 from ccbridge.workflows.shared.loop import Round
 
 _PASSED_BEFORE = "The checks passed before the change too"
-_OUTPUT_CHARACTERS = 8_000
+_OUTPUT_CHARACTERS = 4_000
 
 
 class Tested(Record):

@@ -74,7 +74,7 @@ class Writer:
         run, checks = self.run, self.copies.checks
         round.snapshot, round.objections, run.state.rounds = draft.snapshot, self.objections(draft), round.number
         round.checks, round.check_objections, round.is_confirmed = [], [], False
-        if draft.blocker or not (self.diffs and checks.are_required):
+        if draft.blocker or not ((self.diffs or round.proven) and checks.are_required):
             return False
         is_open = not (round.is_past or run.has(f"{round.step}/checks") or run.has(f"{round.step}/review"))
         is_new = checks.is_new(draft.snapshot)

@@ -3,8 +3,21 @@
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
-from ccbridge.workflows.review.history import reviews, standing
+from ccbridge.runs.known_proofs import failing_in
+from ccbridge.workflows.review.history import Standing, reviews, standing
 from ccbridge.workflows.review.records import ReviewSpec
+
+
+def with_failing_proofs(repo: Repo, spec: ReviewSpec) -> ReviewSpec:
+    """Neither --fresh nor comparing something else gets past a test that ccb has seen fail on a changed file."""
+    if spec.plan or not (failing := failing_in(repo, spec.base.tree, spec.base.head, spec.dismissed)):
+        return spec
+    changed = [
+        each.path for each in list_changes(repo, spec.target.old, spec.base.tree) if spec.target.covers(each.path)
+    ]
+    now = Standing(list(spec.carried), spec.last_finding, spec.earlier_runs)
+    now.recall(failing, changed)
+    return spec.changed(carried=now.findings, last_finding=now.last_number)
 
 
 def carry_over(repo: Repo, spec: ReviewSpec) -> ReviewSpec:
@@ -13,7 +26,7 @@ def carry_over(repo: Repo, spec: ReviewSpec) -> ReviewSpec:
         return spec
     (folder, state), earlier = last, last[0].spec_as(ReviewSpec)
     same_base = spec.plan is not None or earlier.target.old == spec.target.old
-    now = standing(repo, folder, state, spec.base.tree, spec.dismissed)
+    now = standing(repo, folder, state, spec.base, spec.dismissed)
     reviewed, seen = earlier.base.tree, state.seen
     for fix, told in now.fixes:
         is_judged = told.outcome is Outcome.ACCEPTED and set(spec.reviewers) <= set(fix.reviewers)
@@ -22,6 +35,8 @@ def carry_over(repo: Repo, spec: ReviewSpec) -> ReviewSpec:
     carried = [entry for entry in now.findings if entry.status == "open" or same_base]
     round = max(state.rounds, earlier.round) + 1 if same_base or carried else 1
     spec = spec.changed(earlier_runs=now.runs, last_finding=now.last_number, carried=carried, round=round)
+    if not spec.setup:  # a test needs the setup with which it was written
+        spec = spec.changed(setup=earlier.setup, setup_in=earlier.setup_in)
     asks_the_same = set(spec.reviewers) <= set(earlier.reviewers) and spec.focus == earlier.focus
     # Asking again about the very same work is asking for a new verdict, unless that is only to prove the last one.
     builds_on_it = spec.context in ("", earlier.context) and (

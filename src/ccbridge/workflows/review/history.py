@@ -1,6 +1,6 @@
 """The review that a later command is about, and how its findings stand after what has run since."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,6 +9,8 @@ from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
+from ccbridge.repo.snapshots import Snapshot
+from ccbridge.runs.known_proofs import failing_in
 from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import RunFolder, find_run, finished_runs, list_runs
 from ccbridge.workflows.review.records import REVIEWS, ReviewSpec, ReviewState
@@ -33,6 +35,16 @@ class Standing:
             self.last_number = max(self.last_number + 1, int(entry.id[1:]))
             self.findings.append(entry.model_copy(update={"id": f"F{self.last_number}"}))
 
+    def recall(self, failing: Iterable[Entry], paths: Collection[str]) -> None:
+        """Tests that ccb has seen fail on this code, in whatever run. One that is new here must concern `paths`."""
+        for known in failing:
+            own = next((each for each in self.findings if each.origin == known.origin), None)
+            if own is None and known.file in paths:
+                self.add([known.as_of(0)])
+            elif own and own.status != "dismissed" and not own.has_failing_test and known.proof:
+                own.status = "open"
+                own.take_proof(known.proof, 0)
+
 
 def reviews(repo: Repo) -> Iterator[Reviewed]:
     """Newest first."""
@@ -49,9 +61,9 @@ def review_named(repo: Repo, run: str) -> Reviewed:
     return next((each for each in later if folder.id in each[0].spec_as(ReviewSpec).earlier_runs), (folder, state))
 
 
-def standing(repo: Repo, folder: RunFolder, state: ReviewState, tree: str, dismissed: Iterable[Entry]) -> Standing:
-    """A fix counts only if `tree` holds it."""
-    spec = folder.spec_as(ReviewSpec)
+def standing(repo: Repo, folder: RunFolder, state: ReviewState, work: Snapshot, dismissed: Sequence[Entry]) -> Standing:
+    """A fix counts only if the work holds it."""
+    spec, tree = folder.spec_as(ReviewSpec), work.tree
     number = max([spec.last_finding, *(int(entry.id[1:]) for entry in state.findings)])
     now = Standing(list(state.findings), number, [*spec.earlier_runs, folder.id])
     for other, told in _ended_since(repo, state, now.runs[-_REVIEWS_LOOKED_BACK:]):
@@ -63,6 +75,7 @@ def standing(repo: Repo, folder: RunFolder, state: ReviewState, tree: str, dismi
             now.add(answered.values())
             now.runs.insert(-1, told.run)
             now.fixes.append((fix, told))
+    now.recall(failing_in(repo, tree, work.head, dismissed), state.seen)
     gone = {entry.origin for entry in dismissed if entry.origin}
     now.findings = [each for each in now.findings if each.status in ("open", "closed") and each.origin not in gone]
     return now

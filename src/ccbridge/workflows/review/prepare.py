@@ -28,7 +28,7 @@ from ccbridge.repo.targets import (
 )
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Document
-from ccbridge.workflows.review.carrying import carry_over
+from ccbridge.workflows.review.carrying import carry_over, with_failing_proofs
 from ccbridge.workflows.review.rebutting import prepare_rebuttal
 from ccbridge.workflows.review.records import RebutRequest, ReviewRequest, ReviewSpec
 from ccbridge.workflows.shared.instructions import with_instructions
@@ -53,7 +53,7 @@ def prepare(repo: Repo, request: ReviewRequest | RebutRequest) -> ReviewSpec:
         triager=(request.triager or other(spec.reviewers[-1])) if request.verify else None,
     )
     spec = _proving(repo, spec, request)
-    return spec if request.fresh else carry_over(repo, spec)
+    return with_failing_proofs(repo, spec if request.fresh else carry_over(repo, spec))
 
 
 def _proving(repo: Repo, spec: ReviewSpec, request: ReviewRequest) -> ReviewSpec:

@@ -40,9 +40,12 @@ def prover_of(run: ReviewRun) -> Iterator[Prover]:
 
 
 def run_earlier_tests(run: ReviewRun, prover: Prover, ledger: Ledger) -> None:
-    proven = [entry for entry in ledger.entries if entry.test]  # a closed one may have come back
-    results = [prover.run_again(f"tests/{each.id}", each.test, run.spec.base.tree) for each in proven if each.test]
-    ledger.record_tests(proven, [result.command for result in results if result.passed], run.spec.round)
+    """Those of closed findings too, whose fault may have come back."""
+    for entry, test in [(entry, entry.test) for entry in ledger.entries if entry.test]:
+        result = prover.run_again(f"tests/{entry.id}", test, run.spec.base.tree)
+        ledger.record_test(entry, result.passed, result.output, run.spec.base.tree, run.spec.round)
+        if not (result.passed or (result.command == test.command and test.fails_with in result.output)):
+            run.warn(f"The test of {entry.id} now fails in another way: `{result.command}`: {result.summary}.")
 
 
 def unproved(ledger: Ledger) -> list[Entry]:

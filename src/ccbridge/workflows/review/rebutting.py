@@ -8,7 +8,7 @@ from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.store import find_run
-from ccbridge.workflows.review.history import review_named, standing
+from ccbridge.workflows.review.history import review_named, reviews, standing
 from ccbridge.workflows.review.records import REVIEWS, RebutRequest, ReviewSpec
 
 _OF_THE_REVIEW = """
@@ -27,8 +27,12 @@ def prepare_rebuttal(repo: Repo, request: RebutRequest) -> ReviewSpec:
             f'ccb resume {named.id} --note "..."'
         )
     folder, state = review_named(repo, named.id)
+    if (latest := next((each for each, told in reviews(repo) if told.key == state.key), folder)) != folder:
+        raise UsageError(
+            f"Review {latest.id} has replaced run {folder.id}. See `ccb show {latest.id}`, and answer that."
+        )
     earlier, settled = folder.spec_as(ReviewSpec), dismissed(repo)
-    now = standing(repo, folder, state, earlier.base.tree, settled)
+    now = standing(repo, folder, state, earlier.base, settled)
     entry = Ledger(now.findings).find(request.finding)
     if entry is None or entry.status != "open":
         raise UsageError(f"{request.finding} is no open finding of run {folder.id}. See `ccb show {folder.id}`.")

@@ -118,7 +118,8 @@ class ReviewState(State):
     seen: dict[str, str] = {}  # the version of each changed path that got a verdict
 
     def heading_of(self, said: Said) -> str:
-        return f"{said.agent}: {said.verdict}"
+        is_tested = any(entry.proof and entry.round == self.rounds for entry in self.findings)
+        return f"{said.agent}: {said.verdict}{', before the tests' if is_tested and said.verdict == 'revise' else ''}"
 
     def next_commands(self) -> list[str] | None:
         match self.outcome:

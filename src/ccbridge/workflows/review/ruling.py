@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ccbridge.core.admission import Heard, Reader
+from ccbridge.core.admission import Reader
 from ccbridge.core.ledger import Entry, Ledger
 from ccbridge.core.replies import InvalidReply, Review
 from ccbridge.repo.worktrees import Worktree
@@ -25,8 +25,12 @@ def rule_again(run: ReviewRun, worktree: Worktree, ledger: Ledger, entries: Sequ
     judged = {agent: [each for each in entries if spec.judge_of(each) == agent] for agent in spec.reviewers}
     opinions = run.together([partial(_ask, run, worktree, agent, own) for agent, own in judged.items() if own])
     for each in opinions:
-        take_in(run, ledger, [Heard(each.agent, each.review, each.request.findings)], [each.agent], spec.round, read)
-        run.state.answers.append(each.as_answer())
+        if each.review.verdict != "blocked":  # it could not judge, so the findings stay
+            take_in(run, ledger, [each.heard], [each.agent], spec.round, read)
+        is_upheld = any(entry.status == "open" for entry in judged[each.agent])
+        run.state.answers.append(
+            each.as_answer().model_copy(update={"verdict": "upheld" if is_upheld else "withdrawn"})
+        )
     return " ".join(f"{each.id} {'stays open' if each.status == 'open' else 'is withdrawn'}." for each in entries)
 
 

@@ -27,9 +27,7 @@ from ccbridge.workflows.shared.review_parts import requests_for
 from ccbridge.workflows.shared.reviewable import Reviewable, reviewable
 
 # What stands for a verdict when every changed file has had one already. The open findings then decide.
-_NOTHING_NEW = Review.model_construct(
-    verdict="approve", result="All of this has been reviewed, and nothing serious is open."
-)
+_NOTHING_NEW = Review.model_construct(verdict="approve", result="")
 
 
 def bundle_of(repo: Repo, spec: ReviewSpec) -> Bundle:
@@ -73,6 +71,9 @@ def run_review(run: ReviewRun) -> Decision:
     )
     must_close = [spec.rebuttal.finding_id] if spec.rebuttal else []
     decision = decide(facts, Rules(rounds=1, must_close=must_close, is_review=True))
+    if not (ruled or bundle.requests) and decision.outcome is Outcome.ACCEPTED:
+        known = some(spec.earlier_runs[::-1], 3)
+        return Decision(decision.outcome, f"Nothing is new since {known}, and nothing serious is open.")
     if not ruled:
         return decision
     rest = "Nothing serious is open." if decision.outcome is Outcome.ACCEPTED else decision.reason

@@ -187,8 +187,12 @@ def _judge(run: LoopRun, preset: Preset, round: Round, worth_reviewing: bool, ha
 
 
 def _record_tests(round: Round) -> None:
-    passed = [each.command for each in round.checks if each.passed and each.snapshot == round.snapshot]
-    round.ledger.record_tests(round.proven, passed, round.number)
+    results = {each.command: each for each in round.checks if each.snapshot == round.snapshot}
+    for entry in round.proven if results else ():
+        own = results.get(entry.test.command) if entry.test else None  # none, if setup failed
+        round.ledger.record_test(
+            entry, bool(own and own.passed), (own or round.checks[-1]).output, round.snapshot, round.number
+        )
 
 
 def _disputed(run: LoopRun, round: Round) -> list[Entry]:

@@ -14,8 +14,8 @@ from ccbridge.checks.writer_tools import forbidden_part
 from ccbridge.core.decide import CheckResult
 from ccbridge.core.errors import TurnFailure
 from ccbridge.core.failure_text import loading_error, prints
-from ccbridge.core.ledger import Entry, Proof
-from ccbridge.core.patterns import Patterns
+from ccbridge.core.ledger import PROOF_OUTPUT_CHARACTERS, Entry, Proof
+from ccbridge.core.patterns import Patterns, literal
 from ccbridge.core.records import Record
 from ccbridge.core.replies import InvalidReply, ProofOffer, Proofs
 from ccbridge.core.secrets import MASK
@@ -23,6 +23,7 @@ from ccbridge.core.text import cut, one_line, some
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
 from ccbridge.repo.keeping import keep
+from ccbridge.runs.known_proofs import known_proofs
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system.platform import join_command
@@ -31,7 +32,8 @@ from ccbridge.workflows.shared.prompting import Prompts
 from ccbridge.workflows.shared.recording import RunRecorder
 from ccbridge.workflows.shared.reviewable import diff_about
 
-_OUTPUT_CHARACTERS = 3000
+_CUT_SHORT = ("timed out", "exit 124", "exit 137")  # by ccb, by `timeout`, or killed
+_SAMPLE_LINES = 30
 _TEXT_CHARACTERS = 8000
 _TESTS_NAMED = 12
 
@@ -64,7 +66,7 @@ class Prover:
     def __init__(self, run: Run, agent: str, scratch: Workspace, clean: Workspace, commands: Commands) -> None:
         self.run, self.agent, self._commands = run, agent, commands
         self.recorder = RunRecorder(run, expects_failure=True)
-        self._scratch = Checker(scratch, commands, self.recorder)
+        self._scratch = Checker(scratch, commands, self.recorder, " in the scratch copy")
         self._clean = Checker(clean, commands, self.recorder, " on a clean copy")
         own = ADAPTERS[agent].restrictions(run.repo.root)
         hidden = commands.restrictions
@@ -127,6 +129,11 @@ class Prover:
     def _ask(self, step: str, entries: Sequence[Entry], old: str, snapshot: str) -> Offered:
         run, workspace, copy = self.run, self._scratch.workspace, self._scratch.copy
         files = run.repo.files(snapshot)
+        kept_back = Patterns(
+            [*PROTECTED, *self._rules.unreadable, *(literal(each.path) for each in run.spec.base.withheld)]
+        )
+        tests = _nearest_tests([path for path in files if has_test_name(path) and path not in kept_back], entries)
+        sample = b"".join(run.repo.read_all(snapshot, tests[:1]).values())[:_TEXT_CHARACTERS]
 
         def require_all(reply: Proofs) -> None:
             for offer in reply.proofs:
@@ -150,7 +157,9 @@ class Prover:
             setup=list(map(join_command, self._commands.setup)),
             commands=list(map(join_command, self._commands.checks)),
             has_shell=workspace.has_shell(self._rules),
-            tests=_nearest_tests(files, entries),
+            tests=tests,
+            sample="\n".join(sample.decode(errors="replace").splitlines()[:_SAMPLE_LINES]),
+            taken=self._taken(),
         )
         workspace.show(snapshot)
         workspace.mark_used()
@@ -170,13 +179,21 @@ class Prover:
 
     def _may_take(self, path: str) -> bool:
         protected = Patterns([*PROTECTED, *self.run.settings.protect, *self._rules.uneditable])
-        return path not in protected and path not in self.run.credentials
+        return path not in protected and path not in self.run.credentials and path not in self._taken()
+
+    def _taken(self) -> list[str]:
+        """The files of other findings' tests, which the snapshot may lack."""
+        entries = [
+            *self.run.state.findings,
+            *(each.entry for each in known_proofs(self.run.repo) if not each.passed_with),
+        ]
+        return sorted({path for entry in entries if entry.test for path in entry.test.files})
 
     def _flaw(self, offer: ProofOffer, added: Collection[str]) -> str | None:
         if not (offer.files and offer.command and (offer.fails_with or "").strip()):
             return "it needs `files`, `command` and `fails_with`, or else `why_not`"
         if others := [path for path in offer.files if path not in added]:
-            return f"{some(others)} is no new file that ccb can take: it existed, is missing, ignored or protected"
+            return f"{some(others)} is no new file that ccb can take: old, missing, ignored, protected or taken"
         part = forbidden_part(offer.command, self._rules.commands)
         return part and f"the user's settings forbid `{part}`"
 
@@ -193,15 +210,16 @@ class Prover:
         proof = Proof(
             status="reproduced", command=offer.command or "", files=list(sources), tree=offered.snapshot, text=text
         )
+        proof.fails_with = (offer.fails_with or "").strip()
         keep(repo, [proof.tree])
         self._set_up(self._clean, f"{step}/clean", snapshot, self.run.group)
         result = self._run_on(f"{step}/run", proof.command, with_test(repo, snapshot, proof))
-        proof.output, proof.passes = cut(result.output, _OUTPUT_CHARACTERS), result.passed
+        proof.output, proof.passed_on = cut(result.output, PROOF_OUTPUT_CHARACTERS), snapshot if result.passed else ""
         foretold = partial(prints, foretold=offer.fails_with or "", sources=[*sources.values(), proof.command])
         output = self._whole_output(result)
         if result.passed and not foretold(output):
-            return proof.model_copy(update={"status": "not_reproduced"})
-        if not result.log or result.summary == "timed out":
+            return proof.model_copy(update={"status": "not_reproduced", "reason": (offer.why_not or "").strip()})
+        if not result.log or result.summary in _CUT_SHORT:
             problem = f"did not finish ({result.summary})"
         elif result.passed:
             problem = "prints the failure but exits with 0"
@@ -220,18 +238,20 @@ class Prover:
         return proof.model_copy(update={"status": "untestable", "reason": f"The test proves nothing: it {problem}."})
 
     def _fails_without(self, step: str, command: str, snapshot: str, foretold: partial[bool]) -> bool:
-        result = self._run_on(step, command, snapshot)
+        result = self._run_on(step, command, snapshot, " without the test, where it must not fail alike")
         return not result.passed and foretold(self._whole_output(result))
 
     def _passes_on(self, step: str, proof: Proof, old: str) -> bool:
         """If so, the change is what broke the loading, or the error is the code's own."""
         if self._set_up(self._clean, step, old, self.run.group):
             return False
-        return self._run_on(step, proof.command, with_test(self.run.repo, old, proof)).passed
+        return self._run_on(step, proof.command, with_test(self.run.repo, old, proof), " before the change").passed
 
-    def _run_on(self, step: str, command: str, tree: str) -> CheckResult:
+    def _run_on(self, step: str, command: str, tree: str, where: str = " on a clean copy") -> CheckResult:
         self._clean.workspace.show(tree)
-        return self._clean.run_proof(step, command, tree, self.run.group)
+        return Checker(self._clean.workspace, self._commands, self.recorder, where).run_proof(
+            step, command, tree, self.run.group
+        )
 
     def _whole_output(self, result: CheckResult) -> str:
         log = self.run.folder.path / result.log
@@ -242,7 +262,7 @@ def _setup_problem(failed: CheckResult) -> str:
     return f"The setup command `{failed.command}` fails ({failed.summary}: {one_line(failed.output[-400:], 400)})."
 
 
-def _nearest_tests(files: Sequence[str], entries: Sequence[Entry]) -> list[str]:
+def _nearest_tests(tests: Sequence[str], entries: Sequence[Entry]) -> list[str]:
     """Existing tests to take the style from: first those named like a faulted file, then those nearest to one."""
     faulted = [entry.file for entry in entries if entry.file]
     stems = [os.path.basename(path).partition(".")[0] for path in faulted]
@@ -251,4 +271,4 @@ def _nearest_tests(files: Sequence[str], entries: Sequence[Entry]) -> list[str]:
         shared = (len(os.path.commonpath([test, path.lstrip("/")])) for path in faulted)
         return any(stem in os.path.basename(test) for stem in stems), max(shared, default=0)
 
-    return sorted(filter(has_test_name, files), key=nearness, reverse=True)[:_TESTS_NAMED]
+    return sorted(tests, key=nearness, reverse=True)[:_TESTS_NAMED]
