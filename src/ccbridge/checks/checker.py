@@ -1,26 +1,23 @@
 """Runs the user's setup and checks on one snapshot, in one copy."""
 
-import threading
-from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
-from ccbridge.checks.turn_taking import TurnTaker
-from ccbridge.core.decide import Checked
 import hashlib
 import re
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
-from typing import Protocol
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
 from ccbridge.agents.contract import Restrictions
 from ccbridge.checks.protection import DEPENDENCIES
 from ccbridge.checks.refusals import refuse_outside_install, refuse_wrong_tree
 from ccbridge.checks.shell import Ran, Shell, parse_command
+from ccbridge.checks.turn_taking import TurnTaker
 from ccbridge.checks.workspace import Workspace
-from ccbridge.core.decide import CheckResult
+from ccbridge.core.decide import Checked, CheckResult
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import Patterns
-from ccbridge.core.records import Record
 from ccbridge.core.text import cut
 from ccbridge.repo.git import split_paths
 from ccbridge.system import process

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 
-from ccbridge.core.decide import Checked
 from ccbridge.checks.harness import harness
 from ccbridge.checks.inline_tests import may_hold_tests, other_tests, test_modules, with_modules
 from ccbridge.checks.manifests import is_manifest, lists_only_dependencies, with_new_dependencies
 from ccbridge.checks.protection import has_test_name, is_product, is_runner_settings, is_test
+from ccbridge.core.decide import Checked
 from ccbridge.repo.changes import Change
 from ccbridge.repo.git import Repo, Version
 from ccbridge.repo.worktrees import Worktree

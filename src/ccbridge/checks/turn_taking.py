@@ -10,7 +10,7 @@ _GLANCE_SECONDS = 0.05
 
 
 class TurnTaker:
-    """One checker's place in a queue. It takes its turn at the first command that needs one, and keeps it to the end."""
+    """One checker's place in a queue. Its turn lasts from the first command that needs one to the last."""
 
     def __init__(self, queue: "threading.Lock | None") -> None:
         self._queue, self._depth, self._has_turn = queue, 0, False

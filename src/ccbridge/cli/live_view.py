@@ -1,6 +1,5 @@
 """The terminal's view of a run: finished steps scroll by, above a panel that shows the present."""
 
-from ccbridge.workflows.relay.steps.records import StepsState, StepState
 import time
 from contextlib import suppress
 from typing import Self
@@ -14,6 +13,7 @@ from rich.text import Text
 from ccbridge.core.text import count, duration, one_line
 from ccbridge.runs.events import Event
 from ccbridge.runs.state import State
+from ccbridge.workflows.relay.steps.records import StepsState, StepState
 from ccbridge.workflows.shared.loop_records import LoopState
 
 _MARKS = {"finished": ("✓", "green"), "failed": ("✗", "red"), "note": ("·", "dim"), "began": ("·", "dim")}

@@ -1,7 +1,5 @@
 """`ccb relay`, `ccb codify` and `ccb fix`."""
 
-from ccbridge.core.errors import UsageError
-from ccbridge.workflows.relay.steps.records import StepsRequest
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +9,12 @@ from ccbridge.checks.proposals import NoChecks
 from ccbridge.cli.offer import in_terminal, offer
 from ccbridge.cli.options import allow_option, context_option, ref_option, rounds_option, stacked
 from ccbridge.cli.starting import RunOptions, run_options, start
+from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
 from ccbridge.repo.git import Repo
 from ccbridge.workflows.fix.records import FixRequest
 from ccbridge.workflows.relay.records import RelayRequest
+from ccbridge.workflows.relay.steps.records import StepsRequest
 
 _task_options = stacked(
     click.argument("task", metavar="TASK|FILE", required=False),

@@ -1,6 +1,5 @@
 """`ccb review` and `ccb ask`, and what follows a finding: `rebut`, `dismiss` and `stats`."""
 
-from ccbridge.runs.state import State
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
@@ -19,7 +18,7 @@ from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import count, one_line
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import finding_as_json
-from ccbridge.runs.state import Document
+from ccbridge.runs.state import Document, State
 from ccbridge.runs.store import find_run
 from ccbridge.workflows.ask.records import AskRequest
 from ccbridge.workflows.review.records import RebutRequest, ReviewRequest

@@ -43,11 +43,16 @@ def runs(wants_json: bool) -> None:
 
 def _line(row: dict[str, Any]) -> str:
     cost = f"${row['cost_usd']:.2f}" if row["cost_usd"] else ""
-    marks = [row["branch"] and f"branch {row['branch']}", row["applied"] and "applied", row["parent"] and f"in {row['parent']}"]
+    marks = [
+        row["branch"] and f"branch {row['branch']}",
+        row["applied"] and "applied",
+        row["parent"] and f"in {row['parent']}",
+    ]
     notes = f" ({', '.join(filter(None, marks))})" if any(marks) else ""
+    title = f"{'└ ' * bool(row['parent'])}{row['title']}{notes}"
     return printable(
         f"{row['run']}  {datetime.fromtimestamp(row['created']):%Y-%m-%d %H:%M}  {row['workflow']:<6}  "
-        f"{row['outcome']:<11}  {row['tokens']:>11,} tokens {cost:>7}  {'└ ' * bool(row['parent'])}{row['title']}{notes}"
+        f"{row['outcome']:<11}  {row['tokens']:>11,} tokens {cost:>7}  {title}"
     )
 
 
@@ -63,7 +68,9 @@ def _row(folder: RunFolder) -> dict[str, Any]:
         unknown = {"created": folder.path.stat().st_mtime, "workflow": "", "rounds": 0, "applied": False}
         return {**row, **unknown, "outcome": "unreadable", "title": str(error)}
     stored = state.model_dump(include={"created", "workflow", "rounds", "title", "applied", "branch", "parent"})
-    return row | stored | {"outcome": status, "tokens": state.total_usage.tokens, "cost_usd": state.total_usage.cost_usd}
+    return (
+        row | stored | {"outcome": status, "tokens": state.total_usage.tokens, "cost_usd": state.total_usage.cost_usd}
+    )
 
 
 @click.command()

@@ -1,19 +1,17 @@
 """Hand a run's work to the user, or throw it away when they say so."""
 
 from contextlib import suppress
-from ccbridge.core.errors import CcbError
-from ccbridge.runs.journal import children_of
-from ccbridge.workflows.registry import shape_of
 from functools import partial
 
-from ccbridge.core.errors import UsageError
+from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import some
 from ccbridge.repo.apply import recover
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import save_result
+from ccbridge.runs.journal import children_of
 from ccbridge.runs.store import DRAFT, RunFolder, list_runs
-from ccbridge.workflows.registry import state_of
+from ccbridge.workflows.registry import shape_of, state_of
 from ccbridge.workflows.relay.delivery import apply_work, mark_applied, patch_of
 from ccbridge.workflows.relay.records import RelaySpec, RelayState
 

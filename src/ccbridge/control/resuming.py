@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ccbridge.config import Settings
+from ccbridge.control.dismissing import with_dismissals
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.git import Repo
 from ccbridge.runs import lifecycle
-from ccbridge.runs.journal import Journal
+from ccbridge.runs.journal import Journal, children_of
 from ccbridge.runs.run import answer_step
 from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import ANSWER, RunFolder, find_run
 from ccbridge.system.platform import write_durably
 from ccbridge.workflows.registry import spec_of, state_of, workflow_named
-from ccbridge.runs.journal import children_of
 from ccbridge.workflows.shared.contract import Replacements
 from ccbridge.workflows.shared.denials import honour_denials
 from ccbridge.workflows.shared.loop_records import LoopSpec, LoopState
@@ -57,12 +57,16 @@ class _Reopened:
             self.folder.save(self.state)
 
 
-def reopen(repo: Repo, folder: RunFolder, wishes: Wishes, check: Callable[[Spec], object] = lambda spec: None) -> RunFolder:
+def reopen(
+    repo: Repo, folder: RunFolder, wishes: Wishes, check: Callable[[Spec], object] = lambda spec: None
+) -> RunFolder:
     """Returns the run to work on: for a child, its parent. If anything is wrong, or `check` raises, nothing changes."""
     named, parent = folder, folder.state().parent
     folder = find_run(repo, parent) if parent else folder
     with folder.locked():
-        own = _reopened(repo, folder, Wishes(limits=wishes.limits, without_caller=wishes.without_caller) if parent else wishes)
+        own = _reopened(
+            repo, folder, Wishes(limits=wishes.limits, without_caller=wishes.without_caller) if parent else wishes
+        )
         if parent:
             own.is_answered, parts = False, [_reopened(repo, named, wishes, may_follow_up=False)]
         else:
@@ -99,6 +103,7 @@ def _reopened(repo: Repo, folder: RunFolder, wishes: Wishes, *, may_follow_up: b
         lifecycle.require_resumable(state)
     if wishes.without_caller and spec.host:
         spec = spec.with_caller(spec.host.side)
+    spec = with_dismissals(repo, spec, state)
     if isinstance(spec, LoopSpec) and isinstance(state, LoopState):
         spec = spec.with_ledger_of(state)
     before = spec.changed(settings=spec.settings.overridden(allow=[*spec.settings.allow, *wishes.allow]))

@@ -44,5 +44,7 @@ def held_to(tasks: Sequence[OwnTask], steps: Sequence[PlannedStep]) -> list[Plan
     held = []
     for step, own in zip(steps, ([tasks[number - 1] for number in each] for each in numbers), strict=True):
         instruction = "\n\n".join([*(task.text for task in own), step.instruction]).strip()
-        held.append(step.model_copy(update={"title": step.title if own[1:] else own[0].title, "instruction": instruction}))
+        held.append(
+            step.model_copy(update={"title": step.title if own[1:] else own[0].title, "instruction": instruction})
+        )
     return held

@@ -19,14 +19,18 @@ def merge_trees(repo: Repo, base: str, ours: str, theirs: str) -> tuple[str, lis
     edits, conflicts = merge(repo, work, present)
     # A patch names no blob for a file whose mode alone has changed.
     chosen = {edit.path: edit.new for edit in edits if edit.new and edit.new.blob}
-    chosen |= {edit.path: Version(edit.new.mode, present[edit.path].blob) for edit in edits if edit.new and not edit.new.blob}
+    chosen |= {
+        edit.path: Version(edit.new.mode, present[edit.path].blob) for edit in edits if edit.new and not edit.new.blob
+    }
     for edit in (each for each in work if each.path in conflicts):
         if version := _with_markers(repo, edit, present.get(edit.path)):
             chosen[edit.path] = version
     merged = repo.edit_tree(ours, chosen, [edit.path for edit in edits if edit.new is None], missing_ok=True)
     keep(repo, [merged])
     # A file that takes the place of the other side's folder, or the reverse, pushes that out.
-    displaced = {change.path for change in list_changes(repo, ours, merged, renames=False)} - {each.path for each in work}
+    displaced = {change.path for change in list_changes(repo, ours, merged, renames=False)} - {
+        each.path for each in work
+    }
     return merged, sorted({*conflicts, *displaced})
 
 

@@ -17,22 +17,26 @@ _PUBLIC = """
     undelivered parent
 """.split()  # noqa: SIM905
 _PRIVATE_TO_FINDING = {"origin", "file_digest", "same_as", "proof"}
-_PUBLIC_OF_PROOF = {"status", "command", "output", "reason", "files", "passes"}
+_PUBLIC_OF_PROOF = {"status", "command", "output", "reason", "files"}
 
 
 def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[str, Any]:
-    return state.model_dump(include=set(_PUBLIC)) | state.own_json() | {
-        "outcome": status or state.outcome,
-        "dir": str(folder.path),
-        "findings": list(map(finding_as_json, worst_first(state.findings))),
-        "patch": str(folder.path / PATCH) if state.has_patch else None,
-        "draft": str(folder.path / DRAFT) if (folder.path / DRAFT).exists() else None,
-        "next": next_commands(state, status),
-    }
+    return (
+        state.model_dump(include=set(_PUBLIC))
+        | state.own_json()
+        | {
+            "outcome": status or state.outcome,
+            "dir": str(folder.path),
+            "findings": list(map(finding_as_json, worst_first(state.findings))),
+            "patch": str(folder.path / PATCH) if state.has_patch else None,
+            "draft": str(folder.path / DRAFT) if (folder.path / DRAFT).exists() else None,
+            "next": next_commands(state, status),
+        }
+    )
 
 
 def finding_as_json(entry: Entry) -> dict[str, Any]:
-    proof = entry.proof and entry.proof.model_dump(include=_PUBLIC_OF_PROOF)
+    proof = entry.proof and entry.proof.model_dump(include=_PUBLIC_OF_PROOF) | {"passes": entry.proof.passes}
     return entry.model_dump(exclude=_PRIVATE_TO_FINDING) | {"proof": proof}
 
 

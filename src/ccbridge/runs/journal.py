@@ -40,5 +40,3 @@ def children_of(parent: RunFolder) -> list[RunFolder]:
     steps = Journal(parent.path / "journal.jsonl", 0).results.values()
     children = (RunFolder(parent.path.with_name(step["child"])) for step in steps if "child" in step)
     return [child for child in children if child.path.exists()]
-
-

@@ -1,7 +1,7 @@
 """Ask one agent one question. Every attempt leaves a folder that is a complete record of it."""
 
-import math
 import json
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

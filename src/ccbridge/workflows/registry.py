@@ -1,12 +1,12 @@
 """The workflows by name. Each is imported when it is needed, so that no command waits for the others."""
 
 import time
-from ccbridge.runs.lifecycle import RUNNING
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from ccbridge.core.errors import UsageError
+from ccbridge.runs.lifecycle import RUNNING
 from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import RunFolder
 from ccbridge.workflows.shared.contract import Workflow

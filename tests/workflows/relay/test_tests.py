@@ -8,12 +8,11 @@ from lines import BROKEN, WITH_SUB, brief, finding, report, review, runs, writes
 from project import CALC, CHECK, TEST, Project
 from test_stored import RELEASES, Upgraded
 
-from ccbridge.core.decide import Checked
 from ccbridge.checks.harness import harness
 from ccbridge.checks.manifests import with_new_dependencies
 from ccbridge.checks.mixing import Mix, edited_tests
 from ccbridge.config import Settings
-from ccbridge.core.decide import CheckResult
+from ccbridge.core.decide import Checked, CheckResult
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot

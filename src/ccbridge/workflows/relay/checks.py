@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from functools import partial
 
 from ccbridge.checks.checker import Checker, Commands
-from ccbridge.core.decide import Checked
 from ccbridge.checks.diagnosis import differences
 from ccbridge.checks.refusals import setup_advice
 from ccbridge.checks.workspace import Workspace
-from ccbridge.core.decide import CheckResult
+from ccbridge.core.decide import Checked, CheckResult
 from ccbridge.core.errors import UsageError
 from ccbridge.core.text import one_line, some
 from ccbridge.repo.changes import list_changes
@@ -199,7 +198,9 @@ class RunChecks:
 
     def _take_baseline(self, group: Group) -> None:
         if self.run.spec.checks or self.run.spec.setup:
-            self.baseline = self.run.step(self._baseline_step, Checked, lambda: self._given_baseline or self._measure_baseline(group))
+            self.baseline = self.run.step(
+                self._baseline_step, Checked, lambda: self._given_baseline or self._measure_baseline(group)
+            )
             self.run.state.baseline = self.baseline.results
 
     def _measure_baseline(self, group: Group) -> Checked:

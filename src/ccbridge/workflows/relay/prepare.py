@@ -1,6 +1,5 @@
 """Turn what the user typed into a relay's frozen spec."""
 
-from ccbridge.core.plan_tasks import has_many_steps
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from ccbridge.core.ledger import Entry
 from ccbridge.core.mentions import find_mentions
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.patterns import literal
+from ccbridge.core.plan_tasks import has_many_steps
 from ccbridge.core.records import other
 from ccbridge.core.task_text import read_task_text
 from ccbridge.core.text import fence

@@ -1,11 +1,10 @@
 """The request, the spec and the state of `relay`."""
 
-from ccbridge.core.decide import Checked
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ccbridge.core.blocks import Block, Section
-from ccbridge.core.decide import CheckResult
+from ccbridge.core.decide import Checked, CheckResult
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AgentName, Record
 from ccbridge.core.text import count
@@ -70,6 +69,7 @@ class RelaySpec(LoopSpec):
     instruction: str | None = None  # given, so that no turn is spent on scoping
     needs_changing: list[str] = []  # files that the given instruction is known to concern
     must_close: list[str] = []  # findings that are the task
+    reviewed_from: str | None = None  # the tree before the change that they are about
     left_open: list[str] = []  # findings that are known, and not part of it
     step: StepOfPlan | None = None
     courses: list[Course] = []
@@ -85,7 +85,7 @@ class RelaySpec(LoopSpec):
 
     @property
     def trees(self) -> list[str]:
-        return [self.base.tree, self.start]
+        return [self.base.tree, self.start, *filter(None, [self.reviewed_from])]
 
     @property
     def is_last_review(self) -> bool:

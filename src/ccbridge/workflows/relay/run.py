@@ -1,17 +1,15 @@
 """`relay`: the reviewer scopes a task, the writer implements it, ccb checks it, the reviewer judges it."""
 
-from ccbridge.repo.changes import list_changes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from ccbridge.core.decide import Checked
-from ccbridge.core.decide import Decision, Rules
+from ccbridge.core.decide import Checked, Decision, Rules
 from ccbridge.core.ledger import Entry, Ledger
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import Review
 from ccbridge.core.secret_values import Mask
 from ccbridge.core.secrets import mask
-from ccbridge.repo.changes import FileDiff
+from ccbridge.repo.changes import FileDiff, list_changes
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question
 from ccbridge.workflows.relay.copies import RelayCopies

@@ -9,9 +9,8 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from ccbridge.core.decide import Checked
 from ccbridge.checks.mixing import Mix
-from ccbridge.core.decide import CheckResult
+from ccbridge.core.decide import Checked, CheckResult
 from ccbridge.core.ledger import Cited, Entry
 from ccbridge.core.records import Record
 from ccbridge.core.text import cut, some
@@ -21,7 +20,7 @@ from ccbridge.workflows.shared.findings import measured_finding
 from ccbridge.workflows.shared.loop import Round
 
 _PASSED_BEFORE = "The checks passed before the change too"
-_OUTPUT_CHARACTERS = 8_000
+_OUTPUT_CHARACTERS = 4_000
 
 
 class Tested(Record):
@@ -83,7 +82,9 @@ class Tests:
                 tested.findings = [_cannot_fail(mix.restored_harness, silenced)]
             else:
                 tested.still_pass = some(mix.restored, 20)
-        tested.warning = "" if round.proven or self.run.spec.is_last_review else self._what_they_miss(step, mix, round.snapshot)
+        tested.warning = (
+            "" if round.proven or self.run.spec.is_last_review else self._what_they_miss(step, mix, round.snapshot)
+        )
         self.copies.writer_copy.show(round.snapshot)
         return tested
 

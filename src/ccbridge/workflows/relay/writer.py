@@ -1,7 +1,6 @@
 """The writer's part of a round: a turn, and up to two more while the checks fail in its own copy."""
 
 import re
-from ccbridge.repo.tree_merging import OURS, THEIRS
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from ccbridge.core.patterns import Patterns, is_within
 from ccbridge.core.replies import Report
 from ccbridge.core.text import some
 from ccbridge.repo.changes import FileDiff, file_diffs, make_patch
+from ccbridge.repo.tree_merging import OURS, THEIRS
 from ccbridge.runs.state import Instruction
 from ccbridge.runs.store import PATCH
 from ccbridge.runs.turns import Memory, Question
@@ -86,7 +86,7 @@ class Writer:
         run, checks = self.run, self.copies.checks
         round.snapshot, round.objections, run.state.rounds = draft.snapshot, self.objections(draft), round.number
         round.checks, round.check_objections, round.is_confirmed = [], [], False
-        if draft.blocker or not (self.diffs and checks.are_required):
+        if draft.blocker or not ((self.diffs or round.proven) and checks.are_required):
             return False
         is_open = not (round.is_past or run.has(f"{round.step}/checks") or run.has(f"{round.step}/review"))
         is_new = checks.is_new(draft.snapshot)

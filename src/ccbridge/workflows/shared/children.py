@@ -1,15 +1,13 @@
 """A run as a step of another. It has a folder and a journal of its own, and its parent's agents, time and budget."""
 
-from ccbridge.runs.journal import Journal
-from ccbridge.runs.events import Watcher
 from collections.abc import Callable
 from dataclasses import replace
 
 from ccbridge.core.errors import Cancelled
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
-from ccbridge.runs.events import Event
-from ccbridge.runs.lifecycle import ASKING, is_finished
+from ccbridge.runs.events import Event, Watcher
+from ccbridge.runs.lifecycle import is_finished
 from ccbridge.runs.run import Run, Stop
 from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import RunFolder, damaged

@@ -1,7 +1,5 @@
 """The one loop: the author's work, guards, then the review beside the checks, then `decide`."""
 
-from ccbridge.core.text import cut
-from ccbridge.workflows.shared.loop_records import Played
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -14,14 +12,14 @@ from ccbridge.core.ledger import Cited, Entry, Ledger
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record
 from ccbridge.core.replies import Report, Review
-from ccbridge.core.text import reply_as_markdown, some
+from ccbridge.core.text import cut, reply_as_markdown, some
 from ccbridge.runs.lifecycle import ASKING
 from ccbridge.runs.run import Run, answer_step
 from ccbridge.runs.turns import Question
 from ccbridge.system.platform import write_durably
 from ccbridge.workflows.shared.bundle import Request
 from ccbridge.workflows.shared.findings import apply_dismissals, open_ledger, snapshot_reader, take_in
-from ccbridge.workflows.shared.loop_records import LoopSpec, LoopState
+from ccbridge.workflows.shared.loop_records import LoopSpec, LoopState, Played
 from ccbridge.workflows.shared.opinions import Panel, as_one
 from ccbridge.workflows.shared.reviewable import Reviewable
 from ccbridge.workflows.shared.writing import Draft, WriterCopy
@@ -207,8 +205,12 @@ def _judge(run: LoopRun, preset: Preset, round: Round, worth_reviewing: bool, ha
 
 
 def _record_tests(round: Round) -> None:
-    passed = [each.command for each in round.checks if each.passed and each.snapshot == round.snapshot]
-    round.ledger.record_tests(round.proven, passed, round.number)
+    results = {each.command: each for each in round.checks if each.snapshot == round.snapshot}
+    for entry in round.proven if results else ():
+        own = results.get(entry.test.command) if entry.test else None  # none, if setup failed
+        round.ledger.record_test(
+            entry, bool(own and own.passed), (own or round.checks[-1]).output, round.snapshot, round.number
+        )
 
 
 def _disputed(run: LoopRun, round: Round) -> list[Entry]:

@@ -61,7 +61,9 @@ class Step:
             state.usage = sum((each.total_usage for each in runs), Usage())
             rounds = [round for each in runs for round in each.played]
             state.played = [round.model_copy(update={"number": number}) for number, round in enumerate(rounds, 1)]
-            state.open_findings = [f"{each.id} {each.severity}: {each.title}" for each in child.findings if each.status == "open"]
+            state.open_findings = [
+                f"{each.id} {each.severity}: {each.title}" for each in child.findings if each.status == "open"
+            ]
             state.needs_allowing = child.needs_allowing
             self.run.save()
 

@@ -121,7 +121,9 @@ class StepsState(RelayState):
 
     def _steps(self) -> Iterator[Block]:
         for label, step in self.tree:
-            yield Block("item", f"{label} {step.title}: {self.status_of(step)}", "plain" if self.is_preview else step.tone)
+            yield Block(
+                "item", f"{label} {step.title}: {self.status_of(step)}", "plain" if self.is_preview else step.tone
+            )
             details = [step.figures, *(step.criteria if self.is_preview else ())]
             yield from (Block("detail", each, "quiet") for each in details if each)
             for round in step.played:

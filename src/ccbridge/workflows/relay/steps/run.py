@@ -1,33 +1,20 @@
 """A run with steps: the lead splits the plan while the checks are measured, and the schedule does the rest."""
 
-from ccbridge.workflows.relay.steps.schedule import Schedule
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
-from itertools import count
 from typing import Any
 
-from ccbridge.checks.protection import Protection
-from ccbridge.core.decide import Checked, Decision
-from ccbridge.core.errors import Cancelled
+from ccbridge.core.decide import Decision
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.plan_tasks import own_tasks
-from ccbridge.core.replies import PlannedStep, Steps
-from ccbridge.core.text import count as counted
 from ccbridge.core.text import some
 from ccbridge.repo.git import Repo
-from ccbridge.runs.lifecycle import RUNNING
-from ccbridge.runs.store import RunFolder
 from ccbridge.workflows.relay.copies import RelayCopies
-from ccbridge.workflows.relay.records import RelayState
 from ccbridge.workflows.relay.run import WORKFLOW as RELAY
-from ccbridge.workflows.relay.steps.landing import Landing, land
-from ccbridge.workflows.relay.steps.progress import Step, StepsRun, add_commit, tip_of, write_patch
+from ccbridge.workflows.relay.steps.progress import StepsRun
 from ccbridge.workflows.relay.steps.records import StepsRequest, StepsSpec, StepsState
-from ccbridge.workflows.relay.steps.specs import last_review_spec, step_spec
+from ccbridge.workflows.relay.steps.schedule import Schedule
 from ccbridge.workflows.relay.steps.splitting import split
-from ccbridge.workflows.shared.children import child_of, work_on
 from ccbridge.workflows.shared.contract import Workflow
 
 NIGHT_MINUTES = 720

@@ -1,9 +1,6 @@
 """Runs each step as soon as those that it needs have landed, and then the last review."""
 
-from ccbridge.runs.journal import children_of
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,22 +8,16 @@ from ccbridge.checks.protection import Protection
 from ccbridge.core.decide import Checked, Decision
 from ccbridge.core.errors import Cancelled
 from ccbridge.core.outcomes import Outcome
-from ccbridge.core.plan_tasks import own_tasks
 from ccbridge.core.replies import PlannedStep, Steps
 from ccbridge.core.text import count, some
-from ccbridge.repo.git import Repo
+from ccbridge.runs.journal import children_of
 from ccbridge.runs.lifecycle import RUNNING
 from ccbridge.runs.store import RunFolder
-from ccbridge.workflows.relay.copies import RelayCopies
 from ccbridge.workflows.relay.records import RelayState
-from ccbridge.workflows.relay.run import WORKFLOW as RELAY
 from ccbridge.workflows.relay.steps.landing import Landing, land
 from ccbridge.workflows.relay.steps.progress import Step, StepsRun, add_commit, tip_of, write_patch
-from ccbridge.workflows.relay.steps.records import StepsRequest, StepsSpec, StepsState
 from ccbridge.workflows.relay.steps.specs import last_review_spec, step_spec
-from ccbridge.workflows.relay.steps.splitting import split
 from ccbridge.workflows.shared.children import child_of, work_on
-from ccbridge.workflows.shared.contract import Workflow
 
 # The run ends as the first of these that any step did. Whichever it is, the reason lists them all.
 _ENDINGS = (Outcome.PAUSED, Outcome.FAILED, Outcome.BLOCKED, Outcome.STALLED, Outcome.EXHAUSTED)
@@ -43,7 +34,11 @@ class Schedule:
             if step.state.needs_allowing:
                 run.emit("note", f"step {step.number} will need --allow for {some(step.state.needs_allowing)}")
         with run.lock:
-            run.state.plan_steps, run.state.last_review, run.state.landed = [each.state for each in self.steps], None, []
+            run.state.plan_steps, run.state.last_review, run.state.landed = (
+                [each.state for each in self.steps],
+                None,
+                [],
+            )
             self._recall()
 
     def before_starting(self) -> Decision:
@@ -133,14 +128,21 @@ class Schedule:
 
     def _review_whole(self) -> Decision:
         run, state = self.run, self.run.state
-        last = Step(run, len(self.steps) + 1, PlannedStep(title="the last review", instruction="", criteria=[], after=[]))
+        last = Step(
+            run, len(self.steps) + 1, PlannedStep(title="the last review", instruction="", criteria=[], after=[])
+        )
         state.last_review = last.state
         prepare = partial(last_review_spec, run, self.planned.criteria, self.steps, self.measured)
         child = child_of(run, "last-review/run", last.number, prepare)
         work_on(run, child, "last review", last.watch)
         done = child.state_as(RelayState)
         last.show(done, str(done.outcome))
-        state.findings, state.criteria, state.trend, state.unsure = done.findings, done.criteria, done.trend, done.unsure
+        state.findings, state.criteria, state.trend, state.unsure = (
+            done.findings,
+            done.criteria,
+            done.trend,
+            done.unsure,
+        )
         state.checks, state.skipped, last.state.open_findings = done.checks, done.skipped, []
         if done.outcome is not Outcome.ACCEPTED:
             return self._ending([last])
@@ -161,7 +163,10 @@ class Schedule:
         state.rounds = max(child.rounds for child in children)  # what `resume --rounds` must exceed
         needed = [path for _, step in state.tree for path in step.needs_allowing]
         state.needs_allowing = list(dict.fromkeys(needed))
-        names = [f"Step {step.number} ({step.planned.title})" if step in self.steps else "The last review" for step in stopped]
+        names = [
+            f"Step {step.number} ({step.planned.title})" if step in self.steps else "The last review"
+            for step in stopped
+        ]
         reasons = [f"{name} is {each.outcome}: {each.reason}" for name, each in zip(names, children, strict=True)]
         outcome = Outcome.EXHAUSTED if state.limit_flag else next(each for each in _ENDINGS if each in outcomes)
         return Decision(outcome, "\n".join(reasons))
@@ -171,5 +176,3 @@ class Schedule:
         for step in steps:
             for warning in (each for child in step.runs.values() for each in child.warnings):
                 self.run.warn(f"{f'Step {step.number}' if step in self.steps else 'The last review'}: {warning}")
-
-

@@ -17,7 +17,11 @@ def step_spec(run: StepsRun, step: Step, steps: Sequence[Step], measured: dict[s
     """`measured` has the checks' results on those trees that they are known for."""
     planned, back = step.planned, step.sent_back[-1] if step.sent_back else None
     base = back.onto if back else tip_of(run)
-    told = [f"Step {each.number} is done. Its writer says: {each.summary}" for each in steps if each.has_landed and each.summary]
+    told = [
+        f"Step {each.number} is done. Its writer says: {each.summary}"
+        for each in steps
+        if each.has_landed and each.summary
+    ]
     told += [back.handover, f"This step's earlier writer said: {step.summary}"] if back else []
     return _child(run, base).changed(
         task=f"# {planned.title}\n\n{planned.instruction}",
@@ -63,7 +67,9 @@ def _child(run: StepsRun, base: str) -> RelaySpec:
 
 def _outline(steps: Sequence[Step], own: Step | None) -> str:
     def mark(step: Step) -> str:
-        return "" if own is None else " (THIS STEP)" if step is own else " (done)" if step.has_landed else " (not yours)"
+        return (
+            "" if own is None else " (THIS STEP)" if step is own else " (done)" if step.has_landed else " (not yours)"
+        )
 
     return "\n".join(f"{step.number}. {step.planned.title}{mark(step)}" for step in steps)
 
@@ -73,7 +79,11 @@ def _settled(steps: Sequence[Step]) -> list[str]:
     settled = []
     for step in steps:
         for entry in (each for child in step.runs.values() for each in child.findings if each.round):
-            if entry.status == "dismissed" or (entry.status == "closed" and (entry.is_rebutted or "ccb" in entry.raised_by)):
-                settled.append(f"Step {step.number}: {entry.title}: {(entry.last('rebutted') or entry.history[-1]).reason}")
+            if entry.status == "dismissed" or (
+                entry.status == "closed" and (entry.is_rebutted or "ccb" in entry.raised_by)
+            ):
+                settled.append(
+                    f"Step {step.number}: {entry.title}: {(entry.last('rebutted') or entry.history[-1]).reason}"
+                )
         settled += [f"Step {step.number}: {note}" for note in step.notes if step.has_landed]
     return settled

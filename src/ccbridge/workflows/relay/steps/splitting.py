@@ -17,7 +17,8 @@ _TITLE_WIDTH = 100
 
 def split(copies: RelayCopies, tasks: Sequence[OwnTask], *, is_preview: bool) -> tuple[Steps, bool]:
     """The steps, and whether the run must stop for the user: at a blocker, or to show them."""
-    run, earlier = copies.run, []
+    run = copies.run
+    earlier: list[PlannedStep] = []
     for step in (f"split-{number}" for number in count(1)):
         reply = run.step(step, Steps, partial(_ask, copies, step, tasks, earlier))
         if not (reply.blocker or is_preview):
@@ -57,5 +58,8 @@ def _ask(copies: RelayCopies, step: str, tasks: Sequence[OwnTask], earlier: list
     reply = ask(run, question)
     reply.steps = [] if reply.blocker else held_to(todo, reply.steps) if todo else reply.steps
     for each in reply.steps:
-        each.title, each.protected_files = one_line(each.title, _TITLE_WIDTH), list(map(worktree.from_root, each.protected_files))
+        each.title, each.protected_files = (
+            one_line(each.title, _TITLE_WIDTH),
+            list(map(worktree.from_root, each.protected_files)),
+        )
     return reply
