@@ -62,7 +62,9 @@ def print_run(folder: RunFolder, form: str, whole: bool = False) -> str:
     if form == "json":
         print_json(as_json(state, folder, status))
     elif form == "md":
-        click.echo(as_markdown(state, folder, status, whole=whole), nl=False)
+        from ccbridge.report.sharing import as_shared_markdown
+
+        click.echo(as_shared_markdown(state, folder, status, whole=whole), nl=False)
     elif form == "sarif":
         from ccbridge.report.sarif import as_sarif
 

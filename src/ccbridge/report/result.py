@@ -1,7 +1,9 @@
 """A run's result as Markdown and JSON, and saving it. The patch and the plan are masked only where shown."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from ccbridge.core.blocks import Block
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.secret_values import Mask
 from ccbridge.core.secrets import mask
@@ -37,8 +39,12 @@ def finding_as_json(entry: Entry) -> dict[str, Any]:
 
 
 def as_markdown(state: State, folder: RunFolder, status: str | None = None, *, whole: bool = False) -> str:
+    return markdown_of(describe(state, folder, status, whole=whole))
+
+
+def markdown_of(blocks: Iterable[Block]) -> str:
     parts = []
-    for block in describe(state, folder, status, whole=whole):
+    for block in blocks:
         if block.kind == "code":
             parts.append("\n".join(f"  {line}" for line in fence(printable(block.text)).split("\n")))
         else:
