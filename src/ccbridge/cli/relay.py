@@ -27,6 +27,7 @@ _shared_options = stacked(
     allow_option,
     click.option("--writer", type=click.Choice(AGENTS), help="Who writes; the other reviews."),
     click.option("--apply", is_flag=True, help="Apply the work to the checkout if it is accepted."),
+    click.option("--branch", metavar="NAME", help="Commit the work on this new branch if it is accepted."),
     run_options,
 )
 

@@ -20,6 +20,8 @@ from ccbridge.runs.state import State
 from ccbridge.runs.store import RunFolder, find_run, list_runs, runs_left_behind
 from ccbridge.workflows.registry import shape_of
 from ccbridge.workflows.relay.delivery import patch_of
+from ccbridge.workflows.relay.messages import caveat
+from ccbridge.workflows.relay.records import RelayState
 
 run_argument = click.argument("run", required=False)
 
@@ -143,23 +145,36 @@ def diff(run: str | None, wants_json: bool) -> None:
 
 @click.command()
 @run_argument
-@click.option("--force", is_flag=True, help="Also apply work that was not accepted.")
+@click.option("--commit", is_flag=True, help="Also commit the run's change, and only that, with your `git commit`.")
+@click.option("--branch", metavar="NAME", help="Commit it on a new branch instead, and leave the checkout alone.")
+@click.option("--force", is_flag=True, help="Also take work that was not accepted, or a run's accepted steps so far.")
 @json_option
-def apply(run: str | None, force: bool, wants_json: bool) -> None:
+def apply(run: str | None, commit: bool, branch: str | None, force: bool, wants_json: bool) -> None:
     """Apply a run's work to the checkout: all of it or none.
 
     \b
     ccb apply 3fa
+    ccb apply 3fa --branch category-filter
     """
     repo = Repo(Path.cwd())
     folder = find_run(repo, run, _writes_code)
-    known = len(folder.state().warnings)
-    state = apply_run(repo, folder, force=force)
+    before = folder.state_as(RelayState)
+    head = repo.resolve("HEAD") if commit else None
+    state = apply_run(repo, folder, force=force, commit=commit, branch=branch)
     if wants_json:
         print_json(as_json(state, folder))
+        return
+    work = f"{count(len(state.files), 'file')} from run {folder.id}"
+    if branch is not None:
+        verb = "already has" if (state.branch, state.branched) == (before.branch, before.branched) else "now has"
+        done = f"The branch {branch} {verb} the changes to {work}. Your checkout is as it was, and nothing was pushed."
+    elif not commit:
+        done = f"Applied {work}. Nothing was staged or committed."
+    elif state.committed and state.committed.commit != head:
+        done = f"Applied {work}, and committed only that as {state.committed.commit[:10]}."
     else:
-        done = f"Applied {count(len(state.files), 'file')} from run {folder.id}. Nothing was staged or committed."
-        click.echo("\n".join([done, *state.warnings[known:]]))
+        done = f"HEAD already has the changes to {work}, so no commit was made."
+    click.echo(printable("\n".join(filter(None, [done, caveat(state), *state.warnings[len(before.warnings) :]]))))
 
 
 @click.command()

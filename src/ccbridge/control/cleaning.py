@@ -14,6 +14,7 @@ from ccbridge.runs.journal import Journal
 from ccbridge.runs.lifecycle import is_under_way
 from ccbridge.runs.store import DRAFT, RunFolder, list_runs, trees_of
 from ccbridge.workflows.registry import spec_of, state_of
+from ccbridge.workflows.relay.records import RelayState
 
 _DAY = 86_400
 
@@ -71,5 +72,6 @@ def _prune(repo: Repo, spared_seconds: float) -> None:
 
 
 def _trees(folder: RunFolder) -> list[str]:
-    state = folder.state()
-    return trees_of(spec_of(folder), state, Journal(folder.path / "journal.jsonl", state.steps).results.values())
+    state = state_of(folder)
+    own = trees_of(spec_of(folder), state, Journal(folder.path / "journal.jsonl", state.steps).results.values())
+    return [*own, *(state.delivery_trees if isinstance(state, RelayState) else [])]

@@ -1,36 +1,70 @@
 """Hand a run's work to the user, or throw it away when they say so."""
 
 from functools import partial
+from pathlib import Path
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.text import some
 from ccbridge.repo.apply import recover
+from ccbridge.repo.branching import is_on_a_ref, tip_of
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import save_result
+from ccbridge.runs.state import State
 from ccbridge.runs.store import DRAFT, RunFolder, list_runs
+from ccbridge.system.platform import join_command
 from ccbridge.workflows.registry import state_of
+from ccbridge.workflows.relay.branch import branch_work
+from ccbridge.workflows.relay.commit import commit_work
 from ccbridge.workflows.relay.delivery import apply_work, mark_applied, patch_of
 from ccbridge.workflows.relay.records import RelaySpec, RelayState
 
 
-def apply_run(repo: Repo, folder: RunFolder, *, force: bool = False) -> RelayState:
-    was_applied = folder.state_as(RelayState).applied
+def apply_run(
+    repo: Repo, folder: RunFolder, *, force: bool = False, commit: bool = False, branch: str | None = None
+) -> RelayState:
+    if commit and branch is not None:
+        raise UsageError("--commit and --branch are two ways to deliver the work. Drop one.")
+    before = folder.state_as(RelayState)
     finish_interrupted_apply(repo)
     with folder.locked():
-        spec, state = folder.spec_as(RelaySpec), folder.state_as(RelayState)
-        if state.applied and not was_applied:
-            return state
         patch_of(folder)
-        if state.outcome is not Outcome.ACCEPTED and not force:
-            raise UsageError(
-                f"Run {folder.id} was not accepted ({state.outcome or 'interrupted'}). Read `ccb diff {folder.id}`; "
-                f"to take it anyway, use `ccb apply {folder.id} --force`."
-            )
-        if state.applied and not force:
+        spec, state = folder.spec_as(RelaySpec), _relay_state(folder)
+        is_plain, save = not commit and branch is None, partial(save_result, state, folder)
+        if is_plain and state.applied and not before.applied:
+            return state
+        if not force:
+            _require_accepted(state, ["--commit"] if commit else [] if branch is None else ["--branch", branch])
+        if not (is_plain or state.commits):
+            raise UsageError(f"Run {folder.id} has only a patch, and no commits. Use `ccb apply {folder.id}`.")
+        if branch is not None:
+            branch_work(repo, folder, spec, state, branch, save)
+        elif commit:
+            commit_work(repo, folder, spec, state, save)
+        elif state.applied and not force:
             raise UsageError(f"Run {folder.id} was applied already. To do it again: `ccb apply {folder.id} --force`.")
-        apply_work(repo, folder, spec, state, partial(save_result, state, folder))
+        else:
+            apply_work(repo, folder, spec, state, save, again=state.applied)
         return state
+
+
+def _relay_state(folder: RunFolder) -> RelayState:
+    state = state_of(folder)
+    return state if isinstance(state, RelayState) else folder.state_as(RelayState)
+
+
+def _require_accepted(state: RelayState, flags: list[str]) -> None:
+    forced, status = join_command(["ccb", "apply", state.run, *flags, "--force"]), state.outcome or "interrupted"
+    if state.shortfall:
+        raise UsageError(
+            f"Run {state.run} is not finished ({status}). {state.shortfall} "
+            f"`{forced}` takes the accepted steps by themselves, and the run can still be resumed."
+        )
+    if state.outcome is not Outcome.ACCEPTED:
+        raise UsageError(
+            f"Run {state.run} was not accepted ({status}). Read `ccb diff {state.run}`; "
+            f"to take it anyway, use `{forced}`."
+        )
 
 
 def finish_interrupted_apply(repo: Repo) -> str | None:
@@ -40,7 +74,7 @@ def finish_interrupted_apply(repo: Repo) -> str | None:
         for folder in (each for each in list_runs(repo) if each.id == run):
             with folder.locked():
                 # With no outcome, the worker died as it delivered. `resume` ends the run, and finds the work there.
-                if (state := folder.state_as(RelayState)).outcome:
+                if (state := _relay_state(folder)).outcome or state.shortfall:
                     mark_applied(folder.spec_as(RelaySpec), state, has_moved_on=True)
                     save_result(state, folder)
 
@@ -66,4 +100,14 @@ def discard_run(folder: RunFolder, *, force: bool = False) -> None:
 def holds_only_copy(folder: RunFolder) -> bool:
     state = state_of(folder)
     is_uncopied_plan = (folder.path / DRAFT).exists() and not (folder.path / "delivered" / DRAFT).exists()
-    return state.outcome is Outcome.ACCEPTED and ((state.has_patch and not state.applied) or is_uncopied_plan)
+    if state.outcome is not Outcome.ACCEPTED:
+        return False
+    return is_uncopied_plan or (state.has_patch and not state.applied and not _is_on_a_branch(folder, state))
+
+
+def _is_on_a_branch(folder: RunFolder, state: State) -> bool:
+    """A branch that was renamed, rebased or merged counts. One that was deleted with its commits does not."""
+    if not (isinstance(state, RelayState) and state.branch and state.branched and state.is_on_branch):
+        return False
+    repo = Repo(Path(folder.spec().checkout))
+    return bool(tip_of(repo, state.branch)) or is_on_a_ref(repo, state.branched.commit)

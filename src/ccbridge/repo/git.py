@@ -1,6 +1,6 @@
-"""The one module that builds git commands.
+"""Builds all git commands, except those of a delivery as commits (`users_git.py`).
 
-ccb reads the user's repository and never writes to it: new objects go to a store in the state folder,
+They read the user's repository and never write to it: new objects go to a store in the state folder,
 which borrows the repository's own. Nothing that the repository configures is run, except Git LFS.
 """
 

@@ -10,6 +10,7 @@ from ccbridge.report.findings import describe_findings
 from ccbridge.runs.lifecycle import RUNNING
 from ccbridge.runs.state import Said, State
 from ccbridge.runs.store import DRAFT, RunFolder
+from ccbridge.workflows.relay.records import RelayState
 
 
 def describe(state: State, folder: RunFolder, status: str | None = None, *, whole: bool = False) -> Iterator[Block]:
@@ -21,6 +22,8 @@ def describe(state: State, folder: RunFolder, status: str | None = None, *, whol
         "item",
         f"{state.workflow} {state.run}: {count(state.rounds, 'round')}, {duration(state.seconds)}{applied}",
     )
+    if isinstance(state, RelayState):
+        yield from _deliveries(state)
     for name, usage in state.usage.items():
         cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f} at API prices"
         yield Block(
@@ -34,6 +37,15 @@ def describe(state: State, folder: RunFolder, status: str | None = None, *, whol
     if commands := next_commands(state, status):
         yield Block("heading", "Next")
         yield Block("code", "\n".join(commands))
+
+
+def _deliveries(state: RelayState) -> Iterator[Block]:
+    if state.branch:
+        yield Block("item", f"{'on' if state.is_on_branch else 'earlier work is on'} the branch {state.branch}")
+    if state.committed:
+        yield Block("item", f"committed as {state.committed.commit[:10]}")
+    if state.partial:
+        yield Block("item", "the last delivery was partial: only the steps accepted by then", "warning")
 
 
 def tone_of(state: State) -> Tone:

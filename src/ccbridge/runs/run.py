@@ -38,6 +38,7 @@ _NAMING_FIELDS = {
     "path",
     "file",
     "renamed_from",
+    "branch",
     "edited_tests",
     "needs_allowing",
     "copied_to",

@@ -69,6 +69,27 @@ def capture(
     return subprocess.CompletedProcess(argv, child.returncode, stdout, stderr)
 
 
+def capture_attended(
+    argv: Argv, *, cwd: Path, env: Env, stdin: bytes, seconds: float
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a command of the user's own. It keeps the terminal, to ask for a passphrase, so Ctrl+C reaches it too."""
+    try:
+        child = subprocess.Popen(_resolve(argv, cwd, env), cwd=cwd, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+    except (OSError, ValueError) as error:
+        raise _unstartable(argv[0], error) from error
+    with child:
+        try:
+            stdout, stderr = child.communicate(stdin, timeout=seconds)
+        except (subprocess.TimeoutExpired, KeyboardInterrupt) as error:
+            # Asked and not killed: git removes its locks, and a hook puts back what it has stashed.
+            child.terminate()
+            stdout, stderr = b"", b"It took too long." if isinstance(error, Exception) else b"It was interrupted."
+            with suppress(subprocess.TimeoutExpired):
+                child.communicate(timeout=guardian.GRACE_SECONDS)
+            child.kill()
+    return subprocess.CompletedProcess(argv, child.returncode, stdout, stderr)
+
+
 def supervise(
     argv: Argv,
     *,

@@ -16,6 +16,8 @@ from ccbridge.core.patterns import literal
 from ccbridge.core.records import other
 from ccbridge.core.task_text import read_task_text
 from ccbridge.core.text import fence
+from ccbridge.repo.bases import current_branch
+from ccbridge.repo.branching import require_free, require_identity
 from ccbridge.repo.git import Repo
 from ccbridge.runs.dismissals import dismissed
 from ccbridge.runs.state import Spec
@@ -31,6 +33,11 @@ CODIFY_ROUNDS = 2
 def prepare(repo: Repo, request: RelayRequest) -> RelaySpec:
     if request.checks and request.no_checks:
         raise UsageError("--check and --no-checks contradict each other. Drop one.")
+    if request.branch is not None:
+        if request.apply:
+            raise UsageError("--apply and --branch are two ways to deliver the work. Drop one.")
+        require_free(repo, request.branch)
+        require_identity(repo)
     if request.task is None and request.plan is None:
         raise UsageError("Give a task, a task file, or --plan RUN.")
     given = Task("") if request.task is None else read_task(repo, request.task)
@@ -62,6 +69,8 @@ def prepare(repo: Repo, request: RelayRequest) -> RelaySpec:
         dismissed=dismissed(repo),
         carried=settled,
         apply=request.apply,
+        branch=request.branch,
+        began_on=current_branch(repo) if repo.has_git else None,
         checks=checks,
         setup=setup if checks or (settings.shell and settings.sandbox) else [],
         checks_in=checks_in,

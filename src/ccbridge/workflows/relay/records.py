@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from ccbridge.core.blocks import Block, Section
 from ccbridge.core.decide import CheckResult
@@ -30,6 +31,7 @@ class RelayRequest(WorkflowRequest):
     reviewer: str | None = None
     rounds: int | None = None
     apply: bool = False
+    branch: str | None = None
     is_from_agent: bool = False  # which cannot pass checks, and must ask its user for them
 
 
@@ -60,6 +62,8 @@ class RelaySpec(LoopSpec):
     left_open: list[str] = []  # findings that are known, and not part of it
     courses: list[Course] = []
     apply: bool = False
+    branch: str | None = None  # to deliver the work on, once it is accepted
+    began_on: str | None = None  # the branch that was checked out, or HEAD
 
     @property
     def runs_commands(self) -> bool:
@@ -99,6 +103,13 @@ class Commit(Record):
     message: str
 
 
+class Committed(Record):
+    """What a delivery left in the user's repository."""
+
+    commit: str
+    snapshots: list[str]  # of the run's commits at that time
+
+
 class RelayState(LoopState):
     public = (
         "criteria",
@@ -111,6 +122,8 @@ class RelayState(LoopState):
         "files",
         "edited_tests",
         "applied",
+        "branch",
+        "partial",
     )
     writes_code = True
 
@@ -121,6 +134,11 @@ class RelayState(LoopState):
     files: list[FileChange] = []
     edited_tests: list[str] = []
     needs_allowing: list[str] = []  # protected files that the task must change
+    applied_tree: str | None = None  # the snapshot that was last applied to the checkout
+    branch: str | None = None
+    branched: Committed | None = None  # where ccb left that branch
+    committed: Committed | None = None  # by `apply --commit`
+    partial: bool = False  # the last delivery held only the accepted part of the run
 
     @property
     def commits(self) -> list[Commit]:
@@ -136,11 +154,42 @@ class RelayState(LoopState):
     def has_patch(self) -> bool:
         return bool(self.files)
 
+    @property
+    def patch_tree(self) -> str | None:
+        return commits[-1].snapshot if (commits := self.commits) else None
+
+    @property
+    def is_on_branch(self) -> bool:
+        """Whether ccb has put the present work there."""
+        return self.branched is not None and self.branched.snapshots[-1] == self.patch_tree
+
+    @property
+    def delivery_trees(self) -> list[str]:
+        """Those that a later delivery may read."""
+        earlier = [each.snapshots[-1] for each in (self.branched, self.committed) if each]
+        return [*(each.snapshot for each in self.commits), *earlier, *filter(None, [self.applied_tree])]
+
+    def commits_after(self, earlier: Committed | None) -> list[Commit]:
+        """Those that it lacks. The last one is always among them, since it says where the work ends."""
+        commits, had = self.commits, earlier.snapshots if earlier else []
+        if had and had[-1] == self.patch_tree:
+            return commits[-1:]
+        same = takewhile(lambda pair: pair[0].snapshot == pair[1], zip(commits[:-1], had, strict=False))
+        return commits[len(list(same)) :]
+
+    def committed_as(self, commit: str) -> Committed:
+        return Committed(commit=commit, snapshots=[each.snapshot for each in self.commits])
+
+    def reopen_delivery(self) -> None:
+        """Before a delivered run goes on, while its snapshot is still the one that was delivered."""
+        if self.applied:
+            self.applied, self.applied_tree = False, self.applied_tree or self.snapshot
+
     def next_commands(self) -> list[str] | None:
         if self.applied:
             return []
         if self.outcome is Outcome.ACCEPTED and self.files:
-            return [f"ccb apply {self.run}"]
+            return self._ways_to_take()
         if self.outcome is Outcome.STALLED and (contested := [each.id for each in self.findings if each.is_contested]):
             dismiss = f'ccb dismiss {contested[0]} --run {self.run} --reason "WHY" && ccb resume {self.run}'
             return [f'ccb resume {self.run} --note "The test is right"', f"{dismiss}   # if the test is wrong"]
@@ -148,6 +197,14 @@ class RelayState(LoopState):
             flags = [word for path in self.needs_allowing for word in ("--allow", path)]
             return [join_command(["ccb", "resume", self.run, *flags])]
         return None
+
+    def _ways_to_take(self) -> list[str]:
+        apply = ["ccb", "apply", self.run]
+        if self.branch and self.is_on_branch:
+            return [join_command(["git", "switch", self.branch]), f"ccb show {self.run} --format md"]
+        if self.branch and not self.undelivered:
+            return [join_command([*apply, "--branch", self.branch])]
+        return [join_command([*apply, "--commit"] if self.committed else apply)]
 
     def describe(self, common: list[Section]) -> list[Section]:
         own = [("Criteria", self._criteria()), ("Checks", self._checks()), ("Changes", self._changes())]

@@ -15,6 +15,7 @@ from ccbridge.runs.store import PATCH
 from ccbridge.runs.turns import Memory, Question
 from ccbridge.system.platform import write_durably
 from ccbridge.workflows.relay.copies import RelayCopies
+from ccbridge.workflows.relay.messages import as_message, recent_subjects
 from ccbridge.workflows.relay.records import FileChange
 from ccbridge.workflows.shared.instructions import further_instructions
 from ccbridge.workflows.shared.loop import Round
@@ -119,7 +120,8 @@ class Writer:
         diff, unshown = self.copies.within_budget(readable)
         values = {"round": round, "is_repair": is_repair, "is_first": self._last is None}
         earlier = {"diff": diff, "unshown": unshown, "summaries": self._summaries, "further": self.further}
-        prompt = self.copies.render("implement", instruction=self.instruction, **values, **earlier)
+        subjects = [self.run.mask(each) for each in recent_subjects(self.run.repo, self.run.spec.base.head)]
+        prompt = self.copies.render("implement", instruction=self.instruction, subjects=subjects, **values, **earlier)
         session = self.copies.writer_copy.session_of(self._last, agent)
         news = [each for each in self.further if each not in self._told]
         return prompt, Memory(session, self.copies.render("follow-up", further=news, **values) if session else "")
@@ -135,6 +137,7 @@ class Writer:
             # One that repeats an earlier summary and adds to it takes its place.
             self._summaries = [*(each for each in self._summaries if each not in summary), summary]
         state.rounds, state.snapshot, state.summary = round.number, draft.snapshot, " ".join(self._summaries)
+        state.commit_message = as_message(draft.report.commit_message or "", run.mask) or state.commit_message
         state.files = list(map(_counted, self.diffs))
         state.edited_tests = edited_tests(run.repo, self.copies.base, draft.snapshot, [d.change for d in self.diffs])
         self.misreported = _misreported(draft, self.diffs)
