@@ -90,7 +90,13 @@ def rounds_of(name: str, text: str, rounds: int) -> tuple[list[Cue], list[Cue]]:
     for number in range(1, rounds + 1):
         closed = f"F{number - 1}" if number > 1 else None
         answers = [{"finding_id": closed, "action": "fixed", "reason": "Done"}] if closed else []
-        report = {"summary": "Done", "files_changed": [name], "answers": answers, "blocker": None}
+        report = {
+            "summary": "Done",
+            "files_changed": [name],
+            "answers": answers,
+            "blocker": None,
+            "commit_message": None,
+        }
         author += [Write({name: f"{text}\n# {number}\n"}), Reply(report)]
         reviewer.append(verdict(closed=closed, fault=chr(96 + number) * 8 if number < rounds else None))
     return author, reviewer

@@ -20,7 +20,8 @@ def report(fixed=(), rebutted=(), blocker=None, files=("calc.py",), summary="TRU
         for action, ids in (("fixed", fixed), ("rebutted", rebutted))
         for each in ids
     ]
-    return Reply({"summary": summary, "files_changed": list(files), "answers": answers, "blocker": blocker})
+    fields = {"summary": summary, "files_changed": list(files), "answers": answers, "blocker": blocker}
+    return Reply(fields | {"commit_message": None})
 
 
 def writes(files=None, **reported):

@@ -94,7 +94,8 @@ def _edit(condition: str, tests: str, pace: float) -> Write:
 
 def _report(summary: str, answers: list[dict[str, str]]) -> Reply:
     files = ["projects.py", "test_projects.py"]
-    return Reply({"summary": summary, "files_changed": files, "answers": answers, "blocker": None})
+    fields = {"summary": summary, "files_changed": files, "answers": answers, "blocker": None}
+    return Reply(fields | {"commit_message": None})
 
 
 def _review(verdict: str, result: str) -> dict[str, Any]:
