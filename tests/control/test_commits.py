@@ -170,6 +170,14 @@ def test_on_the_runs_own_branch_only_later_work_is_committed(app):
     assert (changed_lines(app, "HEAD~")[2:], app.git("status", "--short")) == (["-run", "+again"], "")
 
 
+def test_a_commit_that_was_reverted_is_not_taken_to_be_there(app):
+    run = StoredRelay(app, EDIT)
+    run.apply("--commit")
+    app.git("revert", "--no-edit", "HEAD")
+    assert "committed only that" in run.apply("--commit")
+    assert (app.read("a.txt"), app.git("status", "--short")) == (EDIT["a.txt"], "")
+
+
 def test_a_partial_apply_leaves_the_run_open(app, steps):
     run = StoredRelay(app, EDIT, outcome="paused", lacking="It holds 1 of 2 steps.")
     assert "Partial delivery" in run.apply("--force")

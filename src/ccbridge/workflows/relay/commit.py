@@ -62,4 +62,10 @@ def _in_head(repo: Repo, spec: RelaySpec, state: RelayState) -> Committed | None
     if applied and applied != state.commits[-1].snapshot and replay(repo, spec.base.tree, applied, tree) == (tree, []):
         steps = [each.snapshot for each in state.commits]
         return Committed(commit=head, snapshots=steps[: steps.index(applied) + 1] if applied in steps else [applied])
-    return next((each for each in (state.committed, state.branched) if each and is_in_head(repo, each.commit)), None)
+    earlier = (each for each in (state.committed, state.branched) if each and is_in_head(repo, each.commit))
+    return next((each for each in earlier if not _is_reverted(repo, spec.base.tree, each.snapshots[-1], tree)), None)
+
+
+def _is_reverted(repo: Repo, base: str, work: str, tree: str) -> bool:
+    again = replay(repo, base, work, tree)
+    return not again.conflicts and changed_between(repo, tree, again.tree) == changed_between(repo, base, work)
