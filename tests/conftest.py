@@ -68,3 +68,8 @@ def connect():
     yield connect
     for client in clients:
         client.kill()
+
+
+@pytest.fixture
+def subscribed(stage):
+    os.environ["CLAUDE_CODE_OAUTH_TOKEN"] = os.environ.pop("ANTHROPIC_API_KEY")

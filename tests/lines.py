@@ -3,7 +3,7 @@
 from project import CALC
 from steps import McpCall
 
-from ccbridge.demo.script import Read, Reply, Say, Write
+from ccbridge.demo.script import HttpError, Read, Reply, Say, Write
 
 WITH_SUB = CALC + "\n\ndef sub(a, b):\n    return a - b\n"
 BROKEN = {"calc.py": "def add(a, b):\n    return 0\n"}
@@ -20,7 +20,8 @@ def report(fixed=(), rebutted=(), blocker=None, files=("calc.py",), summary="TRU
         for action, ids in (("fixed", fixed), ("rebutted", rebutted))
         for each in ids
     ]
-    return Reply({"summary": summary, "files_changed": list(files), "answers": answers, "blocker": blocker})
+    fields = {"summary": summary, "files_changed": list(files), "answers": answers, "blocker": blocker}
+    return Reply(fields | {"commit_message": None})
 
 
 def writes(files=None, **reported):
@@ -118,3 +119,8 @@ def says(position, status="continue", issues=(), reasoning=None):
 def divides(*tasks, confirmed=False):
     assignments = [{"agent": "codex", "task": task} for task in tasks]
     return Reply({"analysis": "One part", "assignments": assignments, "confirmed": confirmed})
+
+
+def usage_limit(resets_at):
+    fields = {"status": "rejected", "reset": str(resets_at), "representative-claim": "five_hour"}
+    return HttpError(429, headers={f"anthropic-ratelimit-unified-{name}": value for name, value in fields.items()})

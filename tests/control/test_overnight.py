@@ -5,20 +5,10 @@ import os
 import time
 
 import pytest
-from lines import WITH_SUB, brief, finding, report, review, writes
+from lines import WITH_SUB, brief, finding, report, review, usage_limit, writes
 from project import CHECK, finish, until
 
-from ccbridge.demo.script import HttpError, Say, Write
-
-
-def usage_limit(resets_at):
-    fields = {"status": "rejected", "reset": str(resets_at), "representative-claim": "five_hour"}
-    return HttpError(429, headers={f"anthropic-ratelimit-unified-{name}": value for name, value in fields.items()})
-
-
-@pytest.fixture
-def subscribed(stage):
-    os.environ["CLAUDE_CODE_OAUTH_TOKEN"] = os.environ.pop("ANTHROPIC_API_KEY")
+from ccbridge.demo.script import Say, Write
 
 
 def test_a_writer_at_its_limit_pauses_and_resumes_without_losing_a_round(project, stage, subscribed):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import count
 
 import pytest
-from lines import WITH_SUB, brief, finding, report, review, writes
+from lines import WITH_SUB, brief, finding, report, review, usage_limit, writes
 from planned import LAST, Crew, planned
 from project import CALC, CHECK, Project, finish, until
 
@@ -157,17 +157,16 @@ def test_quota_pauses_every_step_and_a_budget_covers_them_all(project, stage):
     assert [len(crew.turns("writer", name)) for name in ("one", "two", "three")] == [1, 2, 1]
 
 
-def test_steps_that_wait_for_quota_all_wake(project, stage):
+def test_steps_that_wait_for_quota_all_wake(project, stage, subscribed):
     crew, meet, resets = Crew(stage, planned("one"), planned("two")), meeting(2), []
 
     def limited(request):
         meet()
         resets.append(int(time.time()) + 2)
-        error = {"type": "usage_limit_reached", "resets_at": resets[0]}
-        return HttpError(429, {"error": error}) if time.time() < resets[0] else None
+        return usage_limit(resets[0]) if time.time() < resets[0] else None
 
     crew.writers = dict.fromkeys(["one", "two"], limited)
-    done = project.relay("--steps", "--writer", "codex", "--wait-for-quota")
+    done = project.relay("--steps", "--wait-for-quota")
     assert done.outcome == ("accepted", 0)
     assert done.err.count("waiting for quota") == 2
 

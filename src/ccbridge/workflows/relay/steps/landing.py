@@ -9,7 +9,7 @@ from ccbridge.workflows.relay.copies import RelayCopies
 from ccbridge.workflows.relay.records import RelaySpec, RelayState
 
 
-class Landing(Record):
+class StepMerge(Record):
     number: int  # of the step
     run: str
     onto: str  # the work of the steps that had landed
@@ -44,10 +44,10 @@ class Landing(Record):
         return "\n\n".join([f"{opening} {advice} {closing}", *outputs])
 
 
-def land(run: Run[RelaySpec, RelayState], number: int, base: str, done: RelayState, onto: str) -> Landing:
+def land(run: Run[RelaySpec, RelayState], number: int, base: str, done: RelayState, onto: str) -> StepMerge:
     """`done` is the step's accepted run, which began from `base`."""
     assert done.snapshot
-    landing = Landing(number=number, run=done.run, onto=onto, snapshot=done.snapshot)
+    landing = StepMerge(number=number, run=done.run, onto=onto, snapshot=done.snapshot)
     if onto != base:
         landing.snapshot, landing.conflicts = merge_trees(run.repo, base, onto, done.snapshot)
     own = [each for each in done.checks if each.command in run.spec.required_checks]

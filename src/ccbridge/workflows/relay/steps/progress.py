@@ -15,7 +15,7 @@ from ccbridge.runs.state import State
 from ccbridge.runs.store import PATCH
 from ccbridge.system.platform import write_durably
 from ccbridge.workflows.relay.records import Commit, RelayState
-from ccbridge.workflows.relay.steps.landing import Landing
+from ccbridge.workflows.relay.steps.landing import StepMerge
 from ccbridge.workflows.relay.steps.records import StepsSpec, StepsState, StepState
 from ccbridge.workflows.relay.writer import counted
 
@@ -27,7 +27,7 @@ class Step:
         self.run, self.number, self.planned = run, number, planned
         self.state = StepState(title=planned.title, after=planned.after, criteria=planned.criteria)
         self.runs: dict[str, RelayState] = {}  # one more each time that its merge goes back
-        self.sent_back: list[Landing] = []
+        self.sent_back: list[StepMerge] = []
         self.notes: list[str] = []  # that the user gave to this step alone
 
     @property

@@ -14,7 +14,7 @@ from ccbridge.runs.journal import children_of
 from ccbridge.runs.lifecycle import RUNNING
 from ccbridge.runs.store import RunFolder
 from ccbridge.workflows.relay.records import RelayState
-from ccbridge.workflows.relay.steps.landing import Landing, land
+from ccbridge.workflows.relay.steps.landing import StepMerge, land
 from ccbridge.workflows.relay.steps.progress import Step, StepsRun, add_commit, tip_of, write_patch
 from ccbridge.workflows.relay.steps.specs import last_review_spec, step_spec
 from ccbridge.workflows.shared.children import child_of, work_on
@@ -73,7 +73,7 @@ class Schedule:
         """What has landed, or gone back, in the order in which it did."""
         children = {child.id: child for child in children_of(self.run.folder)}
         while self.run.has(name := f"landing-{self.landings + 1}"):
-            landing = Landing.model_validate(self.run.journal.results[name])
+            landing = StepMerge.model_validate(self.run.journal.results[name])
             self._record(self.steps[landing.number - 1], children.get(landing.run), landing)
 
     def _ready(self, taken: list[Step]) -> list[Step]:
@@ -98,7 +98,7 @@ class Schedule:
             return False
         step.show(done, RUNNING, "ccb: merging, and checking the result")
         merge = partial(land, run, step.number, child.spec().base.tree, done, tip_of(run))
-        landing = run.step(f"landing-{self.landings + 1}", Landing, merge)
+        landing = run.step(f"landing-{self.landings + 1}", StepMerge, merge)
         self._record(step, child, landing)
         if landing.has_landed:
             self._measured(landing.snapshot, landing.checked, baseline)
@@ -107,7 +107,7 @@ class Schedule:
         run.emit("note", f"step {step.number} {news}")
         return True
 
-    def _record(self, step: Step, child: RunFolder | None, landing: Landing) -> None:
+    def _record(self, step: Step, child: RunFolder | None, landing: StepMerge) -> None:
         """The child may have been discarded since. Its work is in the landing."""
         self.landings += 1
         if child:
@@ -167,7 +167,7 @@ class Schedule:
             f"Step {step.number} ({step.planned.title})" if step in self.steps else "The last review"
             for step in stopped
         ]
-        reasons = [f"{name} is {each.outcome}: {each.reason}" for name, each in zip(names, children, strict=True)]
+        reasons = [f"{name}, {each.outcome}: {each.reason}" for name, each in zip(names, children, strict=True)]
         outcome = Outcome.EXHAUSTED if state.limit_flag else next(each for each in _ENDINGS if each in outcomes)
         return Decision(outcome, "\n".join(reasons))
 
