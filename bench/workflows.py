@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from planned import Crew, planned
 from scripted import Stage
 
 from bench.measuring import Row, medians, seconds
@@ -25,6 +26,7 @@ def rows(stage: Stage, sizes: list[int]) -> Iterator[Row]:
     yield from _second_review(stage, small)
     yield from _large_review(stage, small)
     yield from _builds(stage, small)
+    yield from _steps(stage, small)
     yield from _many_runs(small)
     for files in sizes:
         project = Project(stage.folder / f"files{files}", files)
@@ -95,6 +97,15 @@ def _builds(stage: Stage, project: Project) -> Iterator[Row]:
         result = project.ccb("relay", "Add x", "--check", build)
         waited = _seconds_when(result, lambda steps: bool(steps) and all("/check-" in step for step in steps))
         yield Row(f"Waiting for builds in {work}", waited, "s", _COLD_SECONDS, "against a cold build; reviews of 4 s")
+
+
+def _steps(stage: Stage, project: Project) -> Iterator[Row]:
+    Crew(stage, *(planned(f"part{number}") for number in range(6)), delay=4)
+    together, in_turn = (
+        project.ccb("relay", "Six parts", "--steps", "--jobs", jobs, "--check", "true")["seconds"] for jobs in "61"
+    )
+    stage.codex.default = verdict()
+    yield Row("Six steps with `--jobs 6`, 4 s turns", together, "s", in_turn, "against `--jobs 1`; target 0.33")
 
 
 def _seconds_when(result: dict, holds: Callable[[set[str]], bool], since: str = "") -> float:
