@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from project import Project
 
-from ccbridge.install.registration import install_hud
+from ccbridge.install.status_line import install_hud
 from ccbridge.places import make_project_home
 from ccbridge.statusline import figures
 

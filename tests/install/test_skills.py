@@ -8,7 +8,7 @@ from lines import review
 from steps import McpCall, NativeCall
 
 from ccbridge.demo.script import Say
-from ccbridge.install.registration import PLUGIN
+from ccbridge.install.location import PLUGIN
 from ccbridge.plan_gate.hook import SKILLS
 
 MARKETPLACE = Path(__file__).parents[2]

@@ -13,7 +13,7 @@ from steps import McpCall, NativeCall
 from terminals import onboard, opened_by_hand
 
 from ccbridge.demo.script import HttpError, Reply, Say, Write
-from ccbridge.install.registration import PLUGIN
+from ccbridge.install.location import PLUGIN
 from ccbridge.plan_gate.arming import arm, gates_folder, is_armed
 
 PLAN = "# Jobs\nPut every job in a queue, and let one worker take them out in order and store each result.\n"

@@ -14,7 +14,8 @@ from ccbridge.core.blocks import Block, Tone
 from ccbridge.core.errors import UsageError
 from ccbridge.core.text import printable
 from ccbridge.install.health import Status, examine
-from ccbridge.install.registration import codex_distrust, install_hud, register, remove_hud, unregister
+from ccbridge.install.registration import codex_distrust, register, unregister
+from ccbridge.install.status_line import install_hud, remove_hud
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import DEFAULT_SLOT
 from ccbridge.places import mailbox_path, workspace_root

@@ -2,29 +2,21 @@
 
 import json
 import os
-import sys
 from pathlib import Path
-from typing import Any
 
-from ccbridge.agents.claude.settings import LOCAL_SETTINGS, settings_files, state_file
+from ccbridge.agents.claude.settings import LOCAL_SETTINGS, state_file
 from ccbridge.agents.codex.settings import load_config, provider_variables
 from ccbridge.core.records import AgentName
-from ccbridge.install.documents import open_document
-from ccbridge.install.edits import install, is_ours
+from ccbridge.install.edits import install
+from ccbridge.install.hooks import hook_items
+from ccbridge.install.location import CCB, PLUGIN
 from ccbridge.install.receipt import SetupItem, load_receipt
 from ccbridge.live.slots import check_slot, messaging_tool_names, server_name
-from ccbridge.places import project_home
 from ccbridge.plan_gate.hook import SKILLS
 from ccbridge.repo.git import Repo
-from ccbridge.system.platform import join_command
 
-# Works whatever PATH is, and never imports from the project.
-CCB = (sys.executable, "-P", "-m", "ccbridge")
-PLUGIN = Path(__file__).parents[1] / "plugin"  # the one source of the skills and hooks
 _SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills"}
 _SLOT_OWNER = "slot:"
-_HUD_OWNER = "statusline"
-_HUD_KEYS = ["statusLine"]
 
 
 def registered_slots(root: Path) -> list[str]:
@@ -63,7 +55,7 @@ def slot_items(root: Path, slot: str) -> list[SetupItem]:
         *(_approval(root, f"`{name}`'s messaging tools", f"mcp__{name}__{t}") for t in messaging_tool_names("claude")),
         SetupItem(what=server, file=str(root / ".codex/config.toml"), keys=["mcp_servers", name], value=codex_server),
         _approval(root, f"`{name}`'s stop_plan_reviews", f"mcp__{name}__stop_plan_reviews"),
-        *_hook_items(root),
+        *hook_items(root),
         *_skill_items(root),
     ]
 
@@ -87,14 +79,6 @@ def _skill_items(root: Path) -> list[SetupItem]:
     return files + [_approval(root, "ccb's skills", f"Skill({name})") for name in SKILLS]
 
 
-def _hook_items(root: Path) -> list[SetupItem]:
-    items, file = [], str(root / LOCAL_SETTINGS)
-    for event, [group] in json.loads((PLUGIN / "claude/hooks.json").read_bytes())["hooks"].items():
-        group["hooks"][0]["command"] = join_command([*CCB, "hook"])
-        items.append(SetupItem(what="the plan hook", file=file, keys=["hooks", event], value=group, member=True))
-    return items
-
-
 def codex_distrust(root: Path) -> str | None:
     """What to tell the user while Codex ignores the project's settings."""
     projects = load_config().get("projects", {})
@@ -110,25 +94,3 @@ def _arguments(side: AgentName, slot: str) -> list[str]:
 
 def _owners(root: Path) -> list[str]:
     return list(dict.fromkeys(owner for entry in load_receipt(root).entries for owner in entry.owners))
-
-
-def install_hud(root: Path) -> list[str]:
-    own = _own_status_line(root)
-    argv = [*CCB, "hud", "--state", str(project_home(root)), *(["--below", own["command"]] if own else [])]
-    value = own | {"type": "command", "command": join_command(argv)}
-    item = SetupItem(what="ccb's status line", file=str(root / LOCAL_SETTINGS), keys=_HUD_KEYS, value=value)
-    return install(root, {_HUD_OWNER: [item]}, force=True)
-
-
-def remove_hud(root: Path) -> list[str]:
-    return install(root, {_HUD_OWNER: []})
-
-
-def _own_status_line(root: Path) -> dict[str, Any]:
-    """The one that Claude would show without ccb."""
-    local, *wider = (open_document(file).get(_HUD_KEYS) for file in reversed(settings_files(root)))
-    displaced = [entry.displaced for entry in load_receipt(root).entries if _HUD_OWNER in entry.owners]
-    for line in (local, *displaced, *wider):
-        if isinstance(line, dict) and isinstance(line.get("command"), str) and not is_ours(line):
-            return line
-    return {}
