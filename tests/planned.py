@@ -19,6 +19,7 @@ class Crew:
     def __init__(self, stage, *steps, delay=0):
         self.steps, self.delay = list(steps), delay
         self.writers, self.reviewers = {}, {}  # by step: a function of the request, which may return None
+        self.proving = []  # a prover's two lines
         self.asked = []  # each turn's role, step and prompt
         stage.claude.default = stage.codex.default = self.answer
 
@@ -27,6 +28,8 @@ class Crew:
 
     def answer(self, request):
         fields = request.schema["properties"]
+        if "proofs" in fields:
+            return self.proving[_follows_a_tool(request)]
         named = re.search(r"## The task: this step\s+`+\n# (\w+)", request.text)
         name, role = (
             named[1] if named else LAST,

@@ -204,7 +204,7 @@ def test_a_partial_delivery_is_marked_and_its_branch_grows_with_the_run(app, ste
     assert json.loads(run.apply("--branch", "work", "--json"))["partial"] is False
     assert (subjects(app), app.git("rev-parse", "work~")) == (["Step 1", "Step 2", "Step 3"], tip)
     assert "already has" in run.apply("--branch", "work")
-    assert run.state.next_commands()[0] == "git switch work"
+    assert run.state.next_commands()[0] == "git log --stat work --"
 
 
 @pytest.mark.parametrize(

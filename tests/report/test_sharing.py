@@ -53,7 +53,7 @@ def test_a_description_has_the_work_and_nothing_local(app, monkeypatch):
 
     text = shown(app)
 
-    headings = ["The task", "Changes", "Criteria", "Checks", "Steps", "Findings", "Notes"]
+    headings = ["The task", "Changes", "Steps", "Criteria", "Checks", "Findings", "Notes"]
     assert re.findall(r"^#+ (.*)", text, re.M) == headings
     assert "This work was not accepted (stalled). F1 is disputed.\n\nThey were missing." in text
     assert "\n".join(f"  {each}" for each in paths.values()) in text

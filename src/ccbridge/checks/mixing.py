@@ -39,13 +39,14 @@ class Mix:
     def __init__(
         self,
         worktree: Worktree,
+        base: str,
         snapshot: str,
         changes: Sequence[Change],
         commands: Sequence[Sequence[str]],
         baseline: Checked,
     ) -> None:
         self._worktree, self._repo, self._baseline = worktree, worktree.repo, baseline
-        self._base, self._snapshot = worktree.base.tree, snapshot
+        self._base, self._snapshot = base, snapshot
         self._files = self._repo.files(self._base)
         self._blobs = {each.old_path: "" for each in changes} | {each.path: each.blobs[1] for each in changes}
         self._added = {each.path for each in changes if each.status in ("added", "renamed")}
@@ -63,8 +64,13 @@ class Mix:
         return sorted([*self._old_files, *self._old_parts], key=lambda path: (path in self._added, path))
 
     @property
+    def restored_versions(self) -> list[str]:
+        """Those of them that have an old version. The others are only taken away."""
+        return [path for path in self.restored if path not in self._added]
+
+    @property
     def restored_harness(self) -> list[str]:
-        """Those of them that are no test, but decide what is run."""
+        """Those that are taken back and are no test, but decide what is run."""
         deciding = [path for path in self.restored if path in self._scripts or path in self.manifests]
         return [path for path in deciding if not has_test_name(path) or path.endswith(".sh")]
 

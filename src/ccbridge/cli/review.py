@@ -9,7 +9,7 @@ import click
 from ccbridge.cli.options import all_option, context_option, json_option, or_stdin, ref_option
 from ccbridge.cli.output import FORMS, print_blocks, print_json
 from ccbridge.cli.starting import RunOptions, run_options, start
-from ccbridge.control.dismissing import dismiss_finding
+from ccbridge.control.dismissing import dismiss_finding, raiser_of
 from ccbridge.control.launch import prepare, preview
 from ccbridge.core.blocks import Block
 from ccbridge.core.outcomes import Outcome
@@ -18,8 +18,7 @@ from ccbridge.core.replies import SEVERITIES, Severity
 from ccbridge.core.text import count, one_line
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import finding_as_json
-from ccbridge.runs.state import Document, State
-from ccbridge.runs.store import find_run
+from ccbridge.runs.state import Document
 from ccbridge.workflows.ask.records import AskRequest
 from ccbridge.workflows.review.records import RebutRequest, ReviewRequest
 from ccbridge.workflows.shared.contract import WorkflowRequest
@@ -119,7 +118,7 @@ def dismiss(finding: str, reason: str, run: str | None, wants_json: bool) -> Non
     ccb dismiss F2 --reason "The gateway validates this input"
     """
     repo = Repo(Path.cwd())
-    folder = find_run(repo, run, _has_findings)
+    folder = raiser_of(repo, run, finding)
     entry = dismiss_finding(repo, folder, finding, reason)
     if wants_json:
         print_json(finding_as_json(entry))
@@ -155,11 +154,6 @@ def stats(wants_json: bool) -> None:
     click.echo("A finding held if it was reproduced or fixed. One that a passing test withdrew counts as rebutted.")
     if any(row["held"] < ENOUGH for row in rows):
         click.echo(f"With fewer than {ENOUGH} that held, a reviewer's figures are too few to compare.")
-
-
-def _has_findings(state: State) -> bool:
-    """Every step of a plan has an F1, so one counts only while it has a finding open."""
-    return any(entry.status == "open" or not state.parent for entry in state.findings)
 
 
 def _cell(value: str | int | None) -> str:

@@ -112,6 +112,7 @@ def cancel(run: str | None, wants_json: bool) -> None:
     ccb cancel 3fa
     """
     folder = find_run(Repo(Path.cwd()), run)
+    folder = folder.parent() or folder  # they have one process
     cancel_run(folder)
     print_run(folder, "json" if wants_json else "text")
 

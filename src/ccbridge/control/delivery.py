@@ -28,6 +28,8 @@ def apply_run(
     if commit and branch is not None:
         raise UsageError("--commit and --branch are two ways to deliver the work. Drop one.")
     before = folder.state_as(RelayState)
+    if parent := folder.parent():
+        raise UsageError(f"Run {folder.id} is a step, and may need others. Take the work with `ccb apply {parent.id}`.")
     finish_interrupted_apply(repo)
     with folder.locked():
         patch_of(folder)
@@ -113,6 +115,8 @@ def remove_run(folder: RunFolder) -> None:
 def holds_only_copy(folder: RunFolder) -> bool:
     state = state_of(folder)
     is_uncopied_plan = (folder.path / DRAFT).exists() and not (folder.path / "delivered" / DRAFT).exists()
+    if isinstance(state, RelayState) and state.shortfall and state.has_patch:
+        return state.applied_tree != state.patch_tree and not _is_on_a_branch(folder, state)
     if state.outcome is not Outcome.ACCEPTED:
         return False
     return is_uncopied_plan or (state.has_patch and not state.applied and not _is_on_a_branch(folder, state))

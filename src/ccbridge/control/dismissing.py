@@ -2,18 +2,37 @@
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.ledger import Entry, Ledger
+from ccbridge.core.text import one_line
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import save_result
 from ccbridge.runs.dismissals import add_dismissals, dismissed
+from ccbridge.runs.journal import children_of
 from ccbridge.runs.state import DismissedHere, State
 from ccbridge.runs.store import RunFolder, SpecT, find_run
 from ccbridge.workflows.registry import state_of
 
 
+def raiser_of(repo: Repo, run: str | None, finding_id: str) -> RunFolder:
+    """By default, the latest run with findings. Every step of a plan has an F1, so only one may be open."""
+    folder = find_run(repo, run, lambda state: any(e.status == "open" or not state.parent for e in state.findings))
+    if run is None and state_of(folder).writes_code:
+        folder = folder.parent() or folder
+    steps = [
+        (child, entry)
+        for child in children_of(folder)
+        if (state := state_of(child)).writes_code
+        and (entry := Ledger(state.findings).find(finding_id))
+        and entry.status == "open"
+    ]
+    if steps[1:]:
+        listed = "; ".join(f"--run {child.id} for {one_line(entry.title, 80)!r}" for child, entry in steps)
+        raise UsageError(f"Several steps have {finding_id} open. Say which: {listed}.")
+    return steps[0][0] if steps else find_run(repo, state_of(folder).findings_run)
+
+
 def dismiss_finding(repo: Repo, folder: RunFolder, finding_id: str, reason: str) -> Entry:
     if not reason.strip():
         raise UsageError("The reason is empty. Later reviewers are told it, so say why the finding does not apply.")
-    folder = find_run(repo, state_of(folder).findings_run)
     with folder.locked():
         state = state_of(folder)
         entry = Ledger(state.findings).find(finding_id)

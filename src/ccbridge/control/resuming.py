@@ -11,8 +11,8 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.git import Repo
 from ccbridge.runs import lifecycle
-from ccbridge.runs.journal import Journal, children_of
-from ccbridge.runs.run import answer_step
+from ccbridge.runs.journal import children_of
+from ccbridge.runs.run import record_answer
 from ccbridge.runs.state import Spec, State
 from ccbridge.runs.store import ANSWER, RunFolder, find_run
 from ccbridge.system.platform import write_durably
@@ -51,8 +51,7 @@ class _Reopened:
         if self.is_follow_up:
             self.state.follow_up()
         if self.state.waiting_at and self.is_answered:
-            journal = Journal(self.folder.path / "journal.jsonl", self.state.steps)
-            journal.record(answer_step(self.state.waiting_at), {"note": self.note})
+            record_answer(self.folder, self.state, self.note)
         if self.is_follow_up:
             self.folder.save(self.state)
 
@@ -62,6 +61,8 @@ def reopen(
 ) -> RunFolder:
     """Returns the run to work on: for a child, its parent. If anything is wrong, or `check` raises, nothing changes."""
     named, parent = folder, folder.state().parent
+    if parent and (wishes.replacements.checks or wishes.replacements.setup):
+        raise UsageError(f"All parts of a run have the same commands. Replace them with `ccb resume {parent}`.")
     folder = find_run(repo, parent) if parent else folder
     with folder.locked():
         own = _reopened(

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from ccbridge.config import SETTINGS_FILE
 from ccbridge.core.patterns import is_within
 from ccbridge.repo.apply import DoesNotApply
 from ccbridge.repo.changes import list_changes, make_patch
@@ -61,7 +62,10 @@ def starting_tree(repo: Repo, base: Snapshot, committed: str, touched: Collectio
     written = [c.path for c in changes if c.status != "deleted" and not any(is_within(c.path, m) for m in modules)]
     denied = [each.path for each in base.withheld if each.reason == DENIED and each.path not in touched]
     kept_back = {*base.credential_files, *denied, *_filtered(repo, written)}.intersection(written)
-    chosen, left_out = repo.versions(committed, kept_back), sorted(kept_back)
+    left_out = sorted(kept_back)
+    # While it is untracked, it is the user's own, and may hold what ccb would not take from a committed one.
+    kept_back |= {c.path for c in changes if (c.path, c.status) == (SETTINGS_FILE, "added") and c.path not in touched}
+    chosen = repo.versions(committed, kept_back)
     for path in modules:
         candidates = _commits_of(repo, path, committed)
         if not candidates:

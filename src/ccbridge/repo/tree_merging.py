@@ -8,7 +8,7 @@ from ccbridge.repo.git import Repo, Version
 from ccbridge.repo.keeping import keep
 from ccbridge.repo.merging import Edit, merge, read_patch
 
-OURS, THEIRS = "ccb: other steps", "ccb: this step"
+OURS, BASE, THEIRS = "ccb: other steps", "ccb: before both", "ccb: this step"
 _CONFLICT_CODES = tuple(range(128))  # git exits with their number
 
 
@@ -47,6 +47,6 @@ def _with_markers(repo: Repo, edit: Edit, ours: Version | None) -> Version | Non
         files = [Path(folder, str(number)) for number in range(len(blobs))]
         for file, blob in zip(files, blobs, strict=True):
             file.write_bytes(contents.get(blob, b""))
-        labels = ["-L", OURS, "-L", "ccb: before both", "-L", THEIRS]
+        labels = ["-L", OURS, "-L", BASE, "-L", THEIRS]
         text = repo.git("merge-file", "-q", "--stdout", "--diff3", *labels, *map(str, files), ok=_CONFLICT_CODES)
     return Version(theirs.mode, repo.store_object(text))

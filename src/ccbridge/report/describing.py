@@ -22,6 +22,8 @@ def describe(state: State, folder: RunFolder, status: str | None = None, *, whol
         "item",
         f"{state.workflow} {state.run}: {count(state.rounds, 'round')}, {duration(state.seconds)}{applied}",
     )
+    if state.parent:
+        yield Block("item", f"a part of run {state.parent}")
     if isinstance(state, RelayState):
         yield from _deliveries(state)
     for name, usage in state.usage.items():

@@ -39,24 +39,35 @@ def _description(state: RelayState, status: str | None) -> Iterator[Block]:
     if state.outcome is not Outcome.ACCEPTED:
         reason = "" if state.outcome in _UNJUDGED else _without_commands(state.reason)
         yield Block("text", f"This work was not accepted ({status or state.outcome or 'interrupted'}). {reason}")
+    elif state.reason:
+        yield Block("text", f"ccb accepted this work. {_without_commands(state.reason)}")
     if state.shortfall:
         yield Block("text", f"It is partial. {state.shortfall}")
     if len(state.commits) == 1 and (why := state.commit_message.partition("\n")[2].strip()):
         # A commit message is wrapped, and here each line would be a paragraph.
         yield Block("text", re.sub(r"(?<!\n)\n(?![\n*-])", " ", why))
     for heading, blocks in _sections(state):
-        if listed := list(blocks):
+        # A step's run and cost mean nothing to the reader, and what is partial is said above.
+        if listed := [b for b in blocks if heading != "Steps" or not _is_own_to_ccb(b)]:
             yield from [Block("heading", heading)] if heading else []
             yield from (replace(b, text=_without_commands(b.text)) if _is_aside(b) else b for b in listed)
 
 
 def _sections(state: RelayState) -> list[Section]:
-    own = sorted(state.describe([]), key=lambda section: section[0] not in ("", "Changes"))
+    own = sorted(state.describe([]), key=lambda section: section[0] not in ("Steps", "Changes"))
     notes = [
         *filter(None, map(_without_commands, state.warnings)),
         *(f"Not reviewed: {each.path} ({each.reason})" for each in state.skipped if each.source),
     ]
-    return [*own, ("Findings", describe_findings(state, whole=True)), ("Notes", items(notes))]
+    return [
+        *((heading or "Review", blocks) for heading, blocks in own),
+        ("Findings", describe_findings(state, whole=True)),
+        ("Notes", items(notes)),
+    ]
+
+
+def _is_own_to_ccb(block: Block) -> bool:
+    return block.kind == "text" or (block.kind, block.tone) == ("detail", "quiet")
 
 
 def _is_aside(block: Block) -> bool:

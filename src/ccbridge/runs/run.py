@@ -58,6 +58,12 @@ class Stop(Exception):
         self.outcome = outcome
 
 
+def record_answer(folder: RunFolder, state: State, note: str) -> None:
+    """For a run that is not going, and waits for the user."""
+    assert state.waiting_at
+    Journal(folder.path / "journal.jsonl", state.steps).record(answer_step(state.waiting_at), {"note": note})
+
+
 def answer_step(step: str) -> str:
     return f"user/{step}"
 
@@ -127,9 +133,9 @@ class Run(Generic[SpecT_co, StateT_co]):
         self.spec = self.spec.changed(**fields)
         self.folder.save(self.spec)
 
-    def untaken_notes(self) -> list[str]:
+    def untaken_notes(self, *, of_parent: bool = True) -> list[str]:
         """What the user has said to it, or to its parent, and no request has held yet."""
-        inherited = [*self.parent.spec.notes, *self.parent.folder.notes_left()] if self.parent else []
+        inherited = [*self.parent.spec.notes, *self.parent.folder.notes_left()] if self.parent and of_parent else []
         return [note for note in dict.fromkeys([*inherited, *self.folder.notes_left()]) if note not in self.spec.notes]
 
     def take_notes(self) -> None:

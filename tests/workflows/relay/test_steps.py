@@ -73,12 +73,18 @@ def test_steps_run_side_by_side_and_become_a_branch_of_passing_commits(project, 
     subjects = project.git("log", "--format=%s", "main..night").split("\n")
     assert (subjects[:2], sorted(subjects[2:])) == (["Add last", "Add both"], ["Add one", "Add two"])
     assert project.git("status", "--porcelain") == ""
+    described = project.ccb("show", "--format", "md").out
+    assert "ccb accepted this work." in described and described.count("I built one.") == 1 and "tokens" not in described
     for commit in project.git("rev-list", "main..night").split():
         project.git("checkout", "-q", commit)
         assert subprocess.run(["python", "-B", "check.py"], cwd=project.root).returncode == 0
     rows = project.ccb("runs", "--json").json["runs"]
     assert [(row["branch"], row["parent"]) for row in rows] == [("night", None), *[(None, done.json["run"])] * 4]
     assert rows[0]["tokens"] > sum(row["tokens"] for row in rows[1:]) > 0
+
+    crew.writers[LAST] = lambda request: report(blocker="Which docs?", files=[])
+    followed = project.ccb("resume", "--note", "Add docs", "--json")
+    assert (followed.outcome, followed.json["files"]) == (("blocked", 3), done.json["files"])
     project.ccb("discard")
     assert project.ccb("runs", "--json").json["runs"] == []
 
@@ -129,7 +135,9 @@ def test_a_blocker_holds_only_what_needs_it_and_one_resume_answers_all(project, 
     project.ccb("show", "--html", page := project.root.parent / "page.html")
     assert "Which store?" in page.read_text(encoding="utf-8")
     assert project.git("branch", "--list", "night") == ""
-    assert project.ccb("apply").code == 2
+    free = done.json["steps"][2]["run"]
+    assert [project.ccb(*words).code for words in (["apply"], ["apply", free], ["discard"])] == [2, 2, 2]
+    assert all(flag in done.json["next"][-1] for flag in ("--allow package.json", "--note"))
     assert "1 of 4 steps" in project.ccb("apply", "--force").out
     assert project.git("status", "--porcelain") == "?? free.py"
 

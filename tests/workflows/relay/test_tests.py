@@ -88,7 +88,14 @@ def mixed(tmp_path):
         snapshot = take_snapshot(repo, credentials).tree
         changes = list_changes(repo, base.tree, snapshot)
         result = CheckResult(command="check", snapshot=base.tree, passed=not failure, summary="", output=failure)
-        mix = Mix(Worktree(repo, tmp_path / "copy", base), snapshot, changes, [["check"]], Checked(results=[result]))
+        mix = Mix(
+            Worktree(repo, tmp_path / "copy", base),
+            base.tree,
+            snapshot,
+            changes,
+            [["check"]],
+            Checked(results=[result]),
+        )
         mix.edited = edited_tests(repo, base.tree, snapshot, changes)
         return mix, lambda tree: {path: text.decode() for path, text in repo.read_all(tree, repo.files(tree)).items()}
 

@@ -113,7 +113,10 @@ def _start(git: UsersGit, spec: RelaySpec, state: RelayState, notes: list[str]) 
     committed = tree_of(repo, base.head)
     start = starting_tree(repo, base, committed, changed_between(repo, base.tree, state.commits[-1].snapshot))
     if start.tree != committed:
-        notes.append("The branch's first commit holds the work that was uncommitted when the run began.")
+        notes.append(
+            "The branch's first commit holds the work that was uncommitted when the run began "
+            f"({some(sorted(changed_between(repo, committed, start.tree)))}). Commit or stash it before you switch."
+        )
     if start.left_out:
         notes.append(f"Uncommitted changes to {some(start.left_out)} are not on the branch.")
     return base.head, start.tree

@@ -13,6 +13,7 @@ def place_tests(copies: RelayCopies, round: Round) -> None:
     worktree, earlier = copies.writer_copy.worktree, round.proven
     round.proven = [entry for entry in round.ledger.entries if entry.test]
     tests = [entry.test for entry in round.proven if entry.test]
+    tests += copies.run.spec.earlier_proofs
     files = [path for test in tests for path in test.files]
     dropped = [path for entry in earlier if entry.proof for path in entry.proof.files if path not in files]
     round.snapshot = worktree.undo(round.snapshot, dropped, copies.base)

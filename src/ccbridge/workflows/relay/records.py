@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from ccbridge.core.blocks import Block, Section
 from ccbridge.core.decide import Checked, CheckResult
+from ccbridge.core.ledger import Proof
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AgentName, Record
 from ccbridge.core.text import count
@@ -51,6 +52,7 @@ class StepOfPlan(Record):
     plan: str
     outline: str  # all the steps, and how each stands
     settled: list[str] = []
+    proofs: list[Proof] = []  # of the steps that have landed
     is_last_review: bool = False  # of the whole change, which comes before any writer's turn
     start: str | None = None  # the work so far, if there is some
     baseline: Checked | None = None  # if the parent has measured it
@@ -96,6 +98,11 @@ class RelaySpec(LoopSpec):
         return self.step is not None and self.step.is_last_review
 
     @property
+    def tested_from(self) -> str:
+        """The tree with the old tests. Each step's were tested, and ruled on, with that step."""
+        return self.start if self.is_last_review else self.base.tree
+
+    @property
     def needs_change(self) -> bool:
         """Findings can also be settled by rebutting them, and a step may only verify, or be done by another."""
         return not (self.must_close or self.step)
@@ -115,6 +122,10 @@ class RelaySpec(LoopSpec):
     @property
     def required_checks(self) -> list[str]:
         return list(map(join_command, self.checks))
+
+    @property
+    def earlier_proofs(self) -> list[Proof]:
+        return self.step.proofs if self.step else []
 
     @property
     def course_changes(self) -> list[int]:
@@ -223,6 +234,8 @@ class RelayState(LoopState):
     def next_commands(self) -> list[str] | None:
         if self.applied:
             return []
+        if self.outcome is Outcome.ACCEPTED and self.parent:
+            return [f"ccb show {self.parent}"]
         if self.outcome is Outcome.ACCEPTED and self.files:
             return self._ways_to_take()
         if self.outcome is Outcome.STALLED and (contested := [each.id for each in self.findings if each.is_contested]):
@@ -236,7 +249,7 @@ class RelayState(LoopState):
     def _ways_to_take(self) -> list[str]:
         apply = ["ccb", "apply", self.run]
         if self.branch and self.is_on_branch:
-            return [join_command(["git", "switch", self.branch]), f"ccb show {self.run} --format md"]
+            return [join_command(["git", "log", "--stat", self.branch, "--"]), f"ccb show {self.run} --format md"]
         if self.branch and not self.undelivered:
             return [join_command([*apply, "--branch", self.branch])]
         return [join_command([*apply, "--commit"] if self.committed else apply)]
@@ -263,9 +276,12 @@ class RelayState(LoopState):
             if not result.passed and result.output.strip():
                 yield Block("code", "\n".join(result.output.strip().split("\n")[-_OUTPUT_LINES_SHOWN:]))
 
-    def _changes(self) -> Iterator[Block]:
+    def _account(self) -> Iterator[Block]:
         if self.summary:
             yield Block("text", f"The writer says: {self.summary}")
+
+    def _changes(self) -> Iterator[Block]:
+        yield from self._account()
         for position, file in enumerate(self.files):
             status = f"renamed from {file.renamed_from}" if file.renamed_from else file.status
             lines = f"+{file.added} -{file.removed}"

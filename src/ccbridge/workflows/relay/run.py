@@ -9,7 +9,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import Review
 from ccbridge.core.secret_values import Mask
 from ccbridge.core.secrets import mask
-from ccbridge.repo.changes import FileDiff, list_changes
+from ccbridge.repo.changes import FileDiff
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question
 from ccbridge.workflows.relay.copies import RelayCopies
@@ -69,10 +69,9 @@ class Relay:
         ]
         standing = {entry.title for entry in round.ledger.open if "ccb" in entry.raised_by}
         findings = [finding for finding in findings if finding.title not in standing]
-        own = [diff.change for diff in self.writer.diffs if diff.change.path not in self.writer_copy.pinned]
-        if self.run.spec.is_last_review:  # each step's tests were tested, and ruled on, with that step
-            since = {change.path for change in list_changes(self.run.repo, self.run.spec.start, round.snapshot)}
-            own = [change for change in own if change.path in since]
+        own = [
+            change for change in self.writer.own_changes(round.snapshot) if change.path not in self.writer_copy.pinned
+        ]
         findings += self.tests.inspect(round, [] if draft.blocker else own)
         return Inspection(findings, round.objections, bool(self.writer.diffs) or not self.run.spec.needs_change)
 

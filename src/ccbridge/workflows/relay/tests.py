@@ -28,6 +28,7 @@ class Tested(Record):
     failure: str = ""  # a digest of how the old tests fail with them
     findings: list[Cited] = []
     still_pass: str = ""  # the old files with which the checks pass too
+    fail_on_old_code: bool = False
     warning: str = ""
 
 
@@ -39,6 +40,7 @@ class Tests:
     def __init__(self, copies: RelayCopies) -> None:
         self.copies, self.run = copies, copies.run
         self.still_pass = self.warning = ""  # of the present round
+        self.fail_on_old_code = False
         self._raised = ""  # the edits of the last finding, while they stay the same
         self._failure = ""
         self._earlier = self._of_first_release()
@@ -46,7 +48,8 @@ class Tests:
     def inspect(self, round: Round, changes: Sequence[Change]) -> list[Cited]:
         run, step, checks = self.run, f"{round.step}/tests", self.copies.checks
         commands = [*run.spec.setup, *run.spec.checks]
-        mix = partial(Mix, self.copies.writer_copy.worktree, round.snapshot, changes, commands, checks.baseline)
+        worktree = self.copies.writer_copy.worktree
+        mix = partial(Mix, worktree, run.spec.tested_from, round.snapshot, changes, commands, checks.baseline)
         is_open = not (round.is_past or run.has(f"{round.step}/review"))
         if run.has(step) or (is_open and changes and run.spec.checks and self._checks_pass(round)):
             tested = run.step(step, Tested, lambda: self._measure(round, mix()))
@@ -57,6 +60,7 @@ class Tests:
         if tested.findings or tested.edits != self._raised:
             self._raised, self._failure = tested.edits if tested.findings else "", tested.failure
         self.still_pass, self.warning = tested.still_pass, tested.warning
+        self.fail_on_old_code = tested.fail_on_old_code
         if not round.is_past:
             self._warn()
         earlier = [Cited.model_validate(dict(each)) for each in self._earlier if each.round == round.number]
@@ -81,10 +85,11 @@ class Tests:
             elif silenced := self._silenced(step, mix, round.snapshot):
                 tested.findings = [_cannot_fail(mix.restored_harness, silenced)]
             else:
-                tested.still_pass = some(mix.restored, 20)
+                tested.still_pass = some(mix.restored_versions, 20)
         tested.warning = (
             "" if round.proven or self.run.spec.is_last_review else self._what_they_miss(step, mix, round.snapshot)
         )
+        tested.fail_on_old_code = not tested.warning and self.run.has(f"{step}/old-code")
         self.copies.writer_copy.show(round.snapshot)
         return tested
 
@@ -109,7 +114,9 @@ class Tests:
         if mix.has_new_tests:
             if (tree := mix.old_code()) == snapshot:
                 return f"{_PASSED_BEFORE}. It touches only tests and what they need, so none tells old code from new."
-            if not checks.probe(f"{step}/old-code", tree, "on the old code", stops_early=True).passed:
+            if not checks.probe(
+                f"{step}/old-code", tree, "on the old code, where it should fail", stops_early=True
+            ).passed:
                 return ""
             given = f", given the new {some(mix.manifests)}" if mix.manifests else ""
             reasons, is_sure = [f"they also pass with the new tests on the old code{given}"], is_sure and not given

@@ -10,8 +10,8 @@ from ccbridge.checks.protection import is_lock
 from ccbridge.core.patterns import Patterns, is_within
 from ccbridge.core.replies import Report
 from ccbridge.core.text import some
-from ccbridge.repo.changes import FileDiff, file_diffs, make_patch
-from ccbridge.repo.tree_merging import OURS, THEIRS
+from ccbridge.repo.changes import Change, FileDiff, file_diffs, list_changes, make_patch
+from ccbridge.repo.tree_merging import BASE, OURS, THEIRS
 from ccbridge.runs.state import Instruction
 from ccbridge.runs.store import PATCH
 from ccbridge.runs.turns import Memory, Question
@@ -24,7 +24,7 @@ from ccbridge.workflows.shared.loop import Round
 from ccbridge.workflows.shared.writing import Draft, written_masks
 
 TURNS_A_ROUND = 3
-_MARKER = re.compile(rf"^\+(?:<{{7}} {OURS}|>{{7}} {THEIRS})\r?$", re.MULTILINE)
+_MARKER = re.compile(rf"^\+(?:<{{7}} {OURS}|\|{{7}} {BASE}|>{{7}} {THEIRS})\r?$", re.MULTILINE)
 # Refused outright where a CLI can. All other protected paths are compared, and undone, after the turn.
 _NEVER_EDITED = ("AGENTS.md", "CLAUDE.md", "/.codex/")
 
@@ -39,6 +39,11 @@ class Writer:
         self._told: list[Instruction] = []  # as many of them as the last turn knew
         self._summaries: list[str] = []
         self._last: Draft | None = None
+
+    def own_changes(self, snapshot: str) -> list[Change]:
+        if self.run.spec.is_last_review:
+            return list_changes(self.run.repo, self.run.spec.tested_from, snapshot)
+        return [diff.change for diff in self.diffs]
 
     def write(self, round: Round) -> Draft:
         if round.follows_user:
@@ -151,7 +156,9 @@ class Writer:
         state.rounds, state.snapshot, state.summary = round.number, draft.snapshot, " ".join(self._summaries)
         state.commit_message = as_message(draft.report.commit_message or "", run.mask) or state.commit_message
         state.files = list(map(counted, self.diffs))
-        state.edited_tests = edited_tests(run.repo, self.copies.base, draft.snapshot, [d.change for d in self.diffs])
+        state.edited_tests = edited_tests(
+            run.repo, run.spec.tested_from, draft.snapshot, self.own_changes(draft.snapshot)
+        )
         self.misreported = _misreported(draft, self.diffs)
         if self.misreported:
             run.warn(f"Round {round.number}: {self.misreported}")

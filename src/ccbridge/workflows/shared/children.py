@@ -10,7 +10,7 @@ from ccbridge.runs.events import Event, Watcher
 from ccbridge.runs.lifecycle import is_finished
 from ccbridge.runs.run import Run, Stop
 from ccbridge.runs.state import Spec, State
-from ccbridge.runs.store import RunFolder, damaged
+from ccbridge.runs.store import RunFolder
 from ccbridge.workflows.shared.denials import honour_denials
 from ccbridge.workflows.shared.freezing import freeze
 
@@ -20,17 +20,16 @@ class Child(Record):
 
 
 def child_of(run: Run, step: str, number: int, prepare: Callable[[], Spec]) -> RunFolder:
-    """It is made once, ever."""
+    """It is made once, unless the user discards it."""
 
     def create() -> Child:
         spec = prepare().changed(parent=run.state.run, conversation=run.spec.conversation)
         spec = honour_denials(run.repo, spec, beside=run.spec)
         return Child(child=freeze(run.repo, spec, run.folder.stamp_of_child(number)).path.name)
 
-    folder = RunFolder(run.folder.path.with_name(run.step(step, Child, create).child))
-    if not folder.path.exists():
-        raise damaged(run.journal.path, f"its part, run {folder.id}, is gone")
-    return folder
+    while not (path := run.folder.path.with_name(run.step(step, Child, create).child)).exists():
+        step += "-again"
+    return RunFolder(path)
 
 
 def work_on(run: Run, child: RunFolder, label: str, watcher: Watcher = lambda event, state: None) -> State:

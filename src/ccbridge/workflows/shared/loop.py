@@ -111,7 +111,8 @@ def converge(run: LoopRun, preset: Preset, criteria: Sequence[str], start: str) 
         round.is_past = is_answered or round.number <= max([_last_round(run) - 1, *course_changes])
         decision = _play(run, preset, round, seen)
         run.state.played.append(_played(run, round))
-        if decision and decision.outcome is Outcome.ACCEPTED and run.spec.answers_for_notes and run.untaken_notes():
+        has_note = run.untaken_notes(of_parent=run.spec.answers_for_notes)
+        if decision and decision.outcome is Outcome.ACCEPTED and has_note:
             run.step(answer_step(round.step), Record, Record)  # it came after the last request, so it is a follow-up
             decision, is_answered = None, True
         round.follows_user = is_answered or round.number in course_changes
@@ -130,7 +131,7 @@ def converge(run: LoopRun, preset: Preset, criteria: Sequence[str], start: str) 
 
 def _played(run: LoopRun, round: Round) -> Played:
     review = round.review if run.has(f"{round.step}/review") else None
-    failed = [*round.repaired, *(each for each in round.checks if not each.passed)]
+    failed = {(r.command, r.snapshot): r for r in [*round.repaired, *round.checks] if not r.passed}.values()
     return Played(
         number=round.number,
         verdict=review.verdict if review else "",
@@ -199,7 +200,8 @@ def _judge(run: LoopRun, preset: Preset, round: Round, worth_reviewing: bool, ha
             return facts
     _record_tests(round)
     run.state.checks = round.checks if round.is_confirmed else []
-    required = [*run.spec.required_checks, *(entry.test.command for entry in round.proven if entry.test)]
+    tests = [*run.spec.earlier_proofs, *(entry.test for entry in round.proven if entry.test)]
+    required = [*run.spec.required_checks, *(test.command for test in tests)]
     objections = [*round.objections, *round.check_objections]
     return replace(facts, required_checks=required, checks=run.state.checks, objections=objections)
 

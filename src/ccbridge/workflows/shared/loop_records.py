@@ -5,7 +5,7 @@ from typing import Self
 
 from ccbridge.core.blocks import Block, Section
 from ccbridge.core.decide import CheckResult, Criterion
-from ccbridge.core.ledger import Entry
+from ccbridge.core.ledger import Entry, Proof
 from ccbridge.core.records import Record
 from ccbridge.runs.state import Spec, State
 
@@ -22,6 +22,11 @@ class LoopSpec(Spec):
 
     @property
     def required_checks(self) -> list[str]:
+        return []
+
+    @property
+    def earlier_proofs(self) -> list[Proof]:
+        """Tests from other runs that are in the work already, and must go on passing."""
         return []
 
     @property

@@ -1,12 +1,14 @@
 """An accepted step counts only once it is merged with the others, and the checks pass on the result."""
 
 from ccbridge.core.decide import Checked
+from ccbridge.core.ledger import Proof
 from ccbridge.core.records import Record
 from ccbridge.core.text import fence, some
 from ccbridge.repo.tree_merging import OURS, THEIRS, merge_trees
 from ccbridge.runs.run import Run
 from ccbridge.workflows.relay.copies import RelayCopies
-from ccbridge.workflows.relay.records import RelaySpec, RelayState
+from ccbridge.workflows.relay.records import RelayState
+from ccbridge.workflows.relay.steps.records import StepsSpec, StepsState
 
 
 class StepMerge(Record):
@@ -15,6 +17,7 @@ class StepMerge(Record):
     onto: str  # the work of the steps that had landed
     snapshot: str  # both together
     checked: Checked = Checked.model_construct()
+    proofs: list[Proof] = []  # of all that has landed, and of this step
     conflicts: list[str] = []
     objections: list[str] = []
 
@@ -44,19 +47,22 @@ class StepMerge(Record):
         return "\n\n".join([f"{opening} {advice} {closing}", *outputs])
 
 
-def land(run: Run[RelaySpec, RelayState], number: int, base: str, done: RelayState, onto: str) -> StepMerge:
+def land(run: Run[StepsSpec, StepsState], number: int, base: str, done: RelayState, onto: str) -> StepMerge:
     """`done` is the step's accepted run, which began from `base`."""
     assert done.snapshot
-    landing = StepMerge(number=number, run=done.run, onto=onto, snapshot=done.snapshot)
+    tests = [*run.state.proofs, *(entry.test for entry in done.findings if entry.test)]
+    proofs = {test.command: test for test in tests}
+    landing = StepMerge(number=number, run=done.run, onto=onto, snapshot=done.snapshot, proofs=list(proofs.values()))
     if onto != base:
         landing.snapshot, landing.conflicts = merge_trees(run.repo, base, onto, done.snapshot)
-    own = [each for each in done.checks if each.command in run.spec.required_checks]
-    if landing.snapshot == done.snapshot and [each.command for each in own] == run.spec.required_checks:
-        landing.checked = Checked(results=own)  # they ran on a fresh copy of this very tree
-    elif run.spec.checks and not landing.conflicts:
+    required = {*run.spec.required_checks, *proofs}
+    if landing.snapshot == done.snapshot and required <= {each.command for each in done.checks}:
+        landing.checked = Checked(results=done.checks)  # they ran on a fresh copy of this very tree
+    elif required and not landing.conflicts:
         with RelayCopies(run) as copies:
             with copies.checks.measuring_baseline() as baseline:
                 baseline.result()
+            copies.checks.require_too(list(proofs))
             with copies.checks.confirming(f"merge-{done.run}-{landing.snapshot[:8]}", landing.snapshot) as job:
                 landing.checked = job.result()
             landing.objections = copies.checks.objections(landing.checked, landing.snapshot)

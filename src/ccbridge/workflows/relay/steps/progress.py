@@ -29,6 +29,12 @@ class Step:
         self.runs: dict[str, RelayState] = {}  # one more each time that its merge goes back
         self.sent_back: list[StepMerge] = []
         self.notes: list[str] = []  # that the user gave to this step alone
+        self.notes_offered = 0  # of the parent's, while it waited for an answer
+        self._doing: dict[str, str] = {}
+
+    @property
+    def next_run(self) -> str:
+        return f"step-{self.number}/run-{len(self.sent_back) + 1}"
 
     @property
     def has_landed(self) -> bool:
@@ -44,9 +50,13 @@ class Step:
 
     def watch(self, event: Event, child: State) -> None:
         assert isinstance(child, RelayState)
+        if event.kind == "started":
+            self._doing[event.step] = f"{event.actor}: {event.text}"
+        elif event.kind in ("finished", "failed"):
+            self._doing.pop(event.step, None)
         if event.kind != "activity":
-            doing = f"{event.actor}: {event.text}" if event.kind == "started" else self.state.doing
-            self.show(child, RUNNING, doing)
+            self.show(child, RUNNING, next(reversed(self._doing.values()), ""))
+            self.run.save()
 
     def show(self, child: RelayState, outcome: str, doing: str = "") -> None:
         with self.run.lock:
@@ -62,10 +72,12 @@ class Step:
             rounds = [round for each in runs for round in each.played]
             state.played = [round.model_copy(update={"number": number}) for number, round in enumerate(rounds, 1)]
             state.open_findings = [
-                f"{each.id} {each.severity}: {each.title}" for each in child.findings if each.status == "open"
+                f"{each.id} {each.severity}: {each.title}{f' ({each.place})' if each.file else ''}"
+                for each in child.findings
+                if each.status == "open"
             ]
-            state.needs_allowing = child.needs_allowing
-            self.run.save()
+            state.needs_allowing, state.summary = child.needs_allowing, self.summary
+            self.run.state.rounds = max(self.run.state.rounds, child.rounds)
 
 
 def add_commit(run: StepsRun, snapshot: str, message: str) -> None:
@@ -86,5 +98,8 @@ def write_patch(run: StepsRun, steps: Sequence[Step]) -> None:
     with run.lock:
         state.snapshot, state.files = tip, list(map(counted, diffs))
         state.edited_tests = edited_tests(run.repo, base, tip, [diff.change for diff in diffs])
+        # Also those that one step wrote and another edited.
+        runs = [each for step in steps if step.has_landed for each in step.runs.values()]
+        state.edited_tests = sorted({*state.edited_tests, *(path for each in runs for path in each.edited_tests)})
         state.summary = " ".join(step.summary for step in steps if step.has_landed and step.summary)
         run.save()

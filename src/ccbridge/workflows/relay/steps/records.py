@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ccbridge.core.blocks import Block, Section, Tone
+from ccbridge.core.ledger import Proof
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record, Usage
 from ccbridge.core.text import count, duration
-from ccbridge.runs.lifecycle import INTERRUPTED, RUNNING
+from ccbridge.runs.lifecycle import ASKING, INTERRUPTED, RUNNING
+from ccbridge.system.platform import join_command
 from ccbridge.workflows.relay.records import Commit, RelayRequest, RelaySpec, RelayState
 from ccbridge.workflows.shared.loop_records import Played
 
@@ -37,12 +39,14 @@ class StepState(Record):
     outcome: str | None = None  # None until it starts
     run: str | None = None
     reason: str = ""
+    summary: str = ""
     doing: str = ""
     seconds: float = 0
     since: float | None = None  # while it runs: when `seconds` was taken
     usage: Usage = Usage.model_construct()
     played: list[Played] = []
     open_findings: list[str] = []
+    setbacks: list[str] = []  # why its merges went back
     needs_allowing: list[str] = []
 
     @property
@@ -64,6 +68,7 @@ class StepsState(RelayState):
     plan_steps: list[StepState] = []
     last_review: StepState | None = None
     landed: list[Commit] = []  # in the order in which they were merged
+    proofs: list[Proof] = []  # the tests of those steps' findings, which must go on passing
 
     @property
     def commits(self) -> list[Commit]:
@@ -114,10 +119,20 @@ class StepsState(RelayState):
     def next_commands(self) -> list[str] | None:
         if self.is_preview:
             return [f"ccb resume {self.run}   # to carry these out", f'ccb resume {self.run} --note "WHAT TO CHANGE"']
+        if self.outcome in ASKING and (stopped := [step for _, step in self.tree if step.tone == "bad"])[1:]:
+            flags = [word for path in self.needs_allowing for word in ("--allow", path)]
+            if any(step.outcome in ASKING and not step.needs_allowing for step in stopped):
+                flags += ["--note", "YOUR ANSWERS"]
+            if any(step.outcome == Outcome.EXHAUSTED for step in stopped):
+                flags += ["--rounds", str(self.rounds + 1)]
+            return [join_command(["ccb", "resume", self.run, *flags])]
         return [] if self.outcome is Outcome.EMPTY else super().next_commands()
 
     def describe(self, common: list[Section]) -> list[Section]:
         return [("Steps", self._steps()), *super().describe(common)]
+
+    def _account(self) -> Iterator[Block]:
+        return iter(())  # each writer's stands under its step
 
     def _steps(self) -> Iterator[Block]:
         for label, step in self.tree:
@@ -126,6 +141,8 @@ class StepsState(RelayState):
             )
             details = [step.figures, *(step.criteria if self.is_preview else ())]
             yield from (Block("detail", each, "quiet") for each in details if each)
+            if step.summary:
+                yield Block("detail", f"The writer says: {step.summary}")
             for round in step.played:
                 for failure in round.failed:
                     yield Block("detail", f"Round {round.number}: {failure.command}: {failure.summary}", "warning")
@@ -133,7 +150,10 @@ class StepsState(RelayState):
                         yield Block("code", "\n".join(lines))
                 if round.verdict:
                     yield Block("detail", f"Round {round.number}, {round.verdict}: {round.result}")
-            yield from (Block("detail", f"Open: {each}", "warning") for each in step.open_findings)
+            yield from (Block("detail", f"It went back to its writer: {each}", "warning") for each in step.setbacks)
+            if self.outcome is None and step.outcome in ASKING:  # afterwards, the run's reason has them all
+                yield Block("detail", step.reason, "warning")
+            yield from (Block("detail", f"Open in this step: {each}", "warning") for each in step.open_findings)
             if step.needs_allowing:
                 yield Block("detail", f"It must change protected files: {', '.join(step.needs_allowing)}", "warning")
         if self.shortfall and self.files:

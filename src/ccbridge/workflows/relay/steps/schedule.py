@@ -11,7 +11,8 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.replies import PlannedStep, Steps
 from ccbridge.core.text import count, some
 from ccbridge.runs.journal import children_of
-from ccbridge.runs.lifecycle import RUNNING
+from ccbridge.runs.lifecycle import ASKING, RUNNING
+from ccbridge.runs.run import record_answer
 from ccbridge.runs.store import RunFolder
 from ccbridge.workflows.relay.records import RelayState
 from ccbridge.workflows.relay.steps.landing import StepMerge, land
@@ -21,6 +22,8 @@ from ccbridge.workflows.shared.children import child_of, work_on
 
 # The run ends as the first of these that any step did. Whichever it is, the reason lists them all.
 _ENDINGS = (Outcome.PAUSED, Outcome.FAILED, Outcome.BLOCKED, Outcome.STALLED, Outcome.EXHAUSTED)
+_LAST = PlannedStep(title="the last review", instruction="", criteria=[], after=[])
+_GLANCE_SECONDS = 1
 
 
 class Schedule:
@@ -28,17 +31,16 @@ class Schedule:
         self.run, self.planned = run, planned
         self.steps = [Step(run, number, each) for number, each in enumerate(planned.steps, 1)]
         self.measured: dict[str, Checked] = {}  # the checks' results on the base, and on each tree that has landed
+        self.last = Step(run, len(self.steps) + 1, _LAST)
         self.landings = 0
         for step in self.steps:
             step.state.needs_allowing = [path for path in step.planned.protected_files if path in protection]
             if step.state.needs_allowing:
                 run.emit("note", f"step {step.number} will need --allow for {some(step.state.needs_allowing)}")
         with run.lock:
-            run.state.plan_steps, run.state.last_review, run.state.landed = (
-                [each.state for each in self.steps],
-                None,
-                [],
-            )
+            state = run.state
+            state.plan_steps, state.last_review = [each.state for each in self.steps], None
+            state.landed, state.proofs = [], []
             self._recall()
 
     def before_starting(self) -> Decision:
@@ -50,19 +52,29 @@ class Schedule:
         run = self.run
         for tree, checked in [(run.spec.base.tree, baseline), *self.measured.items()]:
             self._measured(tree, checked, baseline)
+        if run.state.landed and run.state.landed[0].snapshot not in self.measured:
+            run.warn(
+                "The checks were replaced after some steps had landed. Those commits passed only the earlier ones."
+            )
+        for label, left in (each for each in run.state.tree if each[1].outcome != Outcome.ACCEPTED):
+            run.emit("note", f"{label} {left.title}: {run.state.status_of(left)}")
+        run.emit("note", f"up to {count(run.settings.jobs, 'step')} at once")
         with ThreadPoolExecutor(run.settings.jobs) as pool:
             running: dict[Future[Any], tuple[Step, RunFolder]] = {}
             stopped: list[Step] = []
             while True:
                 # While the project's checks fail, every writer would repair that in its own way.
                 jobs = run.settings.jobs if baseline.passed or run.state.landed else 1
+                stopped = [step for step in stopped if not self._has_been_answered(step)]
                 busy = [step for step, _ in running.values()]
                 for step in self._ready([*busy, *stopped])[: 0 if self._must_halt(stopped) else jobs - len(running)]:
                     child = self._child_of(step)
                     running[pool.submit(work_on, run, child, f"step {step.number}", step.watch)] = step, child
                 if not running:
                     break
-                ended = min(wait(running, return_when=FIRST_COMPLETED).done, key=lambda each: running[each][0].number)
+                if not (done := wait(running, _GLANCE_SECONDS, FIRST_COMPLETED).done):
+                    continue
+                ended = min(done, key=lambda each: running[each][0].number)
                 step, child = running.pop(ended)
                 ended.result()
                 if not self._take(step, child, baseline):
@@ -74,38 +86,61 @@ class Schedule:
         children = {child.id: child for child in children_of(self.run.folder)}
         while self.run.has(name := f"landing-{self.landings + 1}"):
             landing = StepMerge.model_validate(self.run.journal.results[name])
-            self._record(self.steps[landing.number - 1], children.get(landing.run), landing)
+            self._record([*self.steps, self.last][landing.number - 1], children.get(landing.run), landing)
+        for step in (each for each in self.steps if not each.has_landed and self.run.has(each.next_run)):
+            if (state := self._child_of(step).state_as(RelayState)).outcome in ASKING:
+                step.show(state, str(state.outcome))
 
     def _ready(self, taken: list[Step]) -> list[Step]:
-        """A step that has been sent back goes first: the longer it waits, the more it has to merge with."""
+        """First those with a question, which replay at no cost. Then those sent back, with ever more to merge with."""
         waiting = [step for step in self.steps if not step.has_landed and step not in taken]
         ready = [step for step in waiting if all(self.steps[each - 1].has_landed for each in step.planned.after)]
-        return sorted(ready, key=lambda step: not step.sent_back)
+        return sorted(ready, key=lambda step: (step.state.outcome not in ASKING, not step.sent_back))
+
+    def _has_been_answered(self, step: Step) -> bool:
+        """A note that comes while others still work goes to each step that has asked, so that it need not wait."""
+        notes = self.run.folder.notes_left()
+        if step.state.outcome not in ASKING or step.state.needs_allowing or len(notes) == step.notes_offered:
+            return False
+        step.notes_offered, child = len(notes), self._child_of(step)
+        if not (state := child.state()).waiting_at or set(notes) <= set(child.spec().notes):
+            return False
+        record_answer(child, state, notes[-1])
+        return True
 
     def _must_halt(self, stopped: list[Step]) -> bool:
         is_cut_off = any(step.state.outcome in (Outcome.PAUSED, Outcome.CANCELLED) for step in stopped)
         return is_cut_off or bool(self.run.state.limit_flag)
 
     def _child_of(self, step: Step) -> RunFolder:
-        name = f"step-{step.number}/run-{len(step.sent_back) + 1}"
-        return child_of(self.run, name, step.number, partial(step_spec, self.run, step, self.steps, self.measured))
+        prepare = partial(step_spec, self.run, step, self.steps, self.measured)
+        return child_of(self.run, step.next_run, step.number, prepare)
 
     def _take(self, step: Step, child: RunFolder, baseline: Checked) -> bool:
         """False if the step has stopped short of acceptance."""
         run, done = self.run, child.state_as(RelayState)
         if done.outcome is not Outcome.ACCEPTED:
             step.show(done, str(done.outcome))
+            run.save()
             return False
         step.show(done, RUNNING, "ccb: merging, and checking the result")
-        merge = partial(land, run, step.number, child.spec().base.tree, done, tip_of(run))
-        landing = run.step(f"landing-{self.landings + 1}", StepMerge, merge)
-        self._record(step, child, landing)
+        if tip_of(run) != child.spec().base.tree:
+            run.emit("note", f"step {step.number}: merging it with the others, and checking the result")
+        landing = self._land(step, child, child.spec().base.tree)
         if landing.has_landed:
             self._measured(landing.snapshot, landing.checked, baseline)
-            write_patch(run, self.steps)
         news = "is accepted" if landing.has_landed else f"goes back to its writer: {landing.problem}"
         run.emit("note", f"step {step.number} {news}")
         return True
+
+    def _land(self, step: Step, child: RunFolder, base: str) -> StepMerge:
+        run = self.run
+        merge = partial(land, run, step.number, base, child.state_as(RelayState), tip_of(run))
+        landing = run.step(f"landing-{self.landings + 1}", StepMerge, merge)
+        with run.lock:  # no state is stored that calls a step accepted, and lacks its work
+            self._record(step, child, landing)
+            write_patch(run, [*self.steps, self.last])
+        return landing
 
     def _record(self, step: Step, child: RunFolder | None, landing: StepMerge) -> None:
         """The child may have been discarded since. Its work is in the landing."""
@@ -115,47 +150,49 @@ class Schedule:
             step.show(child.state_as(RelayState), Outcome.ACCEPTED if landing.has_landed else RUNNING, landing.problem)
         if landing.has_landed:
             step.state.outcome, self.measured[landing.snapshot] = Outcome.ACCEPTED, landing.checked
+            self.run.state.proofs = landing.proofs
             add_commit(self.run, landing.snapshot, step.commit_message)
         else:
             step.sent_back.append(landing)
+            step.state.setbacks.append(landing.problem)
 
     def _measured(self, tree: str, checked: Checked, baseline: Checked) -> None:
         """What the commands build and rewrite is known from the base. Results of other commands are of no use."""
-        if [result.command for result in checked.results] == self.run.spec.required_checks:
-            self.measured[tree] = baseline.model_copy(update={"results": checked.results})
+        own = [result for result in checked.results if result.command in self.run.spec.required_checks]
+        if [result.command for result in own] == self.run.spec.required_checks:
+            self.measured[tree] = baseline.model_copy(update={"results": own})
         else:
             self.measured.pop(tree, None)
 
     def _review_whole(self) -> Decision:
-        run, state = self.run, self.run.state
-        last = Step(
-            run, len(self.steps) + 1, PlannedStep(title="the last review", instruction="", criteria=[], after=[])
-        )
+        run, state, last = self.run, self.run.state, self.last
         state.last_review = last.state
         prepare = partial(last_review_spec, run, self.planned.criteria, self.steps, self.measured)
         child = child_of(run, "last-review/run", last.number, prepare)
         work_on(run, child, "last review", last.watch)
         done = child.state_as(RelayState)
-        last.show(done, str(done.outcome))
-        state.findings, state.criteria, state.trend, state.unsure = (
-            done.findings,
-            done.criteria,
-            done.trend,
-            done.unsure,
-        )
-        state.checks, state.skipped, last.state.open_findings = done.checks, done.skipped, []
+        state.findings, state.trend, state.unsure = done.findings, done.trend, done.unsure
         if done.outcome is not Outcome.ACCEPTED:
+            last.show(done, str(done.outcome))
             return self._ending([last])
-        assert done.snapshot
-        add_commit(run, done.snapshot, done.commit_message or "Fix what the last review found")
+        if done.snapshot != tip_of(run) and not (landing := self._land(last, child, tip_of(run))).has_landed:
+            return Decision(Outcome.BLOCKED, f"The last review's work cannot be taken: {landing.problem}.")
+        last.show(done, Outcome.ACCEPTED)
+        state.checks, state.criteria, state.skipped = done.checks, done.criteria, done.skipped
         self._sum_up([*self.steps, last])
-        state.rounds = sum(len(step.state.played) for step in [*self.steps, last])
+        if not state.files:
+            return Decision(Outcome.EMPTY, f"No step changed a file. The last review says: {done.reason}")
         return Decision(done.outcome, done.reason)
 
     def _ending(self, stopped: list[Step]) -> Decision:
         state, stopped = self.run.state, sorted(stopped, key=lambda step: step.number)
         children = [step.runs[step.state.run or ""] for step in stopped]
         self._sum_up([*self.steps, *(step for step in stopped if step not in self.steps)])
+        # The patch holds only what has landed, so nothing is reported of a draft.
+        state.criteria, state.checks = (
+            [],
+            self.measured.get(tip_of(self.run), Checked()).results if state.landed else [],
+        )
         outcomes = [child.outcome for child in children]
         if Outcome.CANCELLED in outcomes:
             raise Cancelled
@@ -172,6 +209,7 @@ class Schedule:
         return Decision(outcome, "\n".join(reasons))
 
     def _sum_up(self, steps: list[Step]) -> None:
+        self.last.state.open_findings = []  # they are the run's own
         write_patch(self.run, steps)
         for step in steps:
             for warning in (each for child in step.runs.values() for each in child.warnings):

@@ -33,6 +33,7 @@ def step_spec(run: StepsRun, step: Step, steps: Sequence[Step], measured: dict[s
             plan=run.spec.task,
             outline=_outline(steps, step),
             settled=_settled(steps),
+            proofs=run.state.proofs,
             start=back.snapshot if back else None,
             baseline=measured.get(base),
         ),
@@ -47,11 +48,13 @@ def last_review_spec(
         task=spec.task,
         settings=spec.settings.overridden(rounds=max(spec.settings.rounds, _LEAST_LAST_ROUNDS)),
         criteria=list(dict.fromkeys([*spec.criteria, *criteria])) or ["All of the plan is done."],
+        left_open=[f"Step {step.number}: {each}" for step in steps for each in step.state.open_findings],
         instruction="The steps are commits already. Let `summary` and `commit_message` be about your own edits alone.",
         step=StepOfPlan(
             plan="",
             outline=_outline(steps, None),
             settled=_settled(steps),
+            proofs=run.state.proofs,
             is_last_review=True,
             start=tip,
             baseline=measured.get(spec.base.tree),
@@ -67,9 +70,7 @@ def _child(run: StepsRun, base: str) -> RelaySpec:
 
 def _outline(steps: Sequence[Step], own: Step | None) -> str:
     def mark(step: Step) -> str:
-        return (
-            "" if own is None else " (THIS STEP)" if step is own else " (done)" if step.has_landed else " (not yours)"
-        )
+        return "" if own is None else " (THIS STEP)" if step is own else " (done)" if step.has_landed else " (not done)"
 
     return "\n".join(f"{step.number}. {step.planned.title}{mark(step)}" for step in steps)
 
