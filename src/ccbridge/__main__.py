@@ -20,6 +20,14 @@ def main() -> None:
     # Start-up makes many objects and no garbage; at the default threshold, collecting is a tenth of it.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
+    if sys.argv[1:2] == ["mcp"] and not sys.stdin.isatty() and not {"-h", "--help"} & set(sys.argv):
+        try:
+            import ccbridge.server.serve  # noqa: F401
+        except Exception as error:  # noqa: BLE001 - a host says nothing of a server that dies
+            from ccbridge.server.rescue import explain_forever
+
+            explain_forever(error)
+            return
     from ccbridge.cli.main import COMPLETE_VARIABLE, ccb
 
     ccb(prog_name="ccb", complete_var=COMPLETE_VARIABLE)

@@ -12,9 +12,8 @@ from steps import McpCall
 from ccbridge.core.errors import UsageError
 from ccbridge.demo.script import Say
 from ccbridge.install.edits import install
-from ccbridge.install.receipt import SetupItem
-from ccbridge.install.registration import register, registered_slots, unregister
-from ccbridge.live.slots import messaging_tool_names
+from ccbridge.install.receipt import SetupItem, registered_slots
+from ccbridge.install.registration import HARMLESS_TOOLS, register, unregister
 from ccbridge.places import project_home
 
 CLAUDE, CODEX = ".claude/settings.local.json", ".codex/config.toml"
@@ -44,7 +43,7 @@ def test_init_is_safe_to_repeat_and_uninstall_leaves_no_trace(app):
     assert first.code == 0 and CODEX in first.out and "does not trust" in first.out
     assert app.git("--no-optional-locks", "status", "--short") == ""
     allowed = json.loads(app.read(CLAUDE))["permissions"]["allow"]
-    tools = [f"mcp__ccb__{tool}" for tool in (*messaging_tool_names("claude"), "stop_plan_reviews")]
+    tools = [f"mcp__ccb__{tool}" for tool in HARMLESS_TOOLS]
     assert [rule for rule in allowed if not rule.startswith("Skill(")] == tools
     assert register(app.root, "default") == []
     assert app.ccb("uninstall").code == 0

@@ -5,11 +5,14 @@ import os
 import subprocess
 
 import pytest
-from lines import WITH_SUB, draft, finding, report, review, review_fields, writes
+from client import Client
+from lines import WITH_SUB, brief, draft, finding, report, review, review_fields, writes
 from project import CHECK, until
 from steps import McpCall
 
 from ccbridge.demo.script import Reply, Say
+from ccbridge.install.registration import HARMLESS_TOOLS
+from ccbridge.server.next_calls import as_call
 
 REMARK = "Our users are on 32-bit ARM"
 
@@ -99,7 +102,14 @@ def test_the_host_reviews_in_codify(project, stage, connect):
     result = claude.call("answer_run", reply=review_fields())
     assert result["outcome"] == "accepted" and project.read("calc.py") == WITH_SUB and not stage.claude.requests
     hints = {name: tool["annotations"]["destructiveHint"] for name, tool in claude.tools.items()}
-    assert [name for name, needs_approval in hints.items() if needs_approval] == ["relay", "codify"]
+    assert [name for name, needs_approval in hints.items() if needs_approval] == [
+        "relay",
+        "codify",
+        "fix",
+        "apply_run",
+        "dismiss",
+    ]
+    assert set(hints) - set(HARMLESS_TOOLS) == {name for name in hints if hints[name]}
 
 
 def test_the_host_drafts_a_plan_and_a_terminal_can_take_over(project, stage, connect):
@@ -133,3 +143,60 @@ def test_tools_take_no_commands_or_outside_files_and_agents_cannot_nest(project,
     os.environ["CCBRIDGE_TURN"] = "1"
     assert "cannot start another run" in connect((project, "codex"))[0].call("ask", question="x")["error"]
     assert project.ccb("ask", "x").code == 2 and not stage.codex.requests and not stage.claude.requests
+
+
+def answering(client, number, action):
+    """Answers the dialog that a call raises, and returns its text and the call's result."""
+    question = client.incoming.get(timeout=60)
+    client.write({"id": question["id"], "result": {"action": action}})
+    return question["params"]["message"], client.result(number)
+
+
+def test_what_runs_or_writes_is_shown_to_the_user_first(project, stage):
+    project.commit({"Makefile": "test:\n\ttrue\n", "ccb.toml": "chekcs = 1\n"}).write({"a.py": "A = 1\n"})
+    codex = Client(project, "codex", capabilities={"elicitation": {}}).ready()
+    try:
+        assert "chekcs" in codex.call("show_run")["error"]
+        project.write({"ccb.toml": ""})  # which needs no restart
+        for tool, arguments, shown in [
+            ("relay", {"task": "x"}, "make test"),
+            ("review", {"prove": True}, "run tests"),
+            ("plan", {"topic": "x", "out": "docs/x"}, "docs/x"),
+        ]:
+            message, result = answering(codex, codex.begin(tool, **arguments), "decline")
+            assert shown in message and "approval" in result["error"]
+        assert codex.call("show_run", part="list")["total"] == 0
+
+        stage.claude.play(
+            brief(), review(met=("C1", "C2", "C3")), review("revise", [finding()], met=("C1", "C2", "C3"))
+        )
+        stage.codex.play(*writes(), *writes({"b.py": "B = 1\n"}))
+        task = "Add sub\n\n## Acceptance criteria\n- It is short"
+        done = codex.call("relay", task=task, criteria=["It is fast"], checks=["make test"], rounds=1)
+        assert [each["text"] for each in done["criteria"]] == ["It is short", "It is fast", "sub subtracts"]
+        assert f'apply_run(run="{done["run"]}", title="Add sub")' in done["next"]
+        assert "another title" in codex.call("apply_run", title="Fix a typo")["error"]
+        message, done = answering(codex, codex.begin("answer_run", note="Add b", rounds=2), "accept")
+        assert "runs make test" in message and done["outcome"] == "exhausted"
+        assert codex.call("dismiss", finding="F1", name="It overflows", reason="It cannot")["dismissed"] == "F1"
+
+        project.write({"ccb.toml": 'checks = ["make test"]'})
+        assert 'checks=["make test"]' in codex.call("relay", task="x", checks=["true"])["error"]
+    finally:
+        codex.kill()
+
+
+@pytest.mark.parametrize(
+    ("command", "call"),
+    [
+        ("ccb diff 3fa", 'show_run(part="diff", run="3fa")'),
+        ("ccb resume 3fa --allow a --allow 'b c' --rounds 4", 'answer_run(run="3fa", allow=["a", "b c"], rounds=4)'),
+        ("ccb review --base dev src --prove   # once it is fixed", 'review(base="dev", paths=["src"], prove=true)'),
+        ('ccb relay --plan 3fa --check "COMMAND"', 'relay(plan_run="3fa")'),
+        ('ccb ask --continue "QUESTION"', 'ask(follow_up=true, question="QUESTION")'),
+        ("ccb resume 3fa --max-tokens 10", None),
+        ("git log --stat work --", None),
+    ],
+)
+def test_a_suggested_command_becomes_a_call_only_if_a_tool_does_all_of_it(command, call):
+    assert as_call(command) == call

@@ -7,7 +7,8 @@ import click
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
-from ccbridge.install.registration import register, registered_slots
+from ccbridge.install.receipt import registered_slots
+from ccbridge.install.registration import register
 from ccbridge.live.mux import multiplexer
 from ccbridge.panes.session import Launch, PaneSession, agent_command
 from ccbridge.places import workspace_root

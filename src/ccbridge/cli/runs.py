@@ -12,13 +12,11 @@ from ccbridge.cli.output import FORMS, finish, print_json, print_run, watch_from
 from ccbridge.control import cleaning
 from ccbridge.control.background import cancel_run
 from ccbridge.control.delivery import apply_run, discard_run
-from ccbridge.core.errors import CcbError
 from ccbridge.core.text import count, printable
 from ccbridge.repo.git import Repo
-from ccbridge.report.result import as_json
-from ccbridge.runs.state import State
-from ccbridge.runs.store import RunFolder, find_run, list_runs, runs_left_behind
-from ccbridge.workflows.registry import shape_of
+from ccbridge.report.result import as_json, row_of
+from ccbridge.runs.store import find_run, list_runs, runs_left_behind
+from ccbridge.workflows.registry import find_code_run
 from ccbridge.workflows.relay.delivery import patch_of
 from ccbridge.workflows.relay.messages import caveat
 from ccbridge.workflows.relay.records import RelayState
@@ -35,7 +33,7 @@ def runs(wants_json: bool) -> None:
     ccb runs
     """
     repo = Repo(Path.cwd())
-    rows = [_row(folder) for folder in list_runs(repo)]
+    rows = [row_of(folder) for folder in list_runs(repo)]
     if wants_json:
         print_json({"runs": rows})
         return
@@ -55,23 +53,6 @@ def _line(row: dict[str, Any]) -> str:
     return printable(
         f"{row['run']}  {datetime.fromtimestamp(row['created']):%Y-%m-%d %H:%M}  {row['workflow']:<6}  "
         f"{row['outcome']:<11}  {row['tokens']:>11,} tokens {cost:>7}  {title}"
-    )
-
-
-def _writes_code(state: State) -> bool:
-    return shape_of(state).writes_code
-
-
-def _row(folder: RunFolder) -> dict[str, Any]:
-    row = {"run": folder.id, "dir": str(folder.path), "branch": None, "parent": None, "tokens": 0, "cost_usd": None}
-    try:
-        state, status = folder.look()
-    except CcbError as error:  # one damaged run must not hide the others
-        unknown = {"created": folder.path.stat().st_mtime, "workflow": "", "rounds": 0, "applied": False}
-        return {**row, **unknown, "outcome": "unreadable", "title": str(error)}
-    stored = state.model_dump(include={"created", "workflow", "rounds", "title", "applied", "branch", "parent"})
-    return (
-        row | stored | {"outcome": status, "tokens": state.total_usage.tokens, "cost_usd": state.total_usage.cost_usd}
     )
 
 
@@ -144,7 +125,7 @@ def diff(run: str | None, wants_json: bool) -> None:
     \b
     ccb diff 3fa
     """
-    folder = find_run(Repo(Path.cwd()), run, _writes_code)
+    folder = find_code_run(Repo(Path.cwd()), run)
     patch = patch_of(folder).read_bytes()
     if wants_json:
         print_json({"run": folder.id, "diff": patch.decode(errors="replace")})
@@ -172,7 +153,7 @@ def apply(run: str | None, commit: bool, branch: str | None, force: bool, wants_
     ccb apply 3fa --branch category-filter
     """
     repo = Repo(Path.cwd())
-    folder = find_run(repo, run, _writes_code)
+    folder = find_code_run(repo, run)
     before = folder.state_as(RelayState)
     head = repo.resolve("HEAD") if commit else None
     state = apply_run(repo, folder, force=force, commit=commit, branch=branch)

@@ -38,7 +38,7 @@ def detach_worker(repo: Repo, folder: RunFolder) -> None:
 
 @contextmanager
 def awaited(folder: RunFolder) -> Iterator[None]:
-    """While a tool call waits for the run, its host needs no message about the ending."""
+    """While a conversation's server follows the run, nobody needs a message about the ending."""
     with ExitStack() as stack:
         with suppress(Timeout):
             stack.enter_context(_waiting_lock(folder).acquire(blocking=False))
@@ -46,17 +46,20 @@ def awaited(folder: RunFolder) -> Iterator[None]:
 
 
 def tell_host(repo: Repo, folder: RunFolder) -> None:
-    """A message is durable, so it wakes the conversation that started the run, or else the next one."""
-    host, state = folder.spec().host, folder.state()
-    if host is None:
-        return
-    news = "needs your answer" if state.pending else f"has ended: {state.outcome}"
-    with (
-        suppress(Timeout, CcbError),
-        _waiting_lock(folder).acquire(blocking=False),
-        Mailbox(repo.root, host.slot) as box,
-    ):
-        box.send(MODERATOR, host.side, f'The {state.workflow} run {news}. Call wait_for_run(run="{state.run}").')
+    """Only if the conversation that started the run is gone. A message is durable, so the next one gets it."""
+    if host := folder.spec().host:
+        with (
+            suppress(Timeout, CcbError),
+            _waiting_lock(folder).acquire(blocking=False),
+            Mailbox(repo.root, host.slot) as box,
+        ):
+            post_ending(box, host.side, folder)
+
+
+def post_ending(box: Mailbox, side: str, folder: RunFolder) -> None:
+    state = folder.state()
+    news = "needs your answer" if state.pending else f"has ended: {state.outcome or lifecycle.INTERRUPTED}"
+    box.send(MODERATOR, side, f'The {state.workflow} run {news}. Call wait_for_run(run="{state.run}").')
 
 
 def _waiting_lock(folder: RunFolder) -> FileLock:

@@ -12,7 +12,8 @@ from ccbridge.config import Settings, load_settings
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AGENTS, AgentName
 from ccbridge.install.documents import open_document
-from ccbridge.install.registration import codex_distrust, registered_slots, slot_items
+from ccbridge.install.receipt import registered_slots
+from ccbridge.install.registration import codex_distrust, slot_items
 from ccbridge.live.mux import multiplexer
 from ccbridge.live.status import describe_store
 from ccbridge.repo.git import Repo

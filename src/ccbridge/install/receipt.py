@@ -13,6 +13,8 @@ from ccbridge.system.platform import write_durably
 
 _NAME = "receipt.json"
 
+SLOT_OWNER = "slot:"
+
 
 class SetupItem(Record):
     """A value under `keys` in a JSON or TOML file or, without keys, a whole text file.
@@ -85,3 +87,11 @@ def save_receipt(root: Path, receipt: Receipt) -> None:
         path.unlink(missing_ok=True)
     else:
         write_durably(path, to_json(receipt))
+
+
+def registered_slots(root: Path) -> list[str]:
+    return sorted(owner.removeprefix(SLOT_OWNER) for owner in owners_in(root) if owner.startswith(SLOT_OWNER))
+
+
+def owners_in(root: Path) -> list[str]:
+    return list(dict.fromkeys(owner for entry in load_receipt(root).entries for owner in entry.owners))

@@ -7,31 +7,35 @@ from pathlib import Path
 from ccbridge.agents.claude.settings import LOCAL_SETTINGS, state_file
 from ccbridge.agents.codex.settings import load_config, provider_variables
 from ccbridge.core.records import AgentName
+from ccbridge.install.documents import open_document
 from ccbridge.install.edits import install
 from ccbridge.install.hooks import hook_items
 from ccbridge.install.location import CCB, PLUGIN
-from ccbridge.install.receipt import SetupItem, load_receipt
+from ccbridge.install.receipt import SLOT_OWNER, SetupItem, owners_in
 from ccbridge.live.slots import check_slot, messaging_tool_names, server_name
 from ccbridge.plan_gate.hook import SKILLS
 from ccbridge.repo.git import Repo
 
+# They change nothing in the project and run none of its code, or else ask the user themselves.
+HARMLESS_TOOLS = (
+    *messaging_tool_names("claude"),
+    *("ask", "review", "rebut", "plan", "debate"),
+    *("wait_for_run", "answer_run", "cancel_run", "show_run", "stop_plan_reviews"),
+)
 _SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills"}
-_SLOT_OWNER = "slot:"
-
-
-def registered_slots(root: Path) -> list[str]:
-    return sorted(owner.removeprefix(_SLOT_OWNER) for owner in _owners(root) if owner.startswith(_SLOT_OWNER))
+_GRACE = "mcp_optional_startup_grace_ms"
+_GRACE_MS = 10_000
 
 
 def register(root: Path, slot: str, force: bool = False) -> list[str]:
     """Returns what changed."""
     slot = check_slot(slot)
-    return install(root, {_SLOT_OWNER + slot: slot_items(root, slot)}, force)
+    return install(root, {SLOT_OWNER + slot: slot_items(root, slot)}, force)
 
 
 def unregister(root: Path, slot: str | None) -> list[str]:
     """Without a slot, everything that ccb put in goes."""
-    owners = _owners(root) if slot is None else [_SLOT_OWNER + check_slot(slot)]
+    owners = owners_in(root) if slot is None else [SLOT_OWNER + check_slot(slot)]
     return install(root, dict.fromkeys(reversed(owners), ()))
 
 
@@ -44,7 +48,6 @@ def slot_items(root: Path, slot: str) -> list[SetupItem]:
     codex_server = {
         "command": CCB[0],
         "args": _arguments("codex", slot),
-        "required": True,  # or the first turn goes without the tools
         "env_vars": list(dict.fromkeys([*forwarded, *provider_variables(load_config())])),
         "tools": {tool: {"approval_mode": "approve"} for tool in messaging_tool_names("codex")},
     }
@@ -52,12 +55,19 @@ def slot_items(root: Path, slot: str) -> list[SetupItem]:
     claude_keys = ["projects", Repo(root).main_checkout.as_posix(), "mcpServers", name]
     return [
         SetupItem(what=server, file=str(state_file(os.environ)), keys=claude_keys, value=claude_server),
-        *(_approval(root, f"`{name}`'s messaging tools", f"mcp__{name}__{t}") for t in messaging_tool_names("claude")),
+        *(_approval(root, f"`{name}`'s harmless tools", f"mcp__{name}__{tool}") for tool in HARMLESS_TOOLS),
         SetupItem(what=server, file=str(root / ".codex/config.toml"), keys=["mcp_servers", name], value=codex_server),
-        _approval(root, f"`{name}`'s stop_plan_reviews", f"mcp__{name}__stop_plan_reviews"),
+        *_grace_items(root),
         *hook_items(root),
         *_skill_items(root),
     ]
+
+
+def _grace_items(root: Path) -> list[SetupItem]:
+    """Codex waits a second for a server, and then goes without its tools. A `required` one that fails stops Codex."""
+    file = root / ".codex/config.toml"
+    has_own = _GRACE in load_config() or open_document(file).get([_GRACE]) not in (None, _GRACE_MS)
+    return [] if has_own else [SetupItem(what="time for it to start", file=str(file), keys=[_GRACE], value=_GRACE_MS)]
 
 
 def _approval(root: Path, subject: str, rule: str) -> SetupItem:
@@ -90,7 +100,3 @@ def codex_distrust(root: Path) -> str | None:
 
 def _arguments(side: AgentName, slot: str) -> list[str]:
     return [*CCB[1:], "mcp", "--as", side, "--slot", slot]
-
-
-def _owners(root: Path) -> list[str]:
-    return list(dict.fromkeys(owner for entry in load_receipt(root).entries for owner in entry.owners))

@@ -6,6 +6,7 @@ from typing import Literal
 from ccbridge.core.errors import UsageError
 
 DEFAULT_SLOT = "default"
+SLOT_VARIABLE = "CCBRIDGE_SLOT"  # tells the status line which slot its Claude has
 SEND_TOOLS = {"claude": "reply", "codex": "send_message"}
 NAMES = {"claude": "Claude", "codex": "Codex", "user": "the user", "ccb": "ccb"}
 

@@ -16,7 +16,8 @@ from ccbridge.agents.codex.settings import override
 from ccbridge.agents.environment import outside_any_session
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS, AgentName, Record
-from ccbridge.install.registration import codex_distrust, registered_slots, slot_items
+from ccbridge.install.receipt import registered_slots
+from ccbridge.install.registration import codex_distrust, slot_items
 from ccbridge.live.mux import MuxFailed, multiplexer, mux
 from ccbridge.live.slots import DEFAULT_SLOT, server_name
 from ccbridge.places import make_project_home, project_home

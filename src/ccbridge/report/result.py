@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ccbridge.core.blocks import Block
+from ccbridge.core.errors import CcbError
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.secret_values import Mask
 from ccbridge.core.secrets import mask
@@ -34,6 +35,19 @@ def as_json(state: State, folder: RunFolder, status: str | None = None) -> dict[
             "draft": str(folder.path / DRAFT) if (folder.path / DRAFT).exists() else None,
             "next": next_commands(state, status),
         }
+    )
+
+
+def row_of(folder: RunFolder) -> dict[str, Any]:
+    row = {"run": folder.id, "dir": str(folder.path), "branch": None, "parent": None, "tokens": 0, "cost_usd": None}
+    try:
+        state, status = folder.look()
+    except CcbError as error:  # one damaged run must not hide the others
+        unknown = {"created": folder.path.stat().st_mtime, "workflow": "", "rounds": 0, "applied": False}
+        return {**row, **unknown, "outcome": "unreadable", "title": str(error)}
+    stored = state.model_dump(include={"created", "workflow", "rounds", "title", "applied", "branch", "parent"})
+    return (
+        row | stored | {"outcome": status, "tokens": state.total_usage.tokens, "cost_usd": state.total_usage.cost_usd}
     )
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -22,12 +21,11 @@ class Inbox:
         self.lock = box.reading_lock(side)
         self.session = box.state()["session"]
         self._delivered: dict[Any, tuple[list[int], int | None]] = {}
-        self._cancelled: deque[Any] = deque(maxlen=_REMEMBERED)
         wire.on_cancelled = self._take_back
 
     async def take(self, request: Any, limit: int) -> dict[str, Any] | None:
         """The next batch, or None when there is no news."""
-        while request not in self._cancelled and self._has_news():
+        while request not in self.wire.cancelled and self._has_news():
             if self.lock.try_acquire():
                 try:
                     return self._hand_over(request, limit)
@@ -80,7 +78,6 @@ class Inbox:
 
     def _take_back(self, request: Any) -> None:
         """A client drops the answer to a request that it has cancelled, even one that is already on its way."""
-        self._cancelled.append(request)
         if settle := self.wire.on_written.pop(request, None):
             settle(False)
         elif request in self._delivered:

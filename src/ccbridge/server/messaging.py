@@ -134,6 +134,9 @@ async def health_check(call: Call, arguments: Arguments) -> Json:
 def messaging_tools(side: str) -> dict[str, Tool]:
     return {
         SEND_TOOLS[side]: Tool(send),
-        **{each.__name__: Tool(each) for each in (check_messages, wait_for_messages, set_mode, reset_session)},
-        **{each.__name__: Tool(each, "reads") for each in (get_history, read_attachment, health_check)},
+        **{each.__name__: Tool(each) for each in (set_mode, reset_session)},
+        **{
+            each.__name__: Tool(each, "reads")
+            for each in (check_messages, wait_for_messages, get_history, read_attachment, health_check)
+        },
     }

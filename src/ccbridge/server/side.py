@@ -104,7 +104,6 @@ class Side:
             return None
         if (left := self._quiet_until - time.monotonic()) > 0:
             return left
-        self._notices += 1
         self._quiet_until = time.monotonic() + self._reminder_seconds
         is_told = False
         try:
@@ -128,12 +127,17 @@ class Side:
         self._quiet_until, self._ignored, self._reminder_seconds = 0, 0, _FIRST_REMINDER_SECONDS
         self.look.set()
 
+    def notice_label(self) -> str:
+        """Numbered, since Claude drops a repeat."""
+        self._notices += 1
+        return f"[ccb notice {self._notices}]"
+
     def _notice(self, unread: int, senders: str) -> str:
         """Never the message itself: a host shows this text to its model as if a person or a peer had said it."""
         names = " and ".join(NAMES[sender] for sender in senders.split(","))
         server = server_name(self.box.slot)
         return (
-            f"[ccb notice {self._notices}] {count(unread, 'unread message')} from {names}. Call check_messages "
+            f"{self.notice_label()} {count(unread, 'unread message')} from {names}. Call check_messages "
             f"on the {server} MCP server, and answer with its {SEND_TOOLS[self.name]} tool if an answer is needed."
         )
 

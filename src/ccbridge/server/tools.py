@@ -1,5 +1,6 @@
 """What a tool is: a function of a call, whose arguments' type gives the schema and validates them."""
 
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,13 @@ import mcp_types
 from mcp.server.context import ServerRequestContext
 
 from ccbridge.config import SettingsTable
+from ccbridge.core.records import other
+from ccbridge.live.slots import NAMES, SEND_TOOLS
 from ccbridge.server.side import Side
 
 Json = dict[str, Any]
+
+_UNSAID = ("title", "additionalProperties", "minimum", "maximum")  # bytes in each request; a wrong call is told
 
 
 class Arguments(SettingsTable):
@@ -22,14 +27,20 @@ class Arguments(SettingsTable):
 class Call:
     side: Side
     context: ServerRequestContext[Any]
+    params: mcp_types.CallToolRequestParams
+
+    @property
+    def is_cancelled(self) -> bool:
+        """By the host, as at Esc. A host that exits cancels nothing."""
+        return self.context.request_id in self.side.inbox.wire.cancelled
 
 
 @dataclass(frozen=True)
 class Tool:
-    """The model reads the function's docstring or, where several tools share a function, that of its `shape`."""
+    """The model reads the docstring of its `shape` or, without one, of the function."""
 
     function: Callable[[Call, Any], Awaitable[Json]]
-    # Codex runs a tool without asking when its hints say that it is harmless.
+    # "reads" leaves the project alone, so even plan mode runs it unasked. Only "acts" needs the host's approval.
     effect: Literal["reads", "stores", "acts"] = "stores"
     shape: type[Arguments] | None = None
 
@@ -37,23 +48,28 @@ class Tool:
     def arguments(self) -> type[Arguments]:
         return self.shape or get_type_hints(self.function)["arguments"]
 
-    def describe(self, name: str) -> mcp_types.Tool:
+    def describe(self, name: str, side: str, *, is_loaded: bool) -> mcp_types.Tool:
+        """Unless it `is_loaded`, Claude's requests hold only its name until the model looks it up."""
         schema = self.arguments.model_json_schema()
         for node in (schema, *schema["properties"].values()):
-            node.pop("title", None)
-            if node.get("default") is None:  # null is taken for "left out", so the schema need not spell it
+            if not node.get("default"):  # null is taken for "left out", so the schema need not spell it
                 node.pop("default", None)
                 if len(choices := [each for each in node.get("anyOf", []) if each != {"type": "null"}]) == 1:
                     del node["anyOf"]
                     node.update(choices[0])
+                elif choices:
+                    del node["anyOf"]
+                    node["enum"] = [value for each in choices for value in each.get("enum") or [each["const"]]]
+            for key in _UNSAID:
+                node.pop(key, None)
         schema.pop("description", None)
         acts = self.effect == "acts"
-        return mcp_types.Tool.model_validate(
-            {
-                "name": name,
-                "description": " ".join(((self.shape or self.function).__doc__ or "").split()),
-                "inputSchema": schema,
-                "annotations": {"readOnlyHint": self.effect == "reads", "destructiveHint": acts, "openWorldHint": acts},
-                "_meta": {"anthropic/alwaysLoad": True},
-            }
-        )
+        described = {
+            "name": name,
+            "description": " ".join(((self.shape or self.function).__doc__ or "").split()),
+            "inputSchema": schema,
+            "annotations": {"readOnlyHint": self.effect == "reads", "destructiveHint": acts, "openWorldHint": acts},
+            "_meta": {"anthropic/alwaysLoad": is_loaded},
+        }
+        text = json.dumps(described).replace("{other}", NAMES[other(side)]).replace("{send}", SEND_TOOLS[side])
+        return mcp_types.Tool.model_validate_json(text)

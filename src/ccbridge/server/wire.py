@@ -8,15 +8,19 @@ import asyncio
 import json
 import os
 import threading
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any
+
+_REMEMBERED = 64
 
 
 class Wire:
     def __init__(self) -> None:
         self.on_written: dict[Any, Callable[[bool], None]] = {}  # by request id; told whether it was a result
         self.on_cancelled: Callable[[Any], None] = lambda request: None
+        self.cancelled: deque[Any] = deque(maxlen=_REMEMBERED)
         self._lines: asyncio.Queue[bytes] = asyncio.Queue()
         self._input, self._output = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
         os.dup2(2, 1)  # a stray print must not reach the protocol
@@ -27,7 +31,8 @@ class Wire:
             if b"/cancelled" in line:
                 with suppress(ValueError, KeyError, TypeError):  # the SDK answers a malformed line
                     if (message := json.loads(line))["method"] == "notifications/cancelled":
-                        self.on_cancelled(message["params"]["requestId"])
+                        self.cancelled.append(message["params"]["requestId"])
+                        self.on_cancelled(self.cancelled[-1])
             yield line.decode(errors="replace")
 
     async def write(self, line: str) -> None:

@@ -6,9 +6,10 @@ from types import ModuleType
 from typing import Any
 
 from ccbridge.core.errors import UsageError
+from ccbridge.repo.git import Repo
 from ccbridge.runs.lifecycle import RUNNING
 from ccbridge.runs.state import Spec, State
-from ccbridge.runs.store import RunFolder
+from ccbridge.runs.store import RunFolder, find_run
 from ccbridge.workflows.shared.contract import Workflow
 
 _FOLDERS = {
@@ -56,3 +57,7 @@ def _module(name: str, part: str) -> ModuleType:
     if name not in _FOLDERS:
         raise UsageError(f"This is a {name} run, which this version of ccb does not know. Upgrade ccb.")
     return import_module(f"ccbridge.workflows.{_FOLDERS[name]}.{part}")
+
+
+def find_code_run(repo: Repo, run: str | None) -> RunFolder:
+    return find_run(repo, run, lambda state: shape_of(state).writes_code)

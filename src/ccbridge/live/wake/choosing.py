@@ -8,7 +8,7 @@ from ccbridge.config import LiveSettings
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AgentName
 from ccbridge.live.wake.keys import SendKeys
-from ccbridge.live.wake.waker import TIMEOUT_SECONDS, HttpPost, Waker
+from ccbridge.live.wake.waker import TIMEOUT_SECONDS, HttpPost, Waker, as_data
 from ccbridge.system import platform
 
 
@@ -36,6 +36,13 @@ class ClaudeInbox(Waker):
 
     def __init__(self, address: str, token: str) -> None:
         self._address, self._token = address, token
+
+    @property
+    def outlasts_turn(self) -> bool:
+        return not os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")  # `claude -p` exits with its turn
+
+    def hand_over(self, notice: str, run: str, result: str) -> bool:
+        return self.wake(as_data(notice, result))
 
     def wake(self, notice: str) -> bool:
         lines = [

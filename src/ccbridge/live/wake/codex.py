@@ -18,7 +18,7 @@ import psutil
 from ccbridge.agents.codex.settings import codex_home
 from ccbridge.core.errors import CcbError
 from ccbridge.live.codex_server import SOCKET_VARIABLE, codex_server
-from ccbridge.live.wake.waker import Waker
+from ccbridge.live.wake.waker import Waker, as_data
 from ccbridge.places import workspace_root
 from ccbridge.system import process
 
@@ -56,6 +56,15 @@ class ServerQueue(_Queue):
         self._socket, self._root, self._private = socket, root, private
 
     def wake(self, notice: str) -> bool:
+        text = [{"type": "text", "text": notice}]
+        return self._send("thread/queue/add", clientUserMessageId=str(uuid.uuid4()), input=text)
+
+    def hand_over(self, notice: str, run: str, result: str) -> bool:
+        """As a tool's output, which has none of the user's authority, and which Esc does not hold back."""
+        output = {"name": "wait_for_run", "namespace": "mcp__ccb", "output": f"{notice}\n{result}"}
+        return self._send("turn/start", input=[], toolOutput=output)
+
+    def _send(self, method: str, **params: Any) -> bool:
         with codex_server(self._socket) as ask:
             loaded = (ask("thread/read", threadId=each)["thread"] for each in ask("thread/loaded/list")["data"])
             threads = [
@@ -66,8 +75,7 @@ class ServerQueue(_Queue):
             own = self._thread or max(threads, default=None)  # Ids grow with time.
             if own not in threads or len(threads) > (1 if self._private else _shared_windows(self._root)):
                 return False
-            text = [{"type": "text", "text": notice}]
-            ask("thread/queue/add", threadId=own, clientUserMessageId=str(uuid.uuid4()), input=text)
+            ask(method, threadId=own, **params)
         return True
 
 
@@ -76,6 +84,9 @@ class EmbeddedQueue(_Queue):
 
     def __init__(self, host: psutil.Process, root: Path, fallback: Waker) -> None:
         self._host, self._root, self._fallback = host, root, fallback
+
+    def hand_over(self, notice: str, run: str, result: str) -> bool:
+        return self.wake(as_data(notice, result)) if self._thread else super().hand_over(notice, run, result)
 
     def wake(self, notice: str) -> bool:
         try:

@@ -1,0 +1,33 @@
+"""A server for when ccb cannot be imported. It needs only the standard library, and every tool says what is wrong."""
+
+import json
+import sys
+
+_TOOLS = ("ask", "review", "health_check")
+_UNKNOWN_METHOD = -32601
+
+
+def broken(error: Exception) -> str:
+    return (
+        f"ccb itself failed ({error!r}). Ask the user to run `ccb health`, or to install ccb again and run `ccb init`."
+    )
+
+
+def explain_forever(error: Exception) -> None:
+    problem = broken(error)
+    hints = {"readOnlyHint": True}
+    tools = [
+        {"name": name, "description": problem, "inputSchema": {"type": "object"}, "annotations": hints}
+        for name in _TOOLS
+    ]
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "instructions": problem}
+    results = {
+        "initialize": hello | {"serverInfo": {"name": "ccb", "version": ""}},
+        "ping": {},
+        "tools/list": {"tools": tools},
+        "tools/call": {"content": [{"type": "text", "text": json.dumps({"error": problem})}], "isError": True},
+    }
+    for request in (each for each in map(json.loads, sys.stdin.buffer) if "id" in each):
+        result = results.get(request.get("method"))
+        answer = {"error": {"code": _UNKNOWN_METHOD, "message": problem}} if result is None else {"result": result}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
