@@ -129,6 +129,8 @@ class TomlDocument(TextDocument):
         for key in reversed(keys):
             nested = {key: nested}
         appended = self.text + ("\n" if self.text else "") + tomlkit.dumps(nested)
+        if len(keys) == 1 and self.get(keys) is None:  # at the end, it would belong to the last table
+            appended = tomlkit.dumps(nested) + self.text
         try:
             self.parse(appended)
             self.text = appended
