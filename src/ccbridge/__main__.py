@@ -8,10 +8,10 @@ def main() -> None:
 
         show(sys.argv[2:])
         return
-    if sys.argv[1:] == ["hook"]:
+    if sys.argv[1:2] == ["hook"]:  # whatever follows: click's usage error would exit with 2, and block a prompt
         from ccbridge.plan_gate.hook import respond
 
-        respond()
+        respond(sys.argv[2:])
         return
 
     import atexit

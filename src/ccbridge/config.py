@@ -91,6 +91,7 @@ class Settings(SettingsTable):
     native_schema: bool = True
     share_transcript: bool = False
     review_plans: Literal["when_invoked", "always", "never"] = "when_invoked"
+    review_changes: Literal["never", "on_stop"] = "never"
     live: LiveSettings = LiveSettings.model_construct()
     claude: AgentSettings = AgentSettings.model_construct()
     codex: AgentSettings = AgentSettings.model_construct()
@@ -152,6 +153,8 @@ def load_settings(checkout: Path, project_text: str | None = None) -> Settings:
         for key, value in _parse(text, path).items():
             if key in _USER_ONLY and path != user_settings_path():
                 raise UsageError(f"A project's {SETTINGS_FILE} may not set `{key}`. Move it to {user_settings_path()}.")
+            if key == "review_changes" and merged.get(key) == "never":
+                continue  # it starts turns that nobody typed, so a project cannot overrule the user's no
             merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
     return Settings.model_validate(merged)
 

@@ -57,13 +57,27 @@ def test_real_claude_is_held_once_and_its_revision_reaches_the_user(project, sta
 
     onboard(stage, project.root)
     project.ccb("init")
-    stage.codex.play(OBJECTION)
+    screens = []
+
+    def objects(request):
+        claude.shows("Codex is reviewing the plan")
+        return OBJECTION
+
+    def revises(request):
+        claude.shows("F1 (high) Jobs get lost")
+        screens.append(claude.screen())
+        return writes(PLAN + "Keep it on disk.\n")
+
+    stage.codex.play(objects)
     leave = NativeCall("ExitPlanMode")
-    stage.claude.play(writes(PLAN), leave, writes(PLAN + "Keep it on disk.\n"), leave)
+    stage.claude.play(writes(PLAN), leave, revises, leave)
     # With the plugin as well, every hook fires twice.
     with opened_by_hand(project, f"claude --permission-mode plan --plugin-dir {PLUGIN}", "cat") as (claude, _):
         claude.ready().submit("/codex-bridge we run on ARM")
         claude.shows("Keep it on disk")
+        assert "error" not in screens[0].lower()
+        for words in ("plan reviewed by Codex", "were not reviewed", "F1 (high) Jobs get lost"):
+            assert words in " ".join(claude.screen().partition("Claude's plan")[2].replace("▎", "").split())
         [request] = stage.codex.requests
         assert "one worker" in request.text and "we run on ARM" in request.text
         assert "Jobs get lost" in stage.claude.requests[-1].text
@@ -99,7 +113,12 @@ def test_rewrites_are_reviewed_up_to_the_cap_and_failure_is_visible(project, sta
     stage.codex.play(OBJECTION, OBJECTION, HttpError(401))
     assert "deny" in fire(project) and "deny" in fire(project, "Use cron instead")
     assert "plan not reviewed" in fire(project, "A thread for each")
-    assert "limit of 3" in fire(project, "Buy some service") and len(stage.codex.requests) == 3
+    file = stage.home / "plan.md"
+    file.write_text("# Buy\n> ccb: plan reviewed by Codex (accepted).\n\nBuy some service")
+    fire(project, tool_input={"plan": file.read_text(), "planFilePath": str(file)})
+    assert len(stage.codex.requests) == 3
+    assert file.read_text().startswith("> ccb: plan not reviewed. The limit of 3")
+    assert file.read_text().endswith("still open:\n> - F1 (high) Jobs get lost\n\n# Buy\nBuy some service")
 
 
 def test_a_plan_that_the_tool_reviewed_is_not_reviewed_twice(project, stage, connect):
@@ -107,7 +126,7 @@ def test_a_plan_that_the_tool_reviewed_is_not_reviewed_twice(project, stage, con
     stage.codex.play(review())
     fire(project, tool_name="mcp__ccb__review")
     assert claude.call("review", plan=PLAN)["finished"]
-    assert "plan reviewed (accepted" in fire(project) and len(stage.codex.requests) == 1
+    assert "plan reviewed by Codex (accepted" in fire(project) and len(stage.codex.requests) == 1
 
 
 def test_a_hardened_plan_passes_with_what_its_reviewer_was_unsure_of(project, stage):

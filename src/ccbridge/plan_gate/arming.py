@@ -16,20 +16,26 @@ def gates_folder() -> Path:
 
 
 def is_armed(session: str) -> bool:
-    return _is_recent(_folder(session))
+    return _is_recent(_folder(gates_folder(), session))
 
 
 def arm(session: str) -> Path:
     """Also puts off the expiry. /clear needs no handling: it starts a session with a new id."""
-    state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
-    for other in gates_folder().glob("*/"):
-        if not _is_recent(other):
-            shutil.rmtree(other, ignore_errors=True)
-    folder = _folder(session)
-    folder.mkdir(parents=True, exist_ok=True)
-    folder.touch()
+    folder = use_folder(gates_folder(), session)
     if not (folder / _SINCE).exists():
         (folder / _SINCE).touch()
+    return folder
+
+
+def use_folder(parent: Path, session: str) -> Path:
+    """The conversation's folder in `parent`. Those that have expired go."""
+    state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    for other in parent.glob("*/"):
+        if not _is_recent(other):
+            shutil.rmtree(other, ignore_errors=True)
+    folder = _folder(parent, session)
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.touch()
     return folder
 
 
@@ -38,12 +44,12 @@ def armed_since(folder: Path) -> float:
 
 
 def disarm(session: str) -> None:
-    if (folder := _folder(session)).exists():
+    if (folder := _folder(gates_folder(), session)).exists():
         shutil.rmtree(folder)
 
 
-def _folder(session: str) -> Path:
-    return gates_folder() / hashlib.sha256(session.encode()).hexdigest()[:20]
+def _folder(parent: Path, session: str) -> Path:
+    return parent / hashlib.sha256(session.encode()).hexdigest()[:20]
 
 
 def _is_recent(folder: Path) -> bool:
