@@ -58,7 +58,7 @@ def test_serious_findings_wake_the_conversation(project, stage, side):
 def hook(project, name, session="one", **event):
     """In this process, which spares the imports."""
     event |= {"hook_event_name": name, "session_id": session, "transcript_path": str(project.stage.home / session)}
-    stdin = io.TextIOWrapper(io.BytesIO(json.dumps(event).encode()))
+    stdin = io.TextIOWrapper(io.BytesIO(json.dumps(event).encode()), encoding="utf-8")
     with mock.patch("sys.stdin", stdin), chdir(project.root), redirect_stdout(io.StringIO()) as said:
         respond([])
     return said.getvalue()

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from filelock import FileLock
 
-from ccbridge.config import load_settings
+from ccbridge.config import LiveSettings, load_settings
 from ccbridge.core.errors import CcbError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import other
@@ -34,6 +34,8 @@ _WAKE_TRIES, _RETRY_SECONDS = 40, 2  # Codex takes nothing while an abandoned th
 
 
 def review_changes(conversation: Conversation, before: Snapshot) -> None:
+    if conversation.side == "codex" and choose_waker("codex", conversation.repo.root, LiveSettings()).method == "none":
+        return  # `codex exec` is gone before a review ends
     # One at a time in a checkout: turns that end meanwhile share the next review.
     with FileLock(make_project_home(conversation.repo.root) / "reviewing.lock"):
         state = _review(conversation, before)
