@@ -18,6 +18,7 @@ from ccbridge.transcripts.conversation import conversation
 from ccbridge.transcripts.finding import find_transcript
 
 KEY = "sk-" + "a1" * 20
+WOKEN = "\nWake-up: not from the user\n"
 LOOK = McpCall("probe", "look")
 # An MCP server that records what it finds during each call.
 PROBE = """
@@ -84,7 +85,9 @@ def test_headless_codex_with_resume_compaction_and_its_own_folder(stage, tmp_pat
     run(tmp_path, *codex, "-c", "model_auto_compact_token_limit=1", "resume", "--last", "[ccb notice 1] Unread")
     run(tmp_path, *codex, "resume", "--last", "Review it")
     assert "earlier conversation: The gist.\n" in probe.seen(0)
-    assert probe.seen(0).endswith("first\n\nUser: No new dependencies\nCodex: Noted.\n\nUser: Review it\n")
+    assert probe.seen(0).endswith(
+        f"first\n\nUser: No new dependencies\nCodex: Noted.\n{WOKEN}Codex: Fine.\n\nUser: Review it\n"
+    )
 
 
 def test_two_terminals_in_one_project_with_clear_compact_and_typing_mid_turn(stage, tmp_path):
@@ -160,8 +163,31 @@ def test_only_what_the_user_typed_is_a_requirement(tmp_path):
     assert text.endswith("Claude\n\n## Latest exchanges, oldest first\n\nUser: Add sub\n\nUser: And mul\n")
 
 
+def test_the_latest_replies_go_whole_also_after_a_wake_up_and_older_ones_in_brief(tmp_path):
+    long = "\n".join(f"Point {n}: {'so ' * 30}it is." for n in range(140))
+    wake_ups = [user("A post", origin={"kind": "peer"}), user("[ccb notice 2] Unread"), queued("A post", "peer")]
+    old = [user("Old"), reply("Looking."), reply(f"Begin {'x ' * 500}end")]
+    old += [row for n, wake_up in enumerate(wake_ups) for row in (wake_up, reply(f"Woken {n}."))]
+    latest = [user("Why? " * 3000), reply(long), wake_ups[0], reply("Reading."), reply(long), user("Ask Codex")]
+    path = write(tmp_path / "t", old + latest)
+    text, whole = conversation("claude", path, requirements_only=False), long.replace("\n", "\n  ")
+    assert text.endswith(f"Claude: {whole}\n{WOKEN}Claude: Reading.\nClaude: {whole}\n\nUser: Ask Codex\n")
+    assert "x end\n" + "".join(f"{WOKEN}Claude: Woken {n}.\n" for n in range(3)) in text
+    assert "User: Old\nClaude: Begin" in text
+    assert len(text) < 35_000
+    for_a_verdict = conversation("claude", path, requirements_only=True)
+    assert for_a_verdict.endswith(f"first\n\nUser: Old\n\nUser: {'Why? ' * 2999}Why?\n\nUser: Ask Codex\n")
+
+
+def test_many_wake_ups_neither_push_the_user_out_nor_grow_without_end(tmp_path):
+    rows = [user("No new dependencies"), *[user("[ccb notice 1] Unread"), reply("word " * 200)] * 500]
+    text = conversation("claude", write(tmp_path / "t", rows), requirements_only=False)
+    assert "oldest replies are left out.)\n\nUser: No new dependencies\n" in text
+    assert len(text) < 60_000
+
+
 def test_a_long_message_keeps_both_ends_and_no_part_of_a_secret(tmp_path):
-    rows = [user(f"Start {'x' * pad} {KEY} {'word ' * 20_000} end") for pad in range(500, 530, 3)]
+    rows = [user(f"Start {'x' * pad} {KEY} {'word ' * 20_000}end") for pad in range(500, 530, 3)]
     text = conversation("claude", write(tmp_path / "t", rows), requirements_only=False)
     assert (text.count("User: Start"), text.count("word end\n")) == (10, 10)
     assert "sk-" not in text

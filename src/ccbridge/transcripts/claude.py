@@ -32,6 +32,8 @@ def read(row: Any) -> Utterance | None:
             return Utterance("reply", "\n".join(blocks))
         case "attachment" if at(row, "attachment", "origin", "kind") == "human":
             return _typed(text_blocks(at(row, "attachment", "prompt")))
+        case "attachment" if at(row, "attachment", "type") == "queued_command":
+            return Utterance("machine")
         case "user" if at(row, "isCompactSummary"):
             return Utterance("summary", _summary("\n".join(blocks)))
         case "user" if at(row, "origin", "kind") not in (None, "human"):

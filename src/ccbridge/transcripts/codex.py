@@ -15,12 +15,16 @@ def may_hold(line: bytes) -> Kind | None:
         return "reply"
     if b'"type":"UserMessage"' in head:
         return "user"
+    if b'"type":"task_started"' in head:
+        return "machine"
     return "summary" if b'"type":"compacted"' in head else None
 
 
 def read(row: Any) -> Utterance | None:
     if at(row, "type") == "compacted":
         return Utterance("summary", _SUMMARY_FRAME.sub("", "".join(text_blocks(at(row, "payload", "message")))))
+    if at(row, "payload", "type") == "task_started":  # a turn that a tool's output starts has no message
+        return Utterance("machine")
     if at(row, "payload", "type") != "item_completed":
         return None
     text = "\n".join(text_blocks(at(row, "payload", "item", "content")))

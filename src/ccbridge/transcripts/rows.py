@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-# "machine" opens a turn that no person asked for.
+# "machine" opens a turn that no person asked for, unless the user's words come next.
 Kind = Literal["user", "reply", "summary", "machine"]
 NOTICE = "[ccb notice"
 HEAD = 400  # a row names its type before its text, so the rest of most rows is never searched
