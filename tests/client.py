@@ -53,6 +53,9 @@ class Client:
     def send(self, text):
         return self.call(self.send_tool, text=text)
 
+    def speak(self, turn):
+        return self.call(self.send_tool, turn=turn.fields)
+
     def texts(self, tool="check_messages", **arguments):
         return [message["content"] for message in self.call(tool, **arguments)["messages"]]
 

@@ -318,6 +318,9 @@ def test_a_stored_mailbox_opens_whole_and_a_newer_or_damaged_one_is_refused(tmp_
         assert [row["content"] for row in box.history(9, archived=True)] == ["unread 語", "read", "archived"]
         assert [row["content"] for row in box.unread("codex", 9)] == ["unread 語"] and not box.unread("claude", 9)
         assert box.state()["mode"] == "design" and box.send("user", "codex", "new").turn == 3
+        assert [row["content"] for row in box.history(9, mode="design")] == ["new"]
+    with Mailbox(tmp_path) as box:
+        assert len(box.history(9, archived=True)) == 4
         box.store.rows("PRAGMA user_version = 99")
     with pytest.raises(CcbError, match="newer ccb"):
         Mailbox(tmp_path)

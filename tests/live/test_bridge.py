@@ -1,10 +1,9 @@
 """The mailbox through real `ccb mcp` processes."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from lines import divides, review_fields
+from lines import divides, review_fields, says
 from project import Project, finish, until
 
 from ccbridge.demo.script import HttpError, Reply
@@ -95,6 +94,17 @@ def test_a_new_mode_reaches_the_other_side_once_without_a_message(pair):
     assert "mode_changed" not in codex.call("check_messages") | claude.call("check_messages")
 
 
+def test_history_is_filtered_by_the_mode_that_a_message_was_sent_in(pair):
+    claude, codex = pair
+    for mode, text in [("freeform", "hello"), ("design", "first"), ("design", "x" * 300), ("brainstorm", "idea")]:
+        claude.call("set_mode", mode=mode)
+        codex.send(text)
+    assert claude.texts("get_history", mode="design") == ["first", "x" * 300]
+    assert [claude.call("get_history", mode="design", limit=n)["has_more"] for n in (1, 2)] == [True, False]
+    assert claude.texts("get_history", mode="summary") == ["hello", "first", "x" * 200, "idea"]
+    assert claude.texts("get_history", mode="full") == ["hello", "first", "x" * 300, "idea"]
+
+
 def test_long_texts_become_attachments_and_batches_stay_small(app, pair):
     claude, codex = pair
     long = "語\r\n" * 40_000
@@ -144,31 +154,32 @@ def next_message(client):
     return until(lambda: client.texts("wait_for_messages", max_messages=1))[0]
 
 
-def turn(position, status):
-    return (
-        f"**POSITION:** {position}\nREASONING: {status} so\nAGREEMENT: some\nOPEN_ISSUES: none\nDEBATE_STATUS: {status}"
-    )
-
-
-def test_a_debate_runs_in_the_open_conversations(app, pair):
-    claude, codex = pair
-    child = app.start("debate", "Polling or webhooks?", "--json")
+def test_a_debate_runs_in_the_open_conversations(app, connect):
+    claude, codex = connect((app, "claude", "review"), (app, "codex", "review"))
+    child = app.start("debate", "Polling or webhooks?", "--slot", "review", "--json")
     assert "Polling or webhooks?" in next_message(claude)
-    claude.send(turn("Poll often", "continue"))
+    claude.speak(says("Poll often"))
     claude.send("By the way")
     assert "Poll often" not in next_message(codex), "the openings are blind"
-    codex.send(turn("Webhooks", "continue"))
-    for client, answer in [
-        (claude, turn("Webhooks", "converged")),
-        (codex, turn("Webhooks", "converged")),
-        (claude, json.dumps(divides("Write the handler").fields)),
-        (codex, json.dumps(divides(confirmed=True).fields)),
+    codex.speak(says("Webhooks"))
+    next_message(claude)
+    claude.send(
+        "POSITION: Webhooks\nREASONING: x\nAGREEMENT: y\nOPEN_ISSUES: None remaining.\nDEBATE_STATUS: converged"
+    )
+    for client, asked, answer in [
+        (claude, "Second attempt", says("Webhooks", "converged")),
+        (codex, "`turn` argument", says("Webhooks", "converged", ["None remaining."])),
+        (codex, "needs `open_issues` to be []", says("Webhooks", "converged")),
+        (claude, "Divide the work", divides("Write the handler")),
+        (codex, "Write the handler", divides(confirmed=True)),
     ]:
-        next_message(client)
-        client.send(answer)
+        assert asked in next_message(client)
+        client.speak(answer)
     assert finish(child).outcome == ("agreed", 0)
     assert "By the way" in codex.texts()
     assert "codex: Write the handler" in next_message(claude) and codex.call("health_check")["mode"] == "task-division"
+    assert app.ccb("debate", "status", "--slot", "review").out.startswith("agreed: Polling or webhooks?")
+    assert "no such debate in the slot `default`" in app.ccb("debate", "status", "--slot", "default").err
 
 
 def test_a_silent_side_is_nudged_and_both_hear_that_the_debate_is_blocked(app, pair):
@@ -176,6 +187,6 @@ def test_a_silent_side_is_nudged_and_both_hear_that_the_debate_is_blocked(app, p
     child = app.start("debate", "How?", "--rounds", "1", "--json")
     for client in pair:
         until(lambda client=client: "awaits your turn" in next_message(client))
-        client.send(turn(client.send_tool, "continue"))
+        client.speak(says(client.send_tool))
     assert finish(child).outcome == ("blocked", 3)
     assert all("over: blocked" in client.texts()[-1] for client in pair)

@@ -13,8 +13,8 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
 from ccbridge.core.text import one_line
 from ccbridge.repo.git import Repo
-from ccbridge.runs.store import RunFolder, find_run
-from ccbridge.workflows.debate.records import DebateRequest, DebateState
+from ccbridge.runs.store import RunFolder, find_run, list_runs
+from ccbridge.workflows.debate.records import DebateRequest, DebateSpec, DebateState
 from ccbridge.workflows.plan.records import PlanRequest
 
 
@@ -45,7 +45,7 @@ def plan(how: RunOptions, **options: Any) -> None:
 )
 @context_option
 @ref_option
-@click.option("--slot", metavar="NAME", help="Debate in this slot's open conversations.")
+@click.option("--slot", metavar="NAME", help="Debate in this slot's open conversations, or show its debate.")
 @click.option("--headless", is_flag=True, help="Leave open conversations out of it.")
 @click.option("--format", "form", type=click.Choice(["md", "json"]), default="md", help="The form of `export`.")
 @run_options
@@ -58,9 +58,9 @@ def debate(topic: str, run: str | None, form: str, how: RunOptions, **options: A
     ccb debate export --format json
     """
     if topic == "status":
-        _print_status(_find_debate(run), how.wants_json)
+        _print_status(_find_debate(run, options["slot"]), how.wants_json)
     elif topic == "export":
-        print_run(_find_debate(run), how.form(form))
+        print_run(_find_debate(run, options["slot"]), how.form(form))
     elif run is not None:
         raise UsageError("Put the topic in quotes, as one argument.")
     else:
@@ -68,11 +68,15 @@ def debate(topic: str, run: str | None, form: str, how: RunOptions, **options: A
         start(DebateRequest(topic=topic, **options), how)
 
 
-def _find_debate(run: str | None) -> RunFolder:
-    folder = find_run(Repo(Path.cwd()), run, lambda state: state.workflow == "debate")
-    if folder.state().workflow != "debate":
-        raise UsageError('There is no such debate. Start one with `ccb debate "TOPIC"`.')
-    return folder
+def _find_debate(run: str | None, slot: str | None) -> RunFolder:
+    def fits(folder: RunFolder) -> bool:
+        return folder.state().workflow == "debate" and slot in (None, folder.spec_as(DebateSpec).slot)
+
+    repo = Repo(Path.cwd())
+    if found := next(filter(fits, [find_run(repo, run)] if run else list_runs(repo)), None):
+        return found
+    where, option = (f" in the slot `{slot}`", f" --slot {slot}") if slot else ("", "")
+    raise UsageError(f'There is no such debate{where}. Start one with `ccb debate "TOPIC"{option}`.')
 
 
 def _print_status(folder: RunFolder, wants_json: bool) -> None:

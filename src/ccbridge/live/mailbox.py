@@ -29,8 +29,7 @@ MODERATOR = "ccb"
 _ENCODER = json.JSONEncoder(ensure_ascii=False)  # `dumps` would build one for every message
 _PREVIEW_CHARACTERS = 500
 _UNREAD = "read_at IS NULL AND archived = 0"
-_FORMAT = 1
-_SCHEMA = f"""
+_FORMAT_1 = f"""
 CREATE TABLE options (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE slots (
     slot TEXT PRIMARY KEY, session INTEGER NOT NULL DEFAULT 1, turn INTEGER NOT NULL DEFAULT 0,
@@ -53,6 +52,11 @@ CREATE TABLE peers (
     bell TEXT PRIMARY KEY, slot TEXT NOT NULL, side TEXT NOT NULL, pid INTEGER NOT NULL,
     wake TEXT NOT NULL, wake_error TEXT, samples INTEGER NOT NULL DEFAULT 0
 );
+"""
+# An earlier message's mode is known only if its slot has never had another.
+_FORMAT_2 = """
+ALTER TABLE messages ADD COLUMN mode TEXT;
+UPDATE messages SET mode = 'freeform' WHERE slot IN (SELECT slot FROM slots WHERE mode_version = 0);
 """
 
 
@@ -79,7 +83,7 @@ class Mailbox:
         self.root, self.slot = root, check_slot(slot)
         self.folder = make_project_home(root)
         self.attachments = self.folder / "attachments"
-        self.store = Store(mailbox_path(root), _SCHEMA, _FORMAT)
+        self.store = Store(mailbox_path(root), [_FORMAT_1, _FORMAT_2])
 
     def __enter__(self) -> Self:
         return self
@@ -100,15 +104,16 @@ class Mailbox:
             self.forget_dead()
             recipient = f"{MODERATOR}/{sender}" if self.peers(MODERATOR) else recipient
         with self.store.transaction():
-            [(session, turn)] = self.store.rows(
+            [(session, turn, mode)] = self.store.rows(
                 "INSERT INTO slots (slot, turn) VALUES (?, 1) ON CONFLICT DO UPDATE SET turn = turn + 1"
-                " RETURNING session, turn",
+                " RETURNING session, turn, mode",
                 self.slot,
             )
             [(number,)] = self.store.rows(
                 "INSERT INTO messages (slot, session, turn, sender, recipient, content, timestamp, attachment,"
-                " characters, automatic) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                " characters, automatic, mode) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
                 *(self.slot, session, turn, sender, recipient, content, now(), attachment, len(text), automatic),
+                mode,
             )
             if automatic:
                 self.set_side(sender, automatic_turns=self.side(sender)["automatic_turns"] + 1, last_reply_at=now())
@@ -144,10 +149,26 @@ class Mailbox:
         """Held from taking messages until they are marked, so that two readers never get the same one."""
         return ReadingLock(self.folder / f"reading-{self.slot}-{recipient.replace('/', '-')}.lock")
 
-    def history(self, limit: int, *, archived: bool = False) -> list[sqlite3.Row]:
-        """Newest first."""
-        query = "SELECT * FROM messages WHERE slot = ? AND session >= ? ORDER BY session DESC, id DESC LIMIT ?"
-        return self.store.rows(query, self.slot, 0 if archived else self.state()["session"], limit)
+    def history(self, limit: int, *, archived: bool = False, mode: str | None = None) -> list[sqlite3.Row]:
+        """Newest first. With `mode`, only those that were sent in it."""
+        return self.store.rows(
+            "SELECT * FROM messages WHERE slot = ? AND session >= ? AND mode IS coalesce(?, mode)"
+            " ORDER BY session DESC, id DESC LIMIT ?",
+            *(self.slot, 0 if archived else self.state()["session"], mode, limit),
+        )
+
+    def count_in_mode(self, mode: str) -> int:
+        query = "SELECT count(*) FROM messages WHERE slot = ? AND session = ? AND mode = ?"
+        return int(self.store.rows(query, self.slot, self.state()["session"], mode)[0][0])
+
+    def id_before_latest(self, number: int) -> int:
+        """Where `after` must start to give at most that many of this session's messages."""
+        [(newest,)] = self.store.rows("SELECT coalesce(max(id), 0) FROM messages")
+        return int(min([newest, *(message["id"] - 1 for message in self.history(number))]))
+
+    def after(self, last: int) -> list[sqlite3.Row]:
+        """Oldest first. The `+` has SQLite start at the id, and not go through the slot's whole index."""
+        return self.store.rows("SELECT * FROM messages WHERE id > ? AND +slot = ? ORDER BY id", last, self.slot)
 
     def conversation(self, side: str, last: int, limit: int) -> list[sqlite3.Row]:
         """What `side` may see of this session, up to the message `last`. Newest first."""

@@ -1,7 +1,5 @@
 """An open conversation as an agent, so that a live debate is the same workflow as a headless one."""
 
-import json
-import re
 import select
 import time
 from collections.abc import Iterator
@@ -11,7 +9,6 @@ from pathlib import Path
 from ccbridge.agents.contract import Agent, Trace, Turn
 from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.core.records import AGENTS
-from ccbridge.core.replies import DebateTurn
 from ccbridge.core.text import duration
 from ccbridge.live.mailbox import MODERATOR, Mailbox
 from ccbridge.live.slots import NAMES, SEND_TOOLS
@@ -20,10 +17,7 @@ from ccbridge.system import process
 from ccbridge.system.bell import Bell
 
 _POLL_SECONDS = 0.25  # how soon a cancellation is noticed; an answer rings the bell
-_LABEL = re.compile(
-    rf"^[ \t#*_>-]*({'|'.join(DebateTurn.model_fields).replace('_', '[_ ]')})[*_]*[ \t]*(?::[*_]*|$)",
-    re.IGNORECASE | re.MULTILINE,
-)
+_NUDGE = "The debate awaits your turn. Send it as the `turn` argument of `{}`."
 
 
 def both_attached(root: Path, slot: str) -> bool:
@@ -64,7 +58,7 @@ class LiveAgent:
         self.root, self.slot, self.side, self.nudge_seconds = root, slot, side, nudge_seconds
 
     def take(self, turn: Turn, trace: Trace) -> str:
-        how = f"Send your answer with the `{SEND_TOOLS[self.side]}` tool, as one message."
+        how = f"Send that object as the `turn` argument of one `{SEND_TOOLS[self.side]}` call. Prose is not a turn."
         inbox = f"{MODERATOR}/{self.side}"
         with Mailbox(self.root, self.slot) as box, Bell() as bell:
             box.join(MODERATOR, bell, "none")
@@ -78,26 +72,12 @@ class LiveAgent:
                         raise TurnFailure("timeout", f"{silence} Look at its terminal, then `ccb resume`.")
                     if time.monotonic() - nudged > self.nudge_seconds:
                         nudged = time.monotonic()
-                        asked.append(box.send(MODERATOR, self.side, f"The debate awaits your turn. {how}").id)
+                        asked.append(box.send(MODERATOR, self.side, _NUDGE.format(SEND_TOOLS[self.side])).id)
                         turn.on_progress("nudged after a silence")
                     select.select([bell], [], [], _POLL_SECONDS)
                     bell.drain()
                 box.mark(inbox, [answers[0]["id"]])
                 box.mark(self.side, asked[1:])  # a nudge read now would draw a second answer
-                return labelled_as_json(box.whole_text(answers[0]))
+                return box.whole_text(answers[0])
             finally:
                 box.leave(bell.name)
-
-
-def labelled_as_json(text: str) -> str:
-    """A turn written as `POSITION: ...` lines, as the JSON that the one reply parser judges."""
-    pieces = _LABEL.split(text)
-    parts = {
-        label.lower().replace(" ", "_"): body.strip() for label, body in zip(pieces[1::2], pieces[2::2], strict=True)
-    }
-    if "debate_status" not in parts:
-        return text
-    issues = [line.lstrip("-*• ").strip() for line in parts.get("open_issues", "").splitlines()]
-    listed = {"open_issues": [each for each in issues if each.lower().strip(".()[]") not in ("", "none", "n/a")]}
-    status = {"debate_status": parts["debate_status"].strip("*_`. ").lower()}
-    return json.dumps(parts | status | (listed if "open_issues" in parts else {}))

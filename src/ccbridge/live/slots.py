@@ -6,6 +6,7 @@ from typing import Literal
 from ccbridge.core.errors import UsageError
 
 DEFAULT_SLOT = "default"
+SLOT_VARIABLE = "CCBRIDGE_SLOT"  # tells the status line which slot its Claude has
 SEND_TOOLS = {"claude": "reply", "codex": "send_message"}
 NAMES = {"claude": "Claude", "codex": "Codex", "user": "the user", "ccb": "ccb"}
 
@@ -33,7 +34,8 @@ INSTRUCTIONS: dict[str, str] = {
     ),
     "debate": (
         "Give each turn these labelled parts: POSITION, REASONING, AGREEMENT, OPEN_ISSUES and DEBATE_STATUS "
-        "(continue, converged or blocked). Change your position only for a reason that you name."
+        "(continue, converged or blocked). Change your position only for a reason that you name. When ccb asks "
+        "for a turn, send the fields that it names in the `turn` argument instead."
     ),
 }
 

@@ -1,7 +1,7 @@
 """The mailbox's files: one SQLite database per checkout, in WAL mode, shared by every server; and readers' locks."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,7 +14,9 @@ _BUSY_SECONDS = 30
 
 
 class Store:
-    def __init__(self, path: Path, schema: str, version: int) -> None:
+    def __init__(self, path: Path, migrations: Sequence[str]) -> None:
+        """Each migration leads to the next format. A new file takes them all."""
+        version = len(migrations)
         self.path = path
         self._is_synced: bool | None = None
         try:
@@ -28,7 +30,9 @@ class Store:
                     raise UsageError(f"{path} was written by a newer ccb (format {found}). Upgrade ccb.")
                 if found == 0:
                     self.rows("PRAGMA journal_mode = WAL")
-                    self._database.executescript(f"BEGIN; {schema} PRAGMA user_version = {version}; COMMIT;")
+                if found < version:
+                    steps = "".join(migrations[found:])
+                    self._database.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {version}; COMMIT;")
                 on_failure.pop_all()
         except sqlite3.Error as error:
             raise self._failure(error) from error

@@ -24,7 +24,8 @@ _META_BYTES = 2000
 
 
 class SendMessage(Arguments):
-    text: str
+    text: str = ""
+    turn: dict[str, Any] | None = None  # ccb gives its fields when it asks for one, so the schema need not
 
 
 class CheckMessages(Arguments):
@@ -37,7 +38,7 @@ class WaitForMessages(CheckMessages):
 
 class GetHistory(Arguments):
     limit: int = Field(50, ge=1)
-    mode: Literal["full", "summary"] = "full"
+    mode: Literal["full", "summary", Mode] = "full"
 
 
 class ReadAttachment(Arguments):
@@ -57,7 +58,10 @@ class ResetSession(Arguments):
 async def send(call: Call, arguments: SendMessage) -> Json:
     """Send a message to the other agent's open conversation. It is woken, and you are woken by its answer."""
     box, side = call.side.box, call.side.name
-    return receipt(box, box.send(side, other(side), arguments.text))
+    text = arguments.text
+    if arguments.turn:
+        text = json.dumps(({"text": text} if text else {}) | arguments.turn, ensure_ascii=False)
+    return receipt(box, box.send(side, other(side), text))
 
 
 async def check_messages(call: Call, arguments: CheckMessages) -> Json:
@@ -77,10 +81,11 @@ async def wait_for_messages(call: Call, arguments: WaitForMessages) -> Json:
 
 
 async def get_history(call: Call, arguments: GetHistory) -> Json:
-    """The latest messages in both directions, each with whether it has been read. Marks nothing as read."""
+    """The latest messages in both directions, or those sent in one mode. Marks nothing as read."""
     box, size = call.side.box, 0
     messages: list[Json] = []
-    for row in box.history(min(arguments.limit, RESULT_BYTES // 100)):
+    sent_in = arguments.mode if arguments.mode in INSTRUCTIONS else None
+    for row in box.history(min(arguments.limit, RESULT_BYTES // 100), mode=sent_in):
         message: Json = box.as_json(row) | {"to": row["recipient"], "read": row["read_at"] is not None}
         if arguments.mode == "summary":
             message["content"] = message["content"][:_SUMMARY_CHARACTERS]
@@ -89,8 +94,9 @@ async def get_history(call: Call, arguments: GetHistory) -> Json:
             break
         messages.append(message)
     state = box.state()
-    totals = {"returned_messages": len(messages), "total_messages": state["turn"], "mode": state["mode"]}
-    return {"messages": messages[::-1], **totals, "has_more": state["turn"] > len(messages)}
+    total = box.count_in_mode(sent_in) if sent_in else state["turn"]
+    totals = {"returned_messages": len(messages), "total_messages": total, "mode": state["mode"]}
+    return {"messages": messages[::-1], **totals, "has_more": total > len(messages)}
 
 
 async def read_attachment(call: Call, arguments: ReadAttachment) -> Json:

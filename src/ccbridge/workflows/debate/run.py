@@ -124,10 +124,17 @@ def _speak(run: Run[DebateSpec, DebateState], worktree: Path, agent: str, round:
         shape=DebateTurn,
         worktree=worktree,
         check=lambda turn: require_reason_for_change(turn, previous),
+        doubt=_require_one_meaning if run.spec.slot else lambda turn: None,
     )
     turn = run.step(question.step, DebateTurn, lambda: ask(run, question))
     run.emit("note", f"{turn.debate_status}: {turn.position}", actor=agent)
     return Spoken(round=round, agent=agent, **dict(turn))
+
+
+def _require_one_meaning(turn: DebateTurn) -> None:
+    """A conversation has no schema to hold it, and may list "None remaining." as an issue."""
+    if turn.debate_status == "converged" and turn.open_issues:
+        raise InvalidReply("`converged` needs `open_issues` to be []. If something still divides you, say `continue`")
 
 
 def _divide(run: Run[DebateSpec, DebateState], worktree: Path, agreement: Decision) -> Decision:
