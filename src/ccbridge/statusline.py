@@ -1,4 +1,4 @@
-"""The status line. It runs after every message, so it imports only what this one call needs."""
+"""The status line. It runs every few seconds, so it imports only what this one call needs."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _YELLOW_FROM, _RESET_FROM, _RED_FROM = 60, 80, 85
 _CONTEXT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _OWN_LINE_SECONDS = 5
+_STAGE_WIDTH = 48
 
 
 def show(arguments: list[str]) -> None:
@@ -24,7 +25,9 @@ def show(arguments: list[str]) -> None:
     except ValueError:
         session = {}
     state = options.get("--state") or _state_folder(session)
-    line = " | ".join(filter(None, [*figures(session, time.time()), _unread(state), *_active_runs(state)]))
+    line = " | ".join([*figures(session, time.time()), *_unread(state)])
+    if runs := _active_runs(state):  # below, since Claude cuts a line at the width of its pane
+        line += "\n" + " | ".join(runs)
     above = _own_line(options["--below"], sent) if "--below" in options else b""
     sys.stdout.buffer.write((above and above + b"\n") + line.encode(errors="replace") + b"\n")
 
@@ -78,21 +81,25 @@ def _state_folder(session: Any) -> str:
     return str(project_home(workspace_root(Path(_plain(str(_at(session, "workspace", "project_dir") or "."))))))
 
 
-def _unread(state: str) -> str:
+def _unread(state: str) -> list[str]:
     if not os.path.exists(mailbox := os.path.join(state, "mailbox.sqlite")):
-        return ""
+        return []
     import sqlite3
 
     try:
         store = sqlite3.connect(mailbox, timeout=0.1)
         try:
-            query = "SELECT count(*) FROM messages WHERE recipient='claude' AND read_at IS NULL AND archived=0"
-            (count,) = store.execute(query).fetchone()
+            counts = store.execute(
+                "SELECT slot, count(*) FROM messages WHERE recipient='claude' AND read_at IS NULL AND archived=0"
+                " GROUP BY slot"
+            ).fetchall()
         finally:
             store.close()
     except sqlite3.Error:
-        return "? unread"
-    return f"{count} unread" if count else ""
+        return ["? unread"]
+    if own := os.environ.get("CCBRIDGE_SLOT"):  # set by `ccb start`; any other Claude has all slots
+        return [f"{count} unread" for slot, count in counts if slot == own]
+    return [f"{count} unread" + ("" if slot == "default" else f" in {slot}") for slot, count in counts]
 
 
 def _active_runs(state: str) -> list[str]:
@@ -102,9 +109,12 @@ def _active_runs(state: str) -> list[str]:
 
         try:
             with open(os.path.join(folder, run), encoding="utf-8") as marker:
-                pid, workflow = marker.read().split()
+                first, *stages = marker.read().splitlines()
+            pid, workflow = first.split()
+            stage = stages[-1] if stages else ""
+            stage = stage if len(stage) <= _STAGE_WIDTH else stage[: _STAGE_WIDTH - 1] + "…"
             if psutil.pid_exists(int(pid)):  # a killed run leaves its marker behind
-                runs.append(_plain(f"{workflow} {run}"))
+                runs.append(_plain(f"{workflow} {run}" + (stage and f": {stage}")))
         except (OSError, ValueError):
             continue  # the run is just starting or ending
     return runs

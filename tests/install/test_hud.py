@@ -10,6 +10,8 @@ import pytest
 from project import Project
 
 from ccbridge.install.status_line import install_hud
+from ccbridge.live.mailbox import Mailbox
+from ccbridge.live.slots import SLOT_VARIABLE
 from ccbridge.places import make_project_home
 from ccbridge.statusline import figures
 
@@ -54,8 +56,15 @@ def test_unread_messages_and_only_living_runs(app):
     assert app.ccb("send", "--to", "claude", "Hello").code == 0
     with subprocess.Popen(["true"]) as ended:
         pass
-    Project(make_project_home(app.root) / "active").write({"aaa": f"{os.getpid()} relay", "bbb": f"{ended.pid} plan"})
-    assert app.ccb("hud", stdin=json.dumps(SESSION)).out == f"{LINE} | 1 unread | relay aaa\n"
+    markers = {"aaa": f"{os.getpid()} relay\nclaude writing\ncodex reviewing\n", "bbb": f"{ended.pid} plan"}
+    Project(make_project_home(app.root) / "active").write(markers)
+    with Mailbox(app.root, "review") as box:
+        box.send("codex", "claude", "One")
+        box.send("codex", "claude", "Two")
+    run = "relay aaa: codex reviewing\n"
+    assert app.ccb("hud", stdin=json.dumps(SESSION)).out == f"{LINE} | 1 unread | 2 unread in review\n{run}"
+    os.environ[SLOT_VARIABLE] = "review"
+    assert app.ccb("hud", stdin=json.dumps(SESSION)).out == f"{LINE} | 2 unread\n{run}"
 
 
 def test_no_heavy_library_loads(app):

@@ -63,8 +63,13 @@ def work(
 
     A detached worker has nobody to raise it to. It passes `on_ended`, and its run ends as `failed`.
     """
-    with folder.locked(), process.cancel_on_signals(), process.guardian_ready(), folder.marked_active():
-        run = _run_in(folder, repo, Surroundings(connected, watcher, partial(_work_on_child, repo)))
+    with (
+        folder.locked(),
+        process.cancel_on_signals(),
+        process.guardian_ready(),
+        folder.marked_active(watcher) as noting,
+    ):
+        run = _run_in(folder, repo, Surroundings(connected, noting, partial(_work_on_child, repo)))
         decision = _decide(run, may_vanish=not on_ended)
         try:
             _end(run, decision)

@@ -13,12 +13,13 @@ from ccbridge.system.platform import join_command
 
 _HUD_OWNER = "statusline"
 _HUD_KEYS = ["statusLine"]
+_REFRESH_SECONDS = 3  # without it, Claude draws the line only when its conversation changes
 
 
 def install_hud(root: Path) -> list[str]:
     own = _own_status_line(root)
     argv = [*CCB, "hud", "--state", str(project_home(root)), *(["--below", own["command"]] if own else [])]
-    value = own | {"type": "command", "command": join_command(argv)}
+    value = {"refreshInterval": _REFRESH_SECONDS} | own | {"type": "command", "command": join_command(argv)}
     item = SetupItem(what="ccb's status line", file=str(root / LOCAL_SETTINGS), keys=_HUD_KEYS, value=value)
     return install(root, {_HUD_OWNER: [item]}, force=True)
 

@@ -20,6 +20,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record, RecordT
 from ccbridge.places import after_moves, record_owner
 from ccbridge.repo.git import Repo
+from ccbridge.runs.events import Event, Watcher
 from ccbridge.runs.lifecycle import INTERRUPTED, RUNNING
 from ccbridge.runs.state import Spec, State
 from ccbridge.system.platform import remove_tree, write_durably
@@ -29,6 +30,7 @@ StateT = TypeVar("StateT", bound=State)
 
 PATCH, DRAFT, DEBATE = "changes.patch", "draft.md", "debate.md"
 ANSWER = "answer.json"
+ACTIVE = "active"
 _RUN_NAME = re.compile(r"\d{8}-\d+-[0-9a-f]+")
 _STARTING = "starting.lock"
 _LOCK_PATIENCE = 1  # seconds; a listing holds the lock for an instant
@@ -71,6 +73,10 @@ class RunFolder:
     def worktrees(self) -> Path:
         """Where release 0.1 kept a run's copies. One that was killed may have left work there."""
         return self.path.parents[1] / "worktrees" / self.id
+
+    @property
+    def _mark(self) -> Path:
+        return self.path.parents[1] / ACTIVE / self.id
 
     def parent(self) -> "RunFolder | None":
         """The run that it is a part of, while that is stored."""
@@ -122,15 +128,36 @@ class RunFolder:
             yield
 
     @contextmanager
-    def marked_active(self) -> Iterator[None]:
-        """Lets the status line find a running run without reading any state."""
-        mark = self.path.parents[1] / "active" / self.id
+    def marked_active(self, watcher: Watcher) -> Iterator[Watcher]:
+        """Lets the status line find a run without reading any state. Yields `watcher`, made to note each stage too."""
+        mark = self._mark
         mark.parent.mkdir(exist_ok=True)
-        mark.write_text(f"{os.getpid()} {self.state().workflow}", encoding="utf-8")
+        mark.write_text(f"{os.getpid()} {self.state().workflow}\n", encoding="utf-8")
+        busy: dict[str, str] = {}
+
+        def note_stage(event: Event, state: State) -> None:
+            if event.kind in ("started", "finished", "failed"):
+                busy.pop(event.step, None)
+                if event.kind == "started":
+                    busy[event.step] = event.text if event.actor == "ccb" else f"{event.actor} {event.text}"
+                # Appended, so that a reader never meets an empty file. A stage is not worth failing a run for.
+                with suppress(OSError), mark.open("a", encoding="utf-8", errors="replace") as file:
+                    file.write(", ".join(dict.fromkeys(busy.values())) + "\n")
+            watcher(event, state)
+
         try:
-            yield
+            yield note_stage
         finally:
             mark.unlink(missing_ok=True)
+
+    def is_marked_active(self) -> bool:
+        """Takes no lock, so it may be asked often, and of a run that is being removed."""
+        import psutil
+
+        try:
+            return psutil.pid_exists(int(self._mark.read_bytes().partition(b" ")[0]))
+        except (OSError, ValueError):
+            return False
 
     @contextmanager
     def starting(self) -> Iterator[None]:
