@@ -19,7 +19,7 @@ ESCALATED = {"cmd": "touch by-codex", "sandbox_permissions": "require_escalated"
 class Pane:
     def __init__(self, session, side):
         self.session, self.side = session, side
-        self.target = "%0" if side == "claude" else "%1"
+        self.target = {"claude": "%0", "codex": "%1", "watch": "%2"}[side]
 
     def screen(self):
         return self.session.mux("capture-pane", "-p", "-t", self.target)

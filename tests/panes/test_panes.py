@@ -13,7 +13,9 @@ from terminals import ESCALATED, FETCH, Pane, heard, onboard, send, started
 from ccbridge.core.errors import UsageError
 from ccbridge.demo.script import Say
 from ccbridge.live.codex_server import codex_server
+from ccbridge.live.mailbox import Mailbox
 from ccbridge.panes.session import PaneSession
+from ccbridge.transcripts.conversation import conversation
 
 
 def servers(project):
@@ -32,6 +34,16 @@ def test_a_message_goes_there_and_back_and_drafts_and_dialogs_survive(project, s
         heard(stage.claude, "pong-1")
         claude.shows("Claude is done.")
         codex.shows("Codex is done.")
+        Pane(claude.session, "watch").shows("Codex → Claude\n  │ pong-1")
+        assert claude.session.mux("display-message", "-p", "#{pane_id}").strip() == "%0"
+
+        stage.codex.play(Say("An answer to a result."))
+        with codex_server(codex_socket(stage)) as ask:
+            (thread,) = ask("thread/list")["data"]
+            until(lambda: ask("thread/read", threadId=thread["id"])["thread"]["status"]["type"] == "idle")
+            ask("turn/start", threadId=thread["id"], input=[], toolOutput={"name": "run", "output": "A result"})
+        comes_along("codex", stage.home / ".codex/sessions", "An answer to a result.")
+        comes_along("claude", stage.home / ".claude/projects", "Claude is done.")
 
         sides = [(claude, stage.claude), (codex, stage.codex)]
         for pane, model in sides:
@@ -68,23 +80,41 @@ def queued_for_claude(stage):
     return any("[ccb notice 3]" in transcript.read_text(errors="replace") for transcript in transcripts)
 
 
-def queued_for_codex(stage):
+def comes_along(side, folder, reply):
+    (transcript,) = folder.rglob("*.jsonl")
+    woken = f"Wake-up: not from the user\n{side.title()}: {reply}\n"
+    until(lambda: conversation(side, transcript, requirements_only=False).endswith(woken), 15)
+
+
+def codex_socket(stage):
     (socket,) = (stage.folder / "tmp").glob("ccb-*/codex")
-    with codex_server(str(socket)) as ask:
+    return str(socket)
+
+
+def queued_for_codex(stage):
+    with codex_server(codex_socket(stage)) as ask:
         (thread,) = ask("thread/list")["data"]
         return ask("thread/queue/list", threadId=thread["id"])["data"]
 
 
 def test_only_the_watched_thread_of_the_chosen_slot_is_woken(project, stage):
     onboard(stage, project.root)
-    assert project.ccb("init").code == 0
+    assert project.ccb("init").code == project.ccb("statusline").code == 0
     with started(project, "--slot", "two") as (claude, codex):
         until(lambda: sum("mcp --as" in line for line in servers(project)) >= 2)
+        claude.shows("Ctx: --")
+        for slot in ("default", "default", "two"):
+            with Mailbox(project.root, slot) as box:
+                box.set_option("held", True)  # so that only the status line's own clock can show them
+                box.send("user", "claude", "Unread")
         codex.submit("the old conversation")
         codex.shows("Nothing more to do.")
         codex.shows("Worked for")
         codex.submit("/new")
         until(lambda: "Nothing more to do." not in codex.screen(), 20)
+        claude.shows("Ctx: -- | 1 unread\n")
+        with Mailbox(project.root) as box:
+            box.set_option("held", False)
         stage.codex.play(McpCall("ccb-two", "check_messages"), Say("Read it here."))
         send(project, "codex", "after-new", "--slot", "two")
         heard(stage.codex, "after-new")
@@ -125,6 +155,23 @@ def test_sessions_of_the_same_name_never_affect_each_other(project, stand_ins):
         mine.stop()
         theirs.stop()
         subprocess.run(["tmux", "kill-session", "-t", "=bridge"], check=True)
+
+
+def test_a_slot_names_its_session_and_the_watch_does_not_keep_that_alive(project, stand_ins):
+    usual, other = PaneSession(project.root, "bridge"), PaneSession(project.root, "other")
+    try:
+        assert project.ccb("start").code == project.ccb("start", "other", "--slot", "two").code == 0
+        untouched = usual.pane_pids()
+        assert "`other` has started" in project.ccb("restart", "--slot", "two").out
+        assert project.ccb("stop", "--slot", "two").out == "Stopped `other`.\n"
+        assert "Nothing runs on the slot" in project.ccb("stop", "--slot", "two").out
+        assert (usual.pane_pids(), other.pane_pids()) == (untouched, [])
+        Pane(usual, "watch").shows("Watching the slot `default`")
+        usual.mux("kill-pane", "-t", "%0", ";", "kill-pane", "-t", "%1")
+        until(lambda: not usual.pane_pids(), 15)
+    finally:
+        usual.stop()
+        other.stop()
 
 
 def test_without_a_multiplexer_the_two_commands_are_printed(project, stage):

@@ -1,4 +1,4 @@
-"""`ccb mcp`, `ccb send` and `ccb broker`."""
+"""`ccb mcp`, `ccb send`, `ccb watch` and `ccb broker`."""
 
 import json
 import sys
@@ -68,6 +68,19 @@ def send(text: str, to: str, slot: str, wants_json: bool) -> None:
     click.echo(
         json.dumps(result) if wants_json else f"Sent message {result['message_id']}. {result.get('note', waking)}"
     )
+
+
+@click.command()
+@_slot
+def watch(slot: str) -> None:
+    """Follow what the agents say to each other, and the active runs. Nothing is marked as read.
+
+    \b
+    ccb watch --slot review
+    """
+    from ccbridge.panes.watch import follow
+
+    follow(_root(), slot)
 
 
 @click.group()

@@ -22,7 +22,7 @@ _MODULES = {
     **dict.fromkeys(("resume", "work"), "starting"),
     **dict.fromkeys(("init", "uninstall", "statusline", "hud", "health"), "setup"),
     **dict.fromkeys(("start", "stop", "restart"), "panes"),
-    **dict.fromkeys(("send", "broker", "mcp", "auto-reply"), "live"),
+    **dict.fromkeys(("send", "watch", "broker", "mcp", "auto-reply"), "live"),
     "completion": "main",
     "demo": "demo",
 }

@@ -9,13 +9,23 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
 from ccbridge.install.registration import register, registered_slots
 from ccbridge.live.mux import multiplexer
-from ccbridge.panes.session import Launch, PaneSession, agent_command
+from ccbridge.panes.session import Launch, PaneSession, agent_command, sessions_on
 from ccbridge.places import workspace_root
 from ccbridge.system import platform
 
 
-def _session(context: click.Context, parameter: click.Parameter, name: str) -> PaneSession:
-    return PaneSession(workspace_root(Path.cwd()), name)
+def _sessions(name: str | None, slot: object) -> list[PaneSession]:
+    """Without a name, those that run on the slot, if any do."""
+    root = workspace_root(Path.cwd())
+    on_slot = sessions_on(root, str(slot)) if slot and name is None else []
+    return on_slot or [PaneSession(root, "bridge" if name is None else name)]
+
+
+def _session(name: str | None, slot: object) -> PaneSession:
+    first, *others = sessions = _sessions(name, slot)
+    if others:
+        raise UsageError(f"{', '.join(each.name for each in sessions)} all run on the slot `{slot}`. Name one.")
+    return first
 
 
 def _words(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str] | None:
@@ -25,7 +35,7 @@ def _words(context: click.Context, parameter: click.Parameter, text: str | None)
         raise UsageError(f"{parameter.opts[0]} cannot be read: {error}. Correct its quotes.") from error
 
 
-_name = click.argument("session", metavar="[NAME]", default="bridge", callback=_session)
+_name = click.argument("name", required=False)
 _slot = click.option("--slot", metavar="NAME", help="The conversation that both agents join.")
 _claude_args = click.option("--claude-args", metavar="TEXT", callback=_words, help="More arguments for claude.")
 _codex_args = click.option("--codex-args", metavar="TEXT", callback=_words, help="More arguments for codex.")
@@ -38,12 +48,13 @@ _no_attach = click.option("--no-attach", is_flag=True, help="Leave the session i
 @_claude_args
 @_codex_args
 @_no_attach
-def start(session: PaneSession, no_attach: bool, **choices: object) -> None:
-    """Open Claude and Codex side by side, able to message each other.
+def start(name: str | None, no_attach: bool, **choices: object) -> None:
+    """Open Claude and Codex side by side, able to message each other, above `ccb watch`.
 
     \b
     ccb start --claude-args "--model opus"
     """
+    session = _session(name, choices["slot"])
     if not session.pane_pids():
         _open(session, _prepared(session, _changed(Launch(), choices)), no_attach)
     elif _changed(session.launch(), choices) != session.launch():
@@ -54,13 +65,21 @@ def start(session: PaneSession, no_attach: bool, **choices: object) -> None:
 
 @click.command()
 @_name
-def stop(session: PaneSession) -> None:
+@click.option("--slot", metavar="NAME", help="Only what runs on this slot.")
+def stop(name: str | None, slot: str | None) -> None:
     """Close the panes that `ccb start` opened in this project. Messages are kept.
 
     \b
     ccb stop
     """
-    click.echo(f"Stopped `{session.name}`." if session.stop() else f"`{session.name}` does not run in this project.")
+    # The caller's own comes last, since this command ends with it.
+    for session in sorted(_sessions(name, slot), key=PaneSession.surrounds_caller):
+        if slot in (None, session.launch().slot) and session.stop():
+            click.echo(f"Stopped `{session.name}`.")
+        elif slot:
+            click.echo(f"{f'`{name}` does not run' if name else 'Nothing runs'} on the slot `{slot}` in this project.")
+        else:
+            click.echo(f"`{session.name}` does not run in this project.")
 
 
 @click.command()
@@ -69,12 +88,13 @@ def stop(session: PaneSession) -> None:
 @_claude_args
 @_codex_args
 @_no_attach
-def restart(session: PaneSession, no_attach: bool, **choices: object) -> None:
+def restart(name: str | None, no_attach: bool, **choices: object) -> None:
     """Close the panes and open them again, with the same options unless you give others.
 
     \b
     ccb restart
     """
+    session = _session(name, choices["slot"])
     if session.surrounds_caller():
         raise UsageError(f"Restarting `{session.name}` would end this command too. Run it in another terminal.")
     launch = _prepared(session, _changed(session.launch(), choices))

@@ -1,4 +1,4 @@
-"""What runs in a pane of `ccb start`: one agent and, for Codex, a server that ends with it."""
+"""What runs in a pane of `ccb start`: the watch, or one agent and, for Codex, a server that ends with it."""
 
 import math
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ccbridge.core.errors import CcbError
 from ccbridge.live.codex_server import SOCKET_VARIABLE
+from ccbridge.live.slots import SLOT_VARIABLE
 from ccbridge.panes.session import PaneSession, agent_command, codex_server_command
 from ccbridge.places import workspace_root
 from ccbridge.system import platform, process
@@ -36,15 +37,30 @@ def run_codex(session: PaneSession) -> int:
             group.cancel()
 
 
+def run_claude(session: PaneSession) -> int:
+    launch = session.launch()
+    env = {**os.environ, SLOT_VARIABLE: launch.slot}
+    return process.hand_over_terminal(agent_command("claude", session.root, launch), env=env)
+
+
+def run_watch(session: PaneSession) -> int:
+    """It ends with the last of the agents' panes, or it would keep the session alive."""
+    import psutil
+
+    from ccbridge.panes.watch import follow
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    agents = set(session.pane_pids()) - {os.getpid(), os.getppid()}
+    follow(session.root, session.launch().slot, lambda: any(map(psutil.pid_exists, agents)))
+    return 0
+
+
 def main(side: str, name: str) -> None:
     for number in platform.STOP_SIGNALS:  # Ctrl+C is meant for the agent.
         signal.signal(number, (lambda *_: None) if number == signal.SIGINT else (lambda *_: sys.exit(1)))
     try:
         session = PaneSession(workspace_root(Path.cwd()), name)
-        if side == "codex":
-            code = run_codex(session)
-        else:
-            code = process.hand_over_terminal(agent_command("claude", session.root, session.launch()), env=os.environ)
+        code = {"claude": run_claude, "codex": run_codex, "watch": run_watch}[side](session)
         problem = code and f"{side} ended with code {code}."
     except CcbError as error:
         problem = str(error)

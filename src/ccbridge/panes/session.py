@@ -1,4 +1,4 @@
-"""Claude and Codex side by side in a multiplexer.
+"""Claude and Codex side by side in a multiplexer, above `ccb watch`.
 
 Each session has a multiplexer server of its own. So the agents get the caller's environment and not that of
 an older server, and no command can reach another project's session or one of the user's.
@@ -18,7 +18,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS, AgentName, Record
 from ccbridge.install.registration import codex_distrust, registered_slots, slot_items
 from ccbridge.live.mux import MuxFailed, multiplexer, mux
-from ccbridge.live.slots import DEFAULT_SLOT, server_name
+from ccbridge.live.slots import DEFAULT_SLOT, SLOT_VARIABLE, server_name
 from ccbridge.places import make_project_home, project_home
 from ccbridge.system import process
 
@@ -67,13 +67,17 @@ class PaneSession:
 
     def start(self) -> None:
         folder = str(self.root).replace("#", "##")  # The multiplexer expands formats in it.
-        claude, codex = (
-            ["-c", folder, sys.executable, "-P", "-m", "ccbridge.panes.pane", side, self.name] for side in AGENTS
+        claude, codex, watch = (
+            ["-c", folder, sys.executable, "-P", "-m", "ccbridge.panes.pane", part, self.name]
+            for part in (*AGENTS, "watch")
         )
+        columns, lines = _window_size()
         self.mux(
-            *("new-session", "-d", "-s", self.name, "-x", "200", "-y", "50", *claude, ";"),
+            *("new-session", "-d", "-s", self.name, "-x", str(columns), "-y", str(lines), *claude, ";"),
             *("split-window", "-d", "-h", "-t", f"={self.name}:", *codex),
         )
+        with suppress(MuxFailed):  # The agents work without it.
+            self.mux("split-window", "-d", "-v", "-f", "-l", str(lines // 5), "-t", f"={self.name}:", *watch)
 
     def attach_command(self) -> list[str]:
         return [multiplexer() or "tmux", "-L", self.server, "attach-session", "-t", f"={self.name}"]
@@ -97,13 +101,19 @@ class PaneSession:
         return True
 
 
+def sessions_on(root: Path, slot: str) -> list[PaneSession]:
+    """Those that run."""
+    known = (PaneSession(root, file.parent.name) for file in sorted(project_home(root).glob("panes/*/launch.json")))
+    return [session for session in known if session.launch().slot == slot and session.pane_pids()]
+
+
 def agent_command(side: AgentName, root: Path, launch: Launch) -> list[str]:
     """Opens an agent on one slot, and on no other, in a terminal of the user's own."""
     others = _other_servers(root, launch)
     if side == "codex":
         return ["codex", *_turned_off(others), *launch.codex_args]
-    denied = json.dumps({"deniedMcpServers": [{"serverName": name} for name in others]})
-    return ["claude", *(["--settings", denied] if others else []), *launch.claude_args]
+    settings = {"deniedMcpServers": [{"serverName": name} for name in others], "env": {SLOT_VARIABLE: launch.slot}}
+    return ["claude", *(["--settings", json.dumps(settings)] if others else []), *launch.claude_args]
 
 
 def codex_server_command(root: Path, launch: Launch, socket: Path) -> list[str]:
@@ -113,6 +123,15 @@ def codex_server_command(root: Path, launch: Launch, socket: Path) -> list[str]:
         own = next(item for item in slot_items(root, launch.slot) if item.keys[0] == "mcp_servers")
         settings += override(".".join(own.keys), own.value)
     return ["codex", "app-server", "--listen", f"unix://{socket}", *settings]
+
+
+def _window_size() -> tuple[int, int]:
+    """The terminal's own: shrinking to it would take as many lines from the small pane as from the others."""
+    try:
+        size = os.get_terminal_size()
+    except OSError:
+        return 200, 50
+    return max(size.columns, 80), max(size.lines, 24)
 
 
 def _other_servers(root: Path, launch: Launch) -> list[str]:

@@ -124,6 +124,7 @@ def converge(run: LoopRun, preset: Preset, criteria: Sequence[str], start: str) 
             run.state.waiting_at = round.step if decision.outcome in ASKING else None
             return decision
         if decision:
+            run.save()  # so that its verdict and findings can be seen during the next turn
             run.emit("note", f"round {round.number} is not accepted: {decision.reason}")
     raise AssertionError("unreachable")
 
