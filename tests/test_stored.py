@@ -310,6 +310,15 @@ def test_a_stored_run_that_lacks_later_fields_goes_on(project, stage, stored):
 
 
 @each_format
+def test_a_stored_message_was_sent_in_freeform_if_its_slot_never_had_another_mode(tmp_path, stored):
+    with closing(sqlite3.connect(make_project_home(tmp_path) / "mailbox.sqlite")) as database:
+        database.executescript((stored / "mailbox.sql").read_text(encoding="utf-8"))
+        database.executescript("UPDATE slots SET mode = 'freeform', mode_version = 0")
+    with Mailbox(tmp_path) as box:
+        assert len(box.history(9, archived=True, mode="freeform")) == 3
+
+
+@each_format
 def test_a_stored_mailbox_opens_whole_and_a_newer_or_damaged_one_is_refused(tmp_path, stored):
     path = make_project_home(tmp_path) / "mailbox.sqlite"
     with closing(sqlite3.connect(path)) as database:
