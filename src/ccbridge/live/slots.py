@@ -34,7 +34,8 @@ INSTRUCTIONS: dict[str, str] = {
     ),
     "debate": (
         "Give each turn these labelled parts: POSITION, REASONING, AGREEMENT, OPEN_ISSUES and DEBATE_STATUS "
-        "(continue, converged or blocked). Change your position only for a reason that you name."
+        "(continue, converged or blocked). Change your position only for a reason that you name. When ccb asks "
+        "for a turn, send the fields that it names in the `turn` argument instead."
     ),
 }
 
