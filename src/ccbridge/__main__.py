@@ -22,11 +22,13 @@ def main() -> None:
     atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
     if sys.argv[1:2] == ["mcp"] and not sys.stdin.isatty() and not {"-h", "--help"} & set(sys.argv):
         try:
-            import ccbridge.server.serve  # noqa: F401
+            import ccbridge.cli.live  # noqa: F401
         except Exception as error:  # noqa: BLE001 - a host says nothing of a server that dies
+            import asyncio
+
             from ccbridge.server.rescue import explain_forever
 
-            explain_forever(error)
+            asyncio.run(explain_forever(error))
             return
     from ccbridge.cli.main import COMPLETE_VARIABLE, ccb
 

@@ -13,8 +13,9 @@ from ccbridge.core.errors import UsageError
 from ccbridge.demo.script import Say
 from ccbridge.install.edits import install
 from ccbridge.install.receipt import SetupItem, registered_slots
-from ccbridge.install.registration import HARMLESS_TOOLS, register, unregister
+from ccbridge.install.registration import register, unregister
 from ccbridge.places import project_home
+from ccbridge.plan_gate.tool_names import APPROVED_TOOLS
 
 CLAUDE, CODEX = ".claude/settings.local.json", ".codex/config.toml"
 SETTINGS = (
@@ -43,7 +44,7 @@ def test_init_is_safe_to_repeat_and_uninstall_leaves_no_trace(app):
     assert first.code == 0 and CODEX in first.out and "does not trust" in first.out
     assert app.git("--no-optional-locks", "status", "--short") == ""
     allowed = json.loads(app.read(CLAUDE))["permissions"]["allow"]
-    tools = [f"mcp__ccb__{tool}" for tool in HARMLESS_TOOLS]
+    tools = [f"mcp__ccb__{tool}" for tool in APPROVED_TOOLS]
     assert [rule for rule in allowed if not rule.startswith("Skill(")] == tools
     assert register(app.root, "default") == []
     assert app.ccb("uninstall").code == 0

@@ -1,6 +1,7 @@
 """A day's work inside each real terminal UI, counting what the user is asked."""
 
 import json
+import os
 import subprocess
 import threading
 
@@ -80,21 +81,20 @@ def test_from_a_review_through_a_rebuttal_and_a_fix_to_the_users_files(project, 
 
 def test_only_the_window_that_asked_gets_the_result_in_plan_mode_and_in_a_named_slot(project, stage):
     onboard(stage, project.root)
-    project.ccb("init", "--slot", "second")
+    project.write({"a.py": "A = 1\n"}).ccb("init", "--slot", "second")
     is_idle = threading.Event()
     stage.codex.play(lambda request: is_idle.wait(60) and review("revise", [finding("It loses @calc.py jobs")]))
     with opened_by_hand(project, f"claude {MANUAL}", "claude --permission-mode plan") as (bystander, asker):
         asker.side = "claude"
         bystander.ready(), asker.ready()
         until(lambda: project.ccb("broker", "status", "--json").out.count('"claude_inbox"') == 2)
-        stage.claude.play(McpCall("ccb-second", "review", {"plan": "A queue", "wait_seconds": 0}), Say("Running."))
+        stage.claude.play(McpCall("ccb-second", "review", {"wait_seconds": 0}), Say("Running."))
         asker.submit("Have Codex look at this")
         asker.shows("Running.")
         stage.claude.play(*(McpCall("ccb-second", each) for each in ("check_messages", "show_run")), Say("Weighed."))
         is_idle.set()
         asker.shows("Weighed.")
         woken = stage.claude.requests[2].text
-        print([r.text[-1500:] for r in stage.claude.requests[1:3]])
         assert "It loses" in woken and "def add" not in woken
         assert len(stage.claude.requests) == 5 and "ccb notice" not in bystander.screen()
 
@@ -102,7 +102,10 @@ def test_only_the_window_that_asked_gets_the_result_in_plan_mode_and_in_a_named_
 def test_ccb_adds_under_4_kb_to_claudes_requests_with_one_slot_or_many(project, stage):
     def size():
         stage.claude.play(Say("Hello"))
-        subprocess.run(["claude", "-p"], input=b"Hi", cwd=project.root, check=True, capture_output=True, timeout=90)
+        waiting = os.environ | {"MCP_CONNECTION_NONBLOCKING": "false"}
+        subprocess.run(
+            ["claude", "-p"], env=waiting, input=b"Hi", cwd=project.root, check=True, capture_output=True, timeout=90
+        )
         return len(json.dumps(stage.claude.requests[-1].body, separators=(",", ":"), ensure_ascii=False).encode())
 
     bare = size()
@@ -111,7 +114,6 @@ def test_ccb_adds_under_4_kb_to_claudes_requests_with_one_slot_or_many(project, 
             project.ccb("init", "--slot", slot)
         added = size() - bare
         assert added < 4000
-        print(added)
         assert f"mcp__ccb{'-' * (slot != 'default')}{slot.removeprefix('default')}__check_m" in str(
             stage.claude.requests[-1].body
         )
@@ -119,7 +121,7 @@ def test_ccb_adds_under_4_kb_to_claudes_requests_with_one_slot_or_many(project, 
 
 @pytest.mark.parametrize(
     ("fault", "told"),
-    [("settings", "chekcs"), ("library", "install ccb again"), ("python", None)],
+    [("settings", "chekcs"), ("library", "install ccb again"), ("sdk", "install ccb again"), ("python", None)],
 )
 def test_codex_starts_whatever_is_wrong_with_ccb(project, stage, fault, told):
     onboard(stage, project.root)
@@ -129,6 +131,10 @@ def test_codex_starts_whatever_is_wrong_with_ccb(project, stage, fault, told):
         "settings": {"ccb.toml": "chekcs = []\n"},
         "library": {
             "broken/pydantic.py": "raise ImportError('half installed')",
+            ".codex/config.toml": config.replace("env_vars", 'env = {PYTHONPATH = "broken"}\nenv_vars'),
+        },
+        "sdk": {
+            "broken/mcp.py": "raise ImportError('half installed')",
             ".codex/config.toml": config.replace("env_vars", 'env = {PYTHONPATH = "broken"}\nenv_vars'),
         },
         "python": {".codex/config.toml": config.replace('command = "', 'command = "/gone')},

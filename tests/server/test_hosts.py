@@ -11,7 +11,7 @@ from project import CHECK, until
 from steps import McpCall
 
 from ccbridge.demo.script import Reply, Say
-from ccbridge.install.registration import HARMLESS_TOOLS
+from ccbridge.plan_gate.tool_names import APPROVED_TOOLS
 from ccbridge.server.next_calls import as_call
 
 REMARK = "Our users are on 32-bit ARM"
@@ -109,7 +109,7 @@ def test_the_host_reviews_in_codify(project, stage, connect):
         "apply_run",
         "dismiss",
     ]
-    assert set(hints) - set(HARMLESS_TOOLS) == {name for name in hints if hints[name]}
+    assert set(hints) - set(APPROVED_TOOLS) == {name for name in hints if hints[name]}
 
 
 def test_the_host_drafts_a_plan_and_a_terminal_can_take_over(project, stage, connect):

@@ -35,9 +35,9 @@ def mcp(side: str, slot: str) -> None:
     """
     import asyncio
 
-    from ccbridge.server.serve import serve
+    from ccbridge.server.start import start_server
 
-    asyncio.run(serve(_root(), side, slot))
+    asyncio.run(start_server(_root(), side, slot))
 
 
 @click.command("auto-reply", hidden=True)

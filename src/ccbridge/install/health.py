@@ -63,8 +63,9 @@ def _registration(root: Path) -> Results:
         yield "failed", "This project is not set up for the live bridge. Run `ccb init`."
     for slot in slots:
         stale = [item for item in slot_items(root, slot) if not item.is_in(open_document(Path(item.file)))]
-        for problem in dict.fromkeys(f"In {item.file}, {item.what} is missing or differs." for item in stale):
-            yield "failed", f"{problem} Run `ccb init --slot {slot}`."
+        for file in dict.fromkeys(item.file for item in stale):
+            what = " and ".join(dict.fromkeys(item.what for item in stale if item.file == file))
+            yield "failed", f"Missing or different in {file}: {what}. Run `ccb init --slot {slot}`."
         if not stale:
             yield "ok", f"slot {slot} is registered with both CLIs"
     if slots and (distrust := codex_distrust(root)):

@@ -14,14 +14,9 @@ from ccbridge.install.location import CCB, PLUGIN
 from ccbridge.install.receipt import SLOT_OWNER, SetupItem, owners_in
 from ccbridge.live.slots import check_slot, messaging_tool_names, server_name
 from ccbridge.plan_gate.hook import SKILLS
+from ccbridge.plan_gate.tool_names import APPROVED_TOOLS
 from ccbridge.repo.git import Repo
 
-# They change nothing in the project and run none of its code, or else ask the user themselves.
-HARMLESS_TOOLS = (
-    *messaging_tool_names("claude"),
-    *("ask", "review", "rebut", "plan", "debate"),
-    *("wait_for_run", "answer_run", "cancel_run", "show_run", "stop_plan_reviews"),
-)
 _SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills"}
 _GRACE = "mcp_optional_startup_grace_ms"
 _GRACE_MS = 10_000
@@ -55,7 +50,7 @@ def slot_items(root: Path, slot: str) -> list[SetupItem]:
     claude_keys = ["projects", Repo(root).main_checkout.as_posix(), "mcpServers", name]
     return [
         SetupItem(what=server, file=str(state_file(os.environ)), keys=claude_keys, value=claude_server),
-        *(_approval(root, f"`{name}`'s harmless tools", f"mcp__{name}__{tool}") for tool in HARMLESS_TOOLS),
+        *(_approval(root, f"`{name}`'s harmless tools", f"mcp__{name}__{tool}") for tool in APPROVED_TOOLS),
         SetupItem(what=server, file=str(root / ".codex/config.toml"), keys=["mcp_servers", name], value=codex_server),
         *_grace_items(root),
         *hook_items(root),
@@ -67,7 +62,11 @@ def _grace_items(root: Path) -> list[SetupItem]:
     """Codex waits a second for a server, and then goes without its tools. A `required` one that fails stops Codex."""
     file = root / ".codex/config.toml"
     has_own = _GRACE in load_config() or open_document(file).get([_GRACE]) not in (None, _GRACE_MS)
-    return [] if has_own else [SetupItem(what="time for it to start", file=str(file), keys=[_GRACE], value=_GRACE_MS)]
+    return (
+        []
+        if has_own
+        else [SetupItem(what="time for ccb's server to start", file=str(file), keys=[_GRACE], value=_GRACE_MS)]
+    )
 
 
 def _approval(root: Path, subject: str, rule: str) -> SetupItem:

@@ -4,16 +4,15 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-import mcp_types
-
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import other
 from ccbridge.install.receipt import registered_slots
 from ccbridge.live.slots import DEFAULT_SLOT, NAMES, SEND_TOOLS, SLOT_VARIABLE
-from ccbridge.server.commands import announce_commands
 from ccbridge.server.messaging import messaging_tools
+from ccbridge.server.offered_commands import announce_commands
 from ccbridge.server.run_arguments import WritingArguments
 from ccbridge.server.run_tools import run_tools
+from ccbridge.server.tools import Json
 
 _LOADED = ("ask", "review", "check_messages", "reply")  # looking one of these up first would cost a request
 _MOST_WHOLE_SLOTS = 3
@@ -43,7 +42,7 @@ class Listing:
         )
         return text if self._is_first else None
 
-    def describe(self) -> list[mcp_types.Tool]:
+    def describe(self) -> list[Json]:
         listed = {
             name: tool.describe(name, self._side, is_loaded=self._is_alone and name in _LOADED)
             for name, tool in self.tools.items()

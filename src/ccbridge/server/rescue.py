@@ -1,7 +1,8 @@
 """A server for when ccb cannot be imported. It needs only the standard library, and every tool says what is wrong."""
 
 import json
-import sys
+
+from ccbridge.server.wire import Wire, answer_line
 
 _TOOLS = ("ask", "review", "health_check")
 _UNKNOWN_METHOD = -32601
@@ -13,7 +14,9 @@ def broken(error: Exception) -> str:
     )
 
 
-def explain_forever(error: Exception) -> None:
+async def explain_forever(error: Exception, wire: Wire | None = None) -> None:
+    wire = wire or Wire()
+    wire.listen({})
     problem = broken(error)
     hints = {"readOnlyHint": True}
     tools = [
@@ -21,13 +24,17 @@ def explain_forever(error: Exception) -> None:
         for name in _TOOLS
     ]
     hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "instructions": problem}
-    results = {
+    results: dict[str, dict[str, object]] = {
         "initialize": hello | {"serverInfo": {"name": "ccb", "version": ""}},
         "ping": {},
         "tools/list": {"tools": tools},
         "tools/call": {"content": [{"type": "text", "text": json.dumps({"error": problem})}], "isError": True},
     }
-    for request in (each for each in map(json.loads, sys.stdin.buffer) if "id" in each):
+    async for request in (each async for line in wire if "id" in (each := json.loads(line))):
         result = results.get(request.get("method"))
-        answer = {"error": {"code": _UNKNOWN_METHOD, "message": problem}} if result is None else {"result": result}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+        answer = (
+            {"error": {"code": _UNKNOWN_METHOD, "message": problem}}
+            if result is None
+            else {"result": result | {"resultType": "complete"}}
+        )
+        await wire.write(answer_line(request, answer))

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
@@ -27,10 +26,9 @@ from ccbridge.server.tools import Call, Json
 from ccbridge.server.wire import Wire
 
 
-async def serve(root: Path, name: str, slot: str) -> None:
+async def serve(root: Path, name: str, slot: str, listing: Listing, wire: Wire) -> None:
     """Bad settings or a damaged mailbox do not stop it. Each call tries again, and says what is wrong."""
-    os.chdir(root)  # a tool's paths and commands start there
-    listing, wire, tasks = Listing(root, name, slot), Wire(), list[asyncio.Task[None]]()
+    tasks: list[asyncio.Task[None]] = []
 
     @cache
     def attach() -> Side:
@@ -44,7 +42,7 @@ async def serve(root: Path, name: str, slot: str) -> None:
         with suppress(Exception):
             attach().observe(context.session, {})
             attach().look.set()  # what came while nobody was here
-        return mcp_types.ListToolsResult(tools=listing.describe())
+        return mcp_types.ListToolsResult.model_validate({"tools": listing.describe()})
 
     async def call_tool(
         context: ServerRequestContext[Any], params: mcp_types.CallToolRequestParams
@@ -70,7 +68,9 @@ async def serve(root: Path, name: str, slot: str) -> None:
     with ExitStack() as held:
         async with asyncio.TaskGroup() as background, stdio_server(cast(Any, wire), cast(Any, wire)) as streams:
             with suppress(Exception):
-                attach()
+                side = attach()
+                if wire.has_listed:
+                    side.look.set()
             await server.run(streams[0], streams[1], server.create_initialization_options())
             for task in tasks:
                 task.cancel()

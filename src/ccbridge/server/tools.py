@@ -4,15 +4,17 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, get_type_hints
-
-import mcp_types
-from mcp.server.context import ServerRequestContext
+from typing import TYPE_CHECKING, Any, Literal, get_type_hints
 
 from ccbridge.config import SettingsTable
 from ccbridge.core.records import other
 from ccbridge.live.slots import NAMES, SEND_TOOLS
-from ccbridge.server.side import Side
+
+if TYPE_CHECKING:  # the tools are listed before the SDK has loaded
+    from mcp.server.context import ServerRequestContext
+    from mcp_types import CallToolRequestParams
+
+    from ccbridge.server.side import Side
 
 Json = dict[str, Any]
 
@@ -25,9 +27,9 @@ class Arguments(SettingsTable):
 
 @dataclass(frozen=True)
 class Call:
-    side: Side
-    context: ServerRequestContext[Any]
-    params: mcp_types.CallToolRequestParams
+    side: "Side"
+    context: "ServerRequestContext[Any]"
+    params: "CallToolRequestParams"
 
     @property
     def is_cancelled(self) -> bool:
@@ -48,7 +50,7 @@ class Tool:
     def arguments(self) -> type[Arguments]:
         return self.shape or get_type_hints(self.function)["arguments"]
 
-    def describe(self, name: str, side: str, *, is_loaded: bool) -> mcp_types.Tool:
+    def describe(self, name: str, side: str, *, is_loaded: bool) -> Json:
         """Unless it `is_loaded`, Claude's requests hold only its name until the model looks it up."""
         schema = self.arguments.model_json_schema()
         for node in (schema, *schema["properties"].values()):
@@ -72,4 +74,4 @@ class Tool:
             "_meta": {"anthropic/alwaysLoad": is_loaded},
         }
         text = json.dumps(described).replace("{other}", NAMES[other(side)]).replace("{send}", SEND_TOOLS[side])
-        return mcp_types.Tool.model_validate_json(text)
+        return dict(json.loads(text))
