@@ -6,6 +6,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -140,7 +141,9 @@ def is_alive(process):
 
 @pytest.mark.parametrize("ending", ["cancel", "time-out", "kill"])
 def test_a_checks_sleeping_grandchild_does_not_outlive_the_run(project, stage, ending):
-    stage.codex.default = brief(blocker="Which?")
+    # A blocker ends the run and its check, so it comes only when the check has been seen and the ending chosen.
+    may_answer = threading.Event()
+    stage.codex.default = lambda request: may_answer.wait(120) and brief(blocker="Which?")
     project.commit({"check.sh": "sh -c 'sleep 600 & wait' &\nwait\n"})
     if ending == "time-out":
         project.commit({"ccb.toml": "check_minutes = 0.04\n"})
@@ -157,6 +160,9 @@ def test_a_checks_sleeping_grandchild_does_not_outlive_the_run(project, stage, e
             project.ccb("cancel")
         elif ending == "kill":
             worker.kill()
+        else:
+            until(lambda: family_with_sleeper() is False)
+        may_answer.set()
         assert finish(worker).code == {"cancel": 130, "time-out": 3, "kill": -signal.SIGKILL}[ending]
         until(lambda: not any(map(is_alive, family)))
         assert bystander.poll() is None

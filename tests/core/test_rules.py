@@ -112,6 +112,7 @@ def test_every_run_ends_and_is_accepted_only_on_the_evidence(data, rules, tmp_pa
     )
     state = RelayState(run="r", workflow="relay", title="", created=0)
     run = SimpleNamespace(spec=spec, state=state, step=review_step, has=lambda _: False, emit=lambda *_: None)
+    run.untaken_notes, run.save = lambda **_: [], lambda: None
     run.journal = SimpleNamespace(results={})
     run.folder = SimpleNamespace(path=tmp_path_factory.getbasetemp())
     run.repo = SimpleNamespace(read=lambda *_: None)
