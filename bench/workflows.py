@@ -44,11 +44,17 @@ def _spend(stage: Stage, project: Project) -> Iterator[Row]:
         prompts = sorted(Path(results[0]["dir"]).rglob("request.md"), key=lambda path: path.stat().st_mtime)
         sizes = ", ".join(f"{path.stat().st_size / 1000:.1f}" for path in prompts)
         requests = len(stage.claude.requests) + len(stage.codex.requests)
-        return Row(work, took, "s", note=f"model requests: {requests}; prompts of {sizes} kB")
+        sent = sum(len(json.dumps(each.body)) for each in [*stage.claude.requests, *stage.codex.requests]) / 1000
+        return Row(work, took, "s", note=f"model requests: {requests}, {sent:.0f} kB in all; prompts of {sizes} kB")
 
     project.edit(10)
     project.ccb("review", "--reviewer", "codex")
     yield measure("`review`, 10 files", "review", "--fresh")
+    project.run("codex", "exec", "review", "--uncommitted")
+    ours, native = (len(json.dumps(each.body)) / 1000 for each in stage.codex.requests[-2:])
+    yield Row(
+        "A review's first request, with its diff", ours, "kB", native, "against `codex review`'s, without; target 1"
+    )
     yield measure("`ask`", "ask", "Is this sound?")
     project.restore()
     for work, writer, reviewer in (("relay", stage.claude, stage.codex), ("codify", stage.codex, stage.claude)):

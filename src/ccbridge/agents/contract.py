@@ -9,6 +9,9 @@ from ccbridge.config import AgentSettings
 from ccbridge.core.records import Record, Usage
 from ccbridge.system.cancellation import Group
 
+# In place of the vendor's system prompt, most of which is about editing and about talking with a person.
+READER_PROMPT = Path(__file__).with_name("reader.md")
+
 
 class Session(Record):
     """A writer's conversation, as it stood when a turn ended."""
@@ -75,6 +78,7 @@ class Turn:
     only: str | None = None  # the one file that a writer may edit
     access: Access = field(default_factory=Access)
     must_see_all: bool = False  # fails as `overflow` if it outgrows its context, `refused` if it may read nothing
+    is_verdict: bool = False
     keeps_session: bool = False
     session: Session | None = None  # the one to go on with
     group: Group | None = None
@@ -88,6 +92,7 @@ class Trace:
     command: Sequence[str] = ()
     exit_code: int | None = None
     model: str | None = None
+    effort: str | None = None
     usage: Usage | None = None  # of this turn alone
     written: list[str] = field(default_factory=list)  # with the agent's own file tools
     session: Session | None = None

@@ -26,6 +26,14 @@ _MODULES = {
     "completion": "main",
     "demo": "demo",
 }
+_JOBS = {
+    "Get a second opinion": "review ask rebut dismiss stats",
+    "Plan": "plan debate",
+    "Have code written": "relay fix codify",
+    "Follow and finish a run": "runs show diff apply resume cancel discard clean",
+    "Bridge two conversations": "start stop restart watch send broker",
+    "Set up": "init uninstall health statusline demo completion mcp hud",
+}
 
 
 class LazyGroup(click.Group):
@@ -37,6 +45,13 @@ class LazyGroup(click.Group):
             return None
         command: click.Command = getattr(import_module(f"ccbridge.cli.{_MODULES[name]}"), name.replace("-", "_"))
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, names in _JOBS.items():
+            commands = {name: self.get_command(ctx, name) for name in names.split()}
+            with formatter.section(job):
+                rows = [(name.ljust(10), each.get_short_help_str(200)) for name, each in commands.items() if each]
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         wants_json = "--json" in ctx.args

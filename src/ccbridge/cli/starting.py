@@ -31,6 +31,8 @@ _options = stacked(
     click.option("--minutes", "total_minutes", type=_POSITIVE, metavar="N", help="The run's total time."),
     click.option("--max-tokens", type=click.IntRange(min=1), metavar="N", help="Start no turn past this many tokens."),
     click.option("--max-cost", type=_POSITIVE, metavar="USD", help="The same for Claude's cost at API prices."),
+    click.option("--model", multiple=True, metavar="[AGENT=]NAME", help="For this run. Repeatable."),
+    click.option("--effort", multiple=True, metavar="[AGENT=]LEVEL", help="How hard it thinks. Repeatable."),
     json_option,
 )
 
@@ -45,6 +47,8 @@ class RunOptions:
     total_minutes: float | None
     max_tokens: int | None
     max_cost: float | None
+    model: tuple[str, ...]
+    effort: tuple[str, ...]
 
     @property
     def limits(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ccbridge.control.background import tell_host
+from ccbridge.control.run_settings import with_flags
 from ccbridge.control.worker import preflight, work
 from ccbridge.core.errors import UsageError
 from ccbridge.places import copies_home
@@ -41,7 +42,7 @@ def prepare(repo: Repo, request: WorkflowRequest, origin: Origin | None = None) 
     # What the author has tried and confirmed is an assurance, which would blunt a verdict on its code.
     told = {"Goal": origin.goal, "Tried, confirmed and ruled out": "" if spec.judges_code else origin.tried}
     spec = spec.changed(
-        settings=spec.settings.overridden(**origin.limits),
+        settings=with_flags(spec.settings, spec.headless_agents, origin.limits),
         context="\n\n".join(filter(None, [spec.context, *(f"{name}: {text}" for name, text in told.items() if text)])),
         host=origin.host,
         warnings=[*spec.warnings, *origin.warnings],

@@ -7,6 +7,7 @@ from typing import Any
 
 from ccbridge.config import Settings
 from ccbridge.control.dismissing import with_dismissals
+from ccbridge.control.run_settings import with_flags
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.git import Repo
@@ -113,7 +114,7 @@ def _reopened(repo: Repo, folder: RunFolder, wishes: Wishes, *, may_follow_up: b
     has_new_course, rounds = spec is not before, wishes.rounds
     if is_follow_up and rounds is None and spec.rounds_setting:
         rounds = max(getattr(spec.settings, spec.rounds_setting), state.rounds + _FOLLOW_UP_ROUNDS)
-    settings = _with_rounds(spec, rounds, state.rounds).overridden(**wishes.limits)
+    settings = with_flags(_with_rounds(spec, rounds, state.rounds), spec.headless_agents, wishes.limits)
     has_word = bool(note or wishes.allow or has_new_course)
     # A dismissal is no answer to pass on. The round that it concerns is decided again.
     has_dismissed = any(each.after_reviews == state.reviews_since(0, spec) for each in spec.dismissed_here)

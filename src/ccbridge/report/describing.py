@@ -28,9 +28,11 @@ def describe(state: State, folder: RunFolder, status: str | None = None, *, whol
         yield from _deliveries(state)
     for name, usage in state.usage.items():
         cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f} at API prices"
+        used = state.models.get(name)
+        model = f"; {used.model or 'default model'}, {used.effort or 'default'} effort" if used else ""
         yield Block(
             "item",
-            f"{name}: {count(usage.tokens, 'token')}{cost}; paid by {state.accounts.get(name, 'its host')}",
+            f"{name}: {count(usage.tokens, 'token')}{cost}; paid by {state.accounts.get(name, 'its host')}{model}",
         )
     if (folder.path / DRAFT).exists():
         yield Block("item", f"the plan: {folder.path / DRAFT}")

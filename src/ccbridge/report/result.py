@@ -17,7 +17,7 @@ from ccbridge.system.platform import write_durably
 # Scripts read these, so the list is documented and does not follow what ccb happens to store.
 _PUBLIC = """
     run workflow title created reason seconds rounds accounts usage answers skipped masked missing warnings resets_at
-    undelivered parent
+    undelivered parent models
 """.split()  # noqa: SIM905
 _PRIVATE_TO_FINDING = {"origin", "file_digest", "same_as", "proof"}
 _PUBLIC_OF_PROOF = {"status", "command", "output", "reason", "files"}

@@ -22,7 +22,7 @@ from ccbridge.core.text import duration, one_line
 from ccbridge.repo.git import Repo
 from ccbridge.runs.events import EVENTS, Event, Watcher
 from ccbridge.runs.journal import Journal
-from ccbridge.runs.state import Spec, State
+from ccbridge.runs.state import ModelUsed, Spec, State
 from ccbridge.runs.store import RunFolder, damaged
 from ccbridge.system import process
 
@@ -192,11 +192,13 @@ class Run(Generic[SpecT_co, StateT_co]):
             raise Stop(Outcome.EXHAUSTED, f"The run used all of its {duration(limit)}.")
         return min(minutes * 60, left)
 
-    def spend(self, agent: str, usage: Usage) -> None:
+    def spend(self, agent: str, usage: Usage, used: ModelUsed) -> None:
         with self.lock:
+            earlier = self.state.models.get(agent, used)
+            self.state.models[agent] = earlier.model_copy(update=used.model_dump(exclude_none=True))
             self.state.usage[agent] = self.state.usage.get(agent, Usage()) + usage
         if self.parent:
-            self.parent.spend(agent, usage)
+            self.parent.spend(agent, usage, used)
             self.parent.save()
 
     def require_budget(self) -> None:

@@ -55,6 +55,13 @@ class Said(Record):
     uncertainty: str
 
 
+class ModelUsed(Record):
+    """None stands for the CLI's own default."""
+
+    model: str | None = None
+    effort: str | None = None
+
+
 class Host(Record):
     """The open conversation that started a run."""
 
@@ -212,6 +219,7 @@ class State(Record):
     seconds: float = 0
     rounds: int = 0
     accounts: dict[str, str] = {}
+    models: dict[str, ModelUsed] = {}
     usage: dict[str, Usage] = {}
     answers: list[Said] = []
     findings: list[Entry] = []

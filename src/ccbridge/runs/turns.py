@@ -13,15 +13,16 @@ from ccbridge.agents.contract import Access, Session, Trace, Turn
 from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import CALLER, Usage, agent_name
-from ccbridge.core.replies import InvalidReply, ReplyT, parse_reply, schema_of
+from ccbridge.core.replies import InvalidReply, PlanReview, ReplyT, Review, Verification, parse_reply, schema_of
 from ccbridge.core.secret_values import mask_record
 from ccbridge.core.text import cut, duration, fence, one_line, reply_as_markdown
 from ccbridge.runs.run import Run, Stop
-from ccbridge.runs.state import Pending
+from ccbridge.runs.state import ModelUsed, Pending
 from ccbridge.runs.store import ANSWER
 from ccbridge.system import process
 
 MAX_PROMPT_CHARACTERS = 900_000  # Codex refuses 1,048,576
+_VERDICTS = (Review, PlanReview, Verification)
 _RETRY_PAUSE_SECONDS = 1
 _STALE_RESET_SECONDS = 300
 
@@ -153,6 +154,7 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
         protected=question.protected,
         only=question.only,
         must_see_all=question.must_see_all,
+        is_verdict=question.shape in _VERDICTS,
         access=question.access or run.access,
         keeps_session=question.memory is not None,
         session=memory.session,
@@ -176,7 +178,7 @@ def _attempt(run: Run, question: Question[ReplyT], addition: str) -> ReplyT:
     finally:
         memory.written += trace.written
         _write_manifest(run, question, folder, trace, status, time.monotonic() - started)
-        run.spend(question.agent, trace.usage or Usage())
+        run.spend(question.agent, trace.usage or Usage(), ModelUsed(model=trace.model, effort=trace.effort))
     run.emit("finished", f"answered in {duration(time.monotonic() - started)}", question.step, question.agent)
     return reply
 
@@ -230,6 +232,7 @@ def _write_manifest(
         "command": list(trace.command),
         "exit_code": trace.exit_code,
         "model": trace.model,
+        "effort": trace.effort,
         "usage": trace.usage and trace.usage.model_dump(),
         "seconds": round(seconds, 3),
     }

@@ -17,7 +17,7 @@ from ccbridge.workflows.registry import look_at
 
 _GAPS_SHOWN = 30
 _ALWAYS = {"run", "outcome", "rounds", "dir", "findings"}
-_LEFT_TO_EVIDENCE = {"created", "baseline", "accounts"}
+_LEFT_TO_EVIDENCE = {"created", "baseline", "accounts", "models"}
 _ESSENCE = {"id", "severity", "title", "file", "line", "verified", "status"}
 _WEIGH = "Weigh each finding against what you know, then give the user your own conclusion, not the raw list."
 _ADVICE = {

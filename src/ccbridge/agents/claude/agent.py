@@ -12,7 +12,7 @@ from pathlib import Path
 from ccbridge.agents.claude.account import choose_account
 from ccbridge.agents.claude.events import SERVER, ClaudeEvents
 from ccbridge.agents.claude.settings import CLAUDE, LOCAL_SETTINGS, carry_over, hiding, protecting
-from ccbridge.agents.contract import Connection, Session, ToolServer, Trace, Turn
+from ccbridge.agents.contract import READER_PROMPT, Connection, Session, ToolServer, Trace, Turn
 from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
 from ccbridge.agents.installed import describe, private_folder
 from ccbridge.agents.stream import end_of_stderr, follow
@@ -43,7 +43,7 @@ class Claude:
             self.account, self._env = account.result()
 
     def take(self, turn: Turn, trace: Trace) -> str:
-        events = ClaudeEvents(turn, trace)
+        events, trace.effort = ClaudeEvents(turn, trace), self._settings.effort
         transcript = _open_transcript(turn) if turn.keeps_session else None
         env = self._env | (_WITHOUT_GIT if turn.access.unreadable else {})
         env |= {"DISABLE_COMPACT": "1"} if turn.must_see_all else {}  # a summary would be paid for and thrown away
@@ -62,7 +62,7 @@ class Claude:
     def _command(self, turn: Turn, settings_file: str) -> list[str]:
         mode = ["dontAsk", "--allowedTools", f"Edit(/{turn.only})"] if turn.only else ["acceptEdits"]
         argv = [self._program, *_HEADLESS, *_CONFINED, *([*_WRITER, *mode] if turn.writes else _REVIEWER)]
-        argv += ["--settings", settings_file]
+        argv += ["--settings", settings_file, *([] if turn.writes else ["--system-prompt-file", str(READER_PROMPT)])]
         if self._settings.model:
             argv.append(f"--model={self._settings.model}")
         if self._settings.effort:

@@ -23,7 +23,7 @@ from ccbridge.agents.codex.settings import (
     provider_variables,
     require_confined_rules,
 )
-from ccbridge.agents.contract import Connection, Session, ToolServer, Trace, Turn
+from ccbridge.agents.contract import READER_PROMPT, Connection, Session, ToolServer, Trace, Turn
 from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
 from ccbridge.agents.failures import overflow
 from ccbridge.agents.installed import complaint, describe, private_folder, probe
@@ -38,20 +38,33 @@ _FEATURES_OFF = ("hooks", "plugins", "apps", "unbounded_connection_retries")
 _FEATURES_OFF_IF_KNOWN = (
     "browser_use",
     "computer_use",
+    "goals",
     "image_generation",
     "memories",
+    "multi_agent_v2",  # which outranks `agents.enabled`
     "shell_snapshot",
     "skill_mcp_dependency_install",
+    "sleep_tool",
 )
 _SETTINGS = (
     *override("approval_policy", "never"),  # the flag of this name is silently ignored
     *override("notify", []),
     *override("analytics.enabled", False),
     *override("agents.enabled", False),
+    *override("tools.experimental_request_user_input.enabled", False),
+    *override("skills.include_instructions", False),
     *override("project_doc_max_bytes", 0),  # the prompt already holds the project's instructions
     *override("allow_login_shell", False),  # a login shell resets PATH
     *override("shell_environment_policy.ignore_default_excludes", False),
 )
+# The other two blocks list paths that differ from run to run, and would keep all that follows out of the cache.
+_AS_READER = (
+    *override("model_instructions_file", str(READER_PROMPT)),
+    *override("include_permissions_instructions", False),
+    *override("include_environment_context", False),
+)
+_VERDICT_EFFORT = "high"  # its models' own default is low
+_PROMPT_REFUSED = "Instructions are not valid"  # as ChatGPT's backend answered any but its own until January 2026
 
 
 class Codex:
@@ -60,6 +73,8 @@ class Codex:
         self._settings = settings = connection.settings
         config = load_config()
         self._model = settings.model or config.get("model")
+        self._effort = settings.effort or config.get("model_reasoning_effort")
+        self._takes_own_prompt = True
         self._credentials = provider_variables(config)
         self._denied = denied_paths(config)
         self._has_network = config.get("sandbox_workspace_write", {}).get("network_access") is True
@@ -85,7 +100,22 @@ class Codex:
         delete_abandoned_threads(self._delete_thread)
 
     def take(self, turn: Turn, trace: Trace) -> str:
-        trace.model = self._model  # the events do not name it
+        trace.model, trace.effort = self._model, self._effort_of(turn)  # the events name neither
+        has_own_prompt = self._takes_own_prompt and not turn.writes
+        try:
+            return self._take(turn, trace)
+        except TurnFailure as failure:
+            if not (has_own_prompt and _PROMPT_REFUSED in str(failure)):
+                raise
+            self._takes_own_prompt = False
+            raise TurnFailure(
+                "transient", "Codex's provider takes only its own system prompt.", retry=True
+            ) from failure
+
+    def _effort_of(self, turn: Turn) -> str | None:
+        return self._effort or (_VERDICT_EFFORT if turn.is_verdict else None)
+
+    def _take(self, turn: Turn, trace: Trace) -> str:
         # A kept thread shows a compaction too, but deleting it takes a tenth of a second.
         keeps_thread = turn.keeps_session or (turn.must_see_all and not self._has_clear_log)
         with (
@@ -133,8 +163,10 @@ class Codex:
         argv += self._shell_variables({**own_filter, **turn.access.variables})
         if self._settings.model:
             argv.append(f"--model={self._settings.model}")
-        if self._settings.effort:
-            argv += override("model_reasoning_effort", self._settings.effort)
+        if effort := self._effort_of(turn):
+            argv += override("model_reasoning_effort", effort)
+        argv += _AS_READER if self._takes_own_prompt and not turn.writes else []
+        argv += override("web_search", "disabled") if turn.is_verdict else []  # 11 kB; its own review does the same
         if turn.schema is not None:
             schema = turn.folder.absolute() / "schema.json"
             schema.write_text(json.dumps(turn.schema), encoding="utf-8")
