@@ -30,7 +30,7 @@ with tempfile.TemporaryDirectory() as folder:
 
 console = Console(record=True, width=COLUMNS, file=io.StringIO())
 shown = Text.from_ansi(screen)
-shown = shown[: shown.plain.index("\nChanges")]
+shown = shown[: shown.plain.index("\nNext, in")]
 shown.rstrip()
 console.print(shown)
 print(console.export_svg(title="", code_format=SVG))

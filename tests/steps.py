@@ -1,12 +1,10 @@
 """The steps that only tests play: more tool calls, and answers that go wrong. Each is a cue for a script."""
 
-import json
 import shlex
-import uuid
 from dataclasses import dataclass, field
 
 from ccbridge.demo import anthropic, openai
-from ccbridge.demo.script import HttpError, Read, Verbatim, Write
+from ccbridge.demo.script import HttpError, Read, Verbatim
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +37,7 @@ class RunCommand(_Step):
         return anthropic.message([anthropic.use("Bash", {"command": self.command})], request)
 
     def codex(self):
-        return openai.events([_call("exec_command", {"cmd": self.command})])
+        return openai.events([openai.call("exec_command", {"cmd": self.command})])
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class McpCall(_Step):
 
     def codex(self):
         namespace = "mcp__" + self.server.replace("-", "_")
-        return openai.events([{**_call(self.tool, self.arguments), "namespace": namespace}])
+        return openai.events([{**openai.call(self.tool, self.arguments), "namespace": namespace}])
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ class NativeCall(_Step):
         return anthropic.message([anthropic.use(self.name, self.input)], request)
 
     def codex(self):
-        return openai.events([_call(self.name, self.input)])
+        return openai.events([openai.call(self.name, self.input)])
 
 
 @dataclass(frozen=True)
@@ -139,14 +137,10 @@ class StreamError(_Step):
 
 
 def for_codex(step):
-    """`Write` and `Read` in Codex's tools. It ends each file with a newline, and deletes those given as None."""
-    match step:
-        case Write(files):
-            item = _call("apply_patch", _patch(files))
-        case Read(path):
-            item = _call("exec_command", {"cmd": shlex.join(["cat", "--", path])})
-        case _:
-            return step
+    """`Read` in Codex's tools."""
+    if not isinstance(step, Read):
+        return step
+    item = openai.call("exec_command", {"cmd": shlex.join(["cat", "--", step.path])})
     return Verbatim(openai.events([item], step.input_tokens), delay=step.delay, headers=step.headers)
 
 
@@ -154,21 +148,3 @@ def _ending(items, kind, **details):
     """Codex's events, with another last one."""
     events = openai.events(items)
     return [*events[:-1], {"type": kind, "response": events[0]["response"] | details}]
-
-
-def _call(name, arguments):
-    item = {"call_id": f"call_{uuid.uuid4().hex}", "name": name}
-    if isinstance(arguments, str):
-        return {**item, "type": "custom_tool_call", "input": arguments}
-    return {**item, "type": "function_call", "arguments": json.dumps(arguments)}
-
-
-def _patch(files):
-    lines = ["*** Begin Patch"]
-    for path, text in files.items():
-        if text is None:
-            lines.append(f"*** Delete File: {path}")
-        else:
-            lines.append(f"*** Add File: {path}")
-            lines += [f"+{line}" for line in text.removesuffix("\n").split("\n") if text]
-    return "\n".join([*lines, "*** End Patch"])

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections.abc import Mapping
 
 from ccbridge.demo import script
 from ccbridge.demo.script import Json, ModelStep
@@ -20,10 +21,11 @@ def error_body(status: int, message: str) -> Json:
 
 
 def answer(step: ModelStep, request: Json) -> list[Json]:
-    """In the demo, Codex only speaks."""
     match step:
         case script.Reply(fields):
             return events([prose(json.dumps(fields))], step.input_tokens)
+        case script.Write(files):
+            return events([call("apply_patch", _patch(files))], step.input_tokens)
         case script.Say(text):
             return events([prose(text)], step.input_tokens)
     raise ValueError(f"Codex cannot play {step}")
@@ -52,3 +54,22 @@ def prose(text: str) -> Json:
         "phase": "final_answer",
         "content": [{"type": "output_text", "text": text}],
     }
+
+
+def call(name: str, arguments: Json | str) -> Json:
+    item = {"call_id": f"call_{uuid.uuid4().hex}", "name": name}
+    if isinstance(arguments, str):
+        return {**item, "type": "custom_tool_call", "input": arguments}
+    return {**item, "type": "function_call", "arguments": json.dumps(arguments)}
+
+
+def _patch(files: Mapping[str, str | None]) -> str:
+    """Each file ends with a newline."""
+    lines = ["*** Begin Patch"]
+    for path, text in files.items():
+        if text is None:
+            lines.append(f"*** Delete File: {path}")
+        else:
+            lines.append(f"*** Add File: {path}")
+            lines += [f"+{line}" for line in text.removesuffix("\n").split("\n") if text]
+    return "\n".join([*lines, "*** End Patch"])

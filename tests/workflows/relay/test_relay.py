@@ -251,9 +251,10 @@ def test_a_check_that_would_import_the_checkout_is_refused(project, stage, tmp_p
     assert done.code == 2 and "would test your checkout" in done.err
 
 
-def test_the_demo_is_accepted_in_two_rounds_and_says_that_it_is_scripted(project, stage):
+def test_the_demo_goes_from_a_proof_to_a_branch_and_says_that_it_is_scripted(project, stage):
     done = project.ccb("demo")
     assert done.code == 0 and "SCRIPTED" in done.out and "F1 closed" in done.out
+    assert "Reproduced" in done.out and "Notes" not in done.out and done.out.count("Add the export command") == 3
     assert not stage.codex.requests and not (stage.home / ".local").exists()
 
 

@@ -10,6 +10,7 @@ from ccbridge.checks.private_values import REGISTRY_SETTINGS
 from ccbridge.checks.refusals import setup_advice
 from ccbridge.checks.shell import parse_command
 from ccbridge.checks.workspace import Workspace
+from ccbridge.config import load_settings
 from ccbridge.core.ledger import Entry, Ledger
 from ccbridge.repo.copies import Copy
 from ccbridge.workflows.review.ruling import ReviewRun
@@ -56,6 +57,8 @@ def unproved(ledger: Ledger) -> list[Entry]:
 def prove(run: ReviewRun, prover: Prover, entries: list[Entry]) -> list[Entry]:
     """Returns those whose test passed."""
     spec = run.spec
-    if not spec.setup and (advice := setup_advice(run.repo.root)):
+    if not (spec.setup or "setup" in load_settings(run.repo.root).model_fields_set) and (
+        advice := setup_advice(run.repo.root)
+    ):
         run.warn(f"No setup is set, so each test must install what it needs.{advice}")
     return prover.prove(STEP, entries, (spec.target.old, spec.base.tree), spec.round)
