@@ -11,6 +11,7 @@ from ccbridge.core.text import some
 from ccbridge.repo.snapshots import GENERATED, INSTALLED, ignored_paths
 
 _REFUSED = re.compile(r"read-only file system|EROFS|operation not permitted|EPERM", re.IGNORECASE)
+_OF_AGENTS = (".agents/", ".claude/", ".codex/")  # where `ccb init` puts its own files
 _PATH = re.compile(r"""(?<![\w.:/])/[^\s'"`‘’:,()]+""")
 
 
@@ -44,7 +45,11 @@ def _folder_to_open(path: Path) -> str:
 
 
 def _files(workspace: Workspace, output: str) -> str:
-    copy, rebuilt, credentials = workspace.copy, Patterns([*GENERATED, *INSTALLED]), workspace.settings.credentials()
+    copy, rebuilt, credentials = (
+        workspace.copy,
+        Patterns([*GENERATED, *INSTALLED, *_OF_AGENTS]),
+        workspace.settings.credentials(),
+    )
     candidates = dict.fromkeys([*copy.base.credential_files, *ignored_paths(copy.repo)])
     absent = [path for path in candidates if f"{path}/" not in rebuilt and not (copy.path / path).exists()]
     absent.sort(key=lambda path: (Path(path).name not in output, path not in credentials))

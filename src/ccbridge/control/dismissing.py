@@ -10,11 +10,16 @@ from ccbridge.runs.journal import children_of
 from ccbridge.runs.state import DismissedHere, State
 from ccbridge.runs.store import RunFolder, SpecT, find_run
 from ccbridge.workflows.registry import state_of
+from ccbridge.workflows.review.history import review_named
+from ccbridge.workflows.review.records import REVIEWS
 
 
 def raiser_of(repo: Repo, run: str | None, finding_id: str) -> RunFolder:
     """By default, the latest run with findings. Every step of a plan has an F1, so only one may be open."""
     folder = find_run(repo, run, lambda state: any(e.status == "open" or not state.parent for e in state.findings))
+    if run and folder.state().workflow in REVIEWS and folder.state().outcome:
+        later, now = review_named(repo, run)
+        folder = later if Ledger(now.findings).find(finding_id) else folder
     if run is None and state_of(folder).writes_code:
         folder = folder.parent() or folder
     steps = [

@@ -74,8 +74,8 @@ def receipt(box: Mailbox, sent: Sent) -> dict[str, Any]:
     except CcbError as error:  # the message is stored, so this must not read as a failed send
         box.set_side(sent.recipient, last_error=str(error))
         is_answered = False
-    fate = "A headless turn will answer." if is_answered else "The message is stored until it does."
-    return result | {"note": f"{NAMES.get(sent.recipient, 'ccb')} has not opened this slot. {fate}"}
+    fate = "A headless turn will answer." if is_answered else "The message is stored until it is."
+    return result | {"note": f"{NAMES.get(sent.recipient, 'ccb')} is not open, so nothing was delivered yet. {fate}"}
 
 
 async def answer_unread(

@@ -54,14 +54,15 @@ class Followed:
             raise
         finally:
             self._waiting -= 1
-        if folder.look()[1] != RUNNING:
+        state, status = folder.look()
+        if status != RUNNING:
             self._held.close()
             return standing(self._side.box, folder)
         self._tell_later()
-        wait = f'Call wait_for_run(run="{folder.id}").'
+        wait = f'wait_for_run(run="{folder.id}") waits for it.'
         woken = "Do not poll. Tell the user that it is running, and end your turn: the result will come to you."
         advice = woken if self._side.waker.outlasts_turn else wait
-        return {"finished": False, "outcome": RUNNING, "run": folder.id, "doing": doing} | {
+        return {"finished": False, "outcome": RUNNING, "run": folder.id, "workflow": state.workflow, "doing": doing} | {
             "next": f"There is NO result yet. {advice}"
         }
 

@@ -34,7 +34,8 @@ in_title: list[Offered] = []  # what this server last announced
 
 
 def announce_commands(root: Path, tools: Sequence[Json]) -> None:
-    offered = offered_commands(root, load_settings(root))
+    offered = offered_commands(root, settings := load_settings(root))
+    origin = "" if settings.checks else " They are ccb's guess: if you know the project's own commands, pass those."
     in_title[:] = [offered] if len(offered.as_text) <= _TITLE_WIDTH else []
     for tool in tools:
         if not offered.checks:
@@ -43,7 +44,7 @@ def announce_commands(root: Path, tools: Sequence[Json]) -> None:
             tool["annotations"]["title"] = (
                 f"{tool['name']} (by default runs: {one_line(offered.as_text, _TITLE_WIDTH)})"
             )
-            tool["description"] += f" Pass {offered.as_arguments}."
+            tool["description"] += f" Pass {offered.as_arguments}.{origin}"
 
 
 def offered_commands(root: Path, settings: Settings) -> Offered:

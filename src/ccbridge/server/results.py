@@ -17,15 +17,17 @@ from ccbridge.workflows.registry import look_at
 
 _GAPS_SHOWN = 30
 _ALWAYS = {"run", "outcome", "rounds", "dir", "findings"}
-_LEFT_TO_EVIDENCE = {"created", "baseline", "accounts"}
+_LEFT_TO_EVIDENCE = {"created", "baseline", "accounts", "compared"}
 _ESSENCE = {"id", "severity", "title", "file", "line", "verified", "status"}
-_WEIGH = "Weigh each finding against what you know, then give the user your own conclusion, not the raw list."
+_WEIGH = "Weigh each finding against what you know, then give the user your own conclusion, with each one's id."
 _ADVICE = {
     Outcome.ACCEPTED: "Tell the user the result.",
     Outcome.AGREED: "Tell the user the conclusion and who does what.",
     Outcome.ANSWERED: "Weigh the answer, then give the user your own view and where it differs.",
     Outcome.REVISE: _WEIGH,
     Outcome.BLOCKED: "Ask the user, then pass their words to answer_run(note=...).",
+    Outcome.CANCELLED: "It is stopped, with no result. answer_run would resume it.",
+    Outcome.FAILED: "Nothing was judged. Tell the user why. Start anew with what is wrong corrected, or retry it as it is.",
     Outcome.STALLED: "Show the user both positions, then pass their ruling to answer_run(note=...).",
 }
 
@@ -56,7 +58,11 @@ def _question(box: Mailbox, state: State, folder: RunFolder) -> Json:
 def _result(state: State, folder: RunFolder, status: str) -> Json:
     """The shape of `--json`, less what is empty or only evidence. Every finding is always listed."""
     whole = as_json(state, folder, status)
-    whole |= {"reason": with_calls(state.reason), "warnings": list(map(with_calls, state.warnings))}
+    whole |= {
+        "seconds": round(state.seconds, 1),
+        "reason": with_calls(state.reason),
+        "warnings": list(map(with_calls, state.warnings)),
+    }
     result: Json = {
         "finished": not is_under_way(state),
         **{key: value for key, value in whole.items() if key in _ALWAYS or (value and key not in _LEFT_TO_EVIDENCE)},

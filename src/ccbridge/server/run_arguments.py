@@ -11,7 +11,7 @@ _TITLE = "Its title, exactly, for the user's dialog"
 
 
 class WaitArguments(Arguments):
-    wait_seconds: float | None = Field(None, ge=0)
+    wait_seconds: float | None = Field(None, ge=0, description="0 runs it in the background")
 
 
 class StartArguments(WaitArguments):
@@ -29,7 +29,7 @@ class AskArguments(StartArguments):
 
 
 class ReviewArguments(StartArguments):
-    """Have a fresh {other} review the branch with all uncommitted work or, once, a plan."""
+    """Have a fresh {other} review the branch with all uncommitted work, or a plan."""
 
     plan: str | None = Field(None, description="A plan's text")
     plan_file: str | None = None

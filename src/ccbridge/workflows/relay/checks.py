@@ -20,6 +20,7 @@ from ccbridge.workflows.shared.proving import Prover, restrictions_on_proofs
 from ccbridge.workflows.shared.recording import RunRecorder
 
 _FAILED_BEFORE = "already failed before any change"
+_ONLY_HERE = f"If a check {_FAILED_BEFORE} only here"
 # A new test may never end on the old code. A probe gets this many times the slowest command so far, and a margin.
 _PROBE_FACTOR, _PROBE_MARGIN_SECONDS = 10, 120
 
@@ -194,6 +195,9 @@ class RunChecks:
         self._fresh.copy.record.built = list(self.baseline.built)  # the next run takes this copy for its writer
         check = partial(self._fresh.check, step, snapshot, group, from_nothing=True)
         self._confirmed[snapshot] = self.run.step(step, Checked, check)
+        if self._confirmed[snapshot].passed:  # so the copy was not the cause of an earlier failure
+            with self.run.lock:
+                self.run.state.warnings = [each for each in self.run.state.warnings if not each.startswith(_ONLY_HERE)]
         return self._confirmed[snapshot]
 
     def _take_baseline(self, group: Group) -> None:
@@ -222,7 +226,7 @@ class RunChecks:
         advice = "" if self.run.spec.setup else setup_advice(self.run.repo.root)
         self.run.warn(f"`{result.command}` {_FAILED_BEFORE} ({result.summary}).{advice}")
         for difference in differences(self._warm.workspace, result.output):
-            self.run.warn(f"If a check {_FAILED_BEFORE} only here: {difference[0].lower()}{difference[1:]}")
+            self.run.warn(f"{_ONLY_HERE}: {difference[0].lower()}{difference[1:]}")
 
 
 def _unusual(checked: Checked, baseline: Checked, changed: set[str]) -> list[str]:
