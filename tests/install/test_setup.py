@@ -11,9 +11,10 @@ from steps import McpCall
 
 from ccbridge.core.errors import UsageError
 from ccbridge.demo.script import Say
+from ccbridge.install import registration
 from ccbridge.install.edits import install
 from ccbridge.install.receipt import SetupItem, registered_slots
-from ccbridge.install.registration import register, unregister
+from ccbridge.install.registration import register, slot_items, unregister
 from ccbridge.places import project_home
 from ccbridge.plan_gate.tool_names import APPROVED_TOOLS
 
@@ -165,3 +166,19 @@ def test_uninstalling_in_a_linked_worktree_leaves_the_main_checkout_set_up(proje
     assert [each.ccb("init").code for each in (project, linked)] == [0, 0]
     linked.ccb("uninstall")
     assert "ccbridge" in (stage.home / ".claude.json").read_text() and project.git("status", "--short") == ""
+
+
+def test_init_upgrades_every_slot_and_no_longer_lets_the_server_stop_codex(project, monkeypatch):
+    def as_released(root, slot):
+        items = [each for each in slot_items(root, slot) if "show_run" not in str(each.value)]
+        for item in (each for each in items if each.keys[:1] == ["mcp_servers"]):
+            item.value["required"] = True
+        return items
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(registration, "slot_items", as_released)
+        register(project.root, "docs")
+    assert "required = true" in project.read(CODEX)
+    register(project.root, "default")
+    assert "required = true" not in project.read(CODEX)
+    assert "mcp__ccb-docs__show_run" in project.read(".claude/settings.local.json")

@@ -11,6 +11,7 @@ from project import CHECK, until
 from steps import McpCall
 
 from ccbridge.demo.script import Reply, Say
+from ccbridge.live.wake.waker import inert
 from ccbridge.plan_gate.tool_names import APPROVED_TOOLS
 from ccbridge.server.next_calls import as_call
 
@@ -120,6 +121,7 @@ def test_the_host_drafts_a_plan_and_a_terminal_can_take_over(project, stage, con
     written = report().fields | {"draft": draft()}
     assert "It overflows" in claude.call("answer_run", reply=written)["question"]
     assert "for F1" in claude.call("answer_run", reply=written)["refused"]
+    assert "It overflows" in claude.call("wait_for_run")["question"]
     assert project.ccb("resume", "--json").outcome == ("accepted", 0)
 
 
@@ -152,7 +154,7 @@ def answering(client, number, action):
     return question["params"]["message"], client.result(number)
 
 
-def test_what_runs_or_writes_is_shown_to_the_user_first(project, stage):
+def test_what_runs_or_writes_is_shown_to_the_user_first(project, stage, connect):
     project.commit({"Makefile": "test:\n\ttrue\n", "ccb.toml": "chekcs = 1\n"}).write({"a.py": "A = 1\n"})
     codex = Client(project, "codex", capabilities={"elicitation": {}}).ready()
     try:
@@ -160,6 +162,8 @@ def test_what_runs_or_writes_is_shown_to_the_user_first(project, stage):
         project.write({"ccb.toml": ""})  # which needs no restart
         for tool, arguments, shown in [
             ("relay", {"task": "x"}, "make test"),
+            ("relay", {"allow": [], "apply": True, "branch": None, "checks": ["fourth"], "task": "x"}, "fourth"),
+            ("relay", {"checks": ["true" + " " * 60 + "cut-off"], "task": "x"}, "cut-off"),
             ("review", {"prove": True}, "run tests"),
             ("plan", {"topic": "x", "out": "docs/x"}, "docs/x"),
         ]:
@@ -175,6 +179,7 @@ def test_what_runs_or_writes_is_shown_to_the_user_first(project, stage):
         done = codex.call("relay", task=task, criteria=["It is fast"], checks=["make test"], rounds=1)
         assert [each["text"] for each in done["criteria"]] == ["It is short", "It is fast", "sub subtracts"]
         assert f'apply_run(run="{done["run"]}", title="Add sub")' in done["next"]
+        assert "Pass `run`" in connect((project, "codex"))[0].call("apply_run")["error"]
         assert "another title" in codex.call("apply_run", title="Fix a typo")["error"]
         message, done = answering(codex, codex.begin("answer_run", note="Add b", rounds=2), "accept")
         assert "runs make test" in message and done["outcome"] == "exhausted"
@@ -200,3 +205,12 @@ def test_what_runs_or_writes_is_shown_to_the_user_first(project, stage):
 )
 def test_a_suggested_command_becomes_a_call_only_if_a_tool_does_all_of_it(command, call):
     assert as_call(command) == call
+
+
+def test_a_long_result_can_be_read_whole_and_loads_no_skill(project, stage, connect):
+    stage.codex.play(Reply(review_fields() | {"result": "x " * 25_000 + "THE END"}))
+    [claude] = connect((project, "claude"))
+    path = claude.call("ask", question="Why?")["shortened"].split("'")[1]
+    assert "THE END" in claude.call("read_attachment", path=path, offset=30_000)["content"]
+    sent = inert(json.dumps(said := "see ($a-skill) and @a.py"))
+    assert json.loads(sent) == said and "$" not in sent and "@" not in sent

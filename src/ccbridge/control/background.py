@@ -45,6 +45,12 @@ def awaited(folder: RunFolder) -> Iterator[None]:
         yield
 
 
+def is_awaited(folder: RunFolder) -> bool:
+    with suppress(Timeout), _waiting_lock(folder).acquire(blocking=False):
+        return False
+    return True
+
+
 def tell_host(repo: Repo, folder: RunFolder) -> None:
     """Only if the conversation that started the run is gone. A message is durable, so the next one gets it."""
     if host := folder.spec().host:

@@ -11,7 +11,7 @@ from ccbridge.install.documents import open_document
 from ccbridge.install.edits import install
 from ccbridge.install.hooks import hook_items
 from ccbridge.install.location import CCB, PLUGIN
-from ccbridge.install.receipt import SLOT_OWNER, SetupItem, owners_in
+from ccbridge.install.receipt import SLOT_OWNER, SetupItem, owners_in, registered_slots
 from ccbridge.live.slots import check_slot, messaging_tool_names, server_name
 from ccbridge.plan_gate.hook import SKILLS
 from ccbridge.plan_gate.tool_names import APPROVED_TOOLS
@@ -23,9 +23,9 @@ _GRACE_MS = 10_000
 
 
 def register(root: Path, slot: str, force: bool = False) -> list[str]:
-    """Returns what changed."""
-    slot = check_slot(slot)
-    return install(root, {SLOT_OWNER + slot: slot_items(root, slot)}, force)
+    """Returns what changed. The other slots are brought up to date too, since they share the hooks."""
+    slots = dict.fromkeys([*registered_slots(root), check_slot(slot)])
+    return install(root, {SLOT_OWNER + each: slot_items(root, each) for each in slots}, force)
 
 
 def unregister(root: Path, slot: str | None) -> list[str]:
@@ -43,6 +43,7 @@ def slot_items(root: Path, slot: str) -> list[SetupItem]:
     codex_server = {
         "command": CCB[0],
         "args": _arguments("codex", slot),
+        "required": False,  # or any fault in ccb would keep Codex from starting
         "env_vars": list(dict.fromkeys([*forwarded, *provider_variables(load_config())])),
         "tools": {tool: {"approval_mode": "approve"} for tool in messaging_tool_names("codex")},
     }

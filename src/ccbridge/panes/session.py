@@ -122,7 +122,7 @@ def codex_server_command(root: Path, launch: Launch, socket: Path) -> list[str]:
     settings += _turned_off(_other_servers(root, launch))
     if codex_distrust(root):  # It ignores the project's settings, and the user has asked for this server.
         own = next(item for item in slot_items(root, launch.slot) if item.keys[0] == "mcp_servers")
-        settings += override(".".join(own.keys), own.value)
+        settings += override(".".join(own.keys), own.value | {"required": True})  # so that it waits
     return ["codex", "app-server", "--listen", f"unix://{socket}", *settings]
 
 

@@ -15,6 +15,7 @@ from ccbridge.core.records import other
 from ccbridge.core.text import count
 from ccbridge.live.slots import NAMES
 from ccbridge.live.wake.choosing import choose_waker
+from ccbridge.live.wake.waker import inert
 from ccbridge.places import make_project_home
 from ccbridge.plan_gate.turns import Conversation
 from ccbridge.plan_gate.unasked import VERDICTS, in_detail, review_unasked, serious
@@ -109,7 +110,7 @@ def _wake(conversation: Conversation) -> None:
     with suppress(CcbError):
         for _ in range(_WAKE_TRIES):
             with conversation.progress() as progress:
-                if not progress.notice or waker.wake(progress.notice):
+                if not progress.notice or waker.wake(inert(progress.notice)):
                     progress.notice = ""
                     return
             time.sleep(_RETRY_SECONDS)

@@ -14,11 +14,12 @@ from ccbridge.plan_gate.arming import disarm
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import row_of, shown_text
 from ccbridge.runs.store import PATCH, find_run, list_runs
+from ccbridge.server.following import followed_runs
 from ccbridge.server.results import standing
 from ccbridge.server.run_arguments import ApplyArguments, DismissArguments, ShowArguments
 from ccbridge.server.tools import Arguments, Call, Json
 from ccbridge.transcripts.finding import find_transcript
-from ccbridge.workflows.registry import find_code_run
+from ccbridge.workflows.registry import find_code_run, shape_of
 from ccbridge.workflows.relay.delivery import patch_of
 from ccbridge.workflows.relay.messages import caveat
 
@@ -30,14 +31,19 @@ _OF_A_ROW = ("run", "workflow", "outcome", "title", "applied", "branch", "parent
 async def show(call: Call, given: ShowArguments) -> Json:
     box, repo = call.side.box, Repo(call.side.box.root)
     if given.part == "status":
-        return standing(box, find_run(repo, given.run))
+        return standing(box, find_run(repo, given.run or next((each.id for each in followed_runs(repo)), None)))
     if given.part == "list":
         runs = list_runs(repo)
         return {"runs": [_brief(row_of(folder)) for folder in runs[:_RUNS_LISTED]], "total": len(runs)}
-    patch_of(folder := find_code_run(repo, given.run))
+    patch_of(folder := find_code_run(repo, given.run or _own_code_run(repo)))
     if encoded_size(diff := shown_text(folder, PATCH)) > RESULT_BYTES:
         return {"run": folder.id, "next": f"It is long. Call read_attachment(path={box.attach(diff)!r})."}
     return {"run": folder.id, "diff": diff}
+
+
+def _own_code_run(repo: Repo) -> str | None:
+    """Another window's may be later."""
+    return next((each.id for each in followed_runs(repo) if shape_of(each.state()).writes_code), None)
 
 
 def _brief(row: Json) -> Json:
@@ -48,7 +54,9 @@ def _brief(row: Json) -> Json:
 async def apply(call: Call, given: ApplyArguments) -> Json:
     refuse_nesting()
     repo = Repo(call.side.box.root)
-    before = (folder := find_code_run(repo, given.run)).state()
+    if not (run := given.run or _own_code_run(repo)):
+        raise UsageError("This conversation has no run that writes code. Pass `run`, an id from `ccb runs`.")
+    before = (folder := find_run(repo, run)).state()
     _require_title(given.title, before.title, f"Run {folder.id}")
     state = await asyncio.to_thread(apply_run, repo, folder, **given.model_dump(include={"force", "commit", "branch"}))
     result = {

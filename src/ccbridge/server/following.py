@@ -7,18 +7,22 @@ from contextlib import ExitStack, suppress
 
 from ccbridge.control.background import awaited, cancel_run, post_ending
 from ccbridge.core.errors import CcbError
+from ccbridge.core.outcomes import Outcome
+from ccbridge.repo.git import Repo
 from ccbridge.runs.events import EventReader
 from ccbridge.runs.lifecycle import RUNNING
-from ccbridge.runs.store import RunFolder
+from ccbridge.runs.store import RunFolder, list_runs
 from ccbridge.server.results import standing
 from ccbridge.server.side import Side
 from ccbridge.server.tools import Call, Json
+from ccbridge.workflows.registry import spec_of
 
 # Claude moves a call to the background at 120 s. Codex tells its model "still running" at 30 s.
 HOST_SECONDS = {"claude": 100.0, "codex": 25.0}
 _GLANCE_SECONDS = 0.03
 _WATCH_SECONDS = 0.25
-_RETRY_SECONDS = 2
+_RETRY_SECONDS, _WAKE_TRIES = 2, 3
+_DEBATED = (Outcome.AGREED, Outcome.BLOCKED)  # a live debate's moderator announces these
 
 
 class Followed:
@@ -28,6 +32,8 @@ class Followed:
         self._side, self._folder, self._held = side, folder, ExitStack()
         self._telling: asyncio.Task[None] | None = None
         self._waiting = 0
+        self.is_own = False  # this conversation started or resumed it
+        self.is_told_otherwise = False
 
     def hold(self) -> None:
         self._held.enter_context(awaited(self._folder))
@@ -47,7 +53,7 @@ class Followed:
                 await asyncio.sleep(_GLANCE_SECONDS)
         except asyncio.CancelledError:
             # Esc at a mere wait stops only the waiting, unless the run would go on to write the user's files.
-            if call.is_cancelled and (is_its_cause or folder.spec().writes_checkout):
+            if call.is_cancelled and (is_its_cause or spec_of(folder).writes_checkout):
                 self.stop()
             elif call.is_cancelled:
                 self._tell_later()
@@ -57,11 +63,12 @@ class Followed:
         state, status = folder.look()
         if status != RUNNING:
             self._held.close()
-            return standing(self._side.box, folder)
+            return standing(self._side.box, folder, has_just_replied=is_its_cause)
         self._tell_later()
         wait = f'wait_for_run(run="{folder.id}") waits for it.'
         woken = "Do not poll. Tell the user that it is running, and end your turn: the result will come to you."
         advice = woken if self._side.waker.outlasts_turn else wait
+        advice += " If accepted it will be applied; only cancel_run stops that." * spec_of(folder).writes_checkout
         return {"finished": False, "outcome": RUNNING, "run": folder.id, "workflow": state.workflow, "doing": doing} | {
             "next": f"There is NO result yet. {advice}"
         }
@@ -96,7 +103,8 @@ class Followed:
         with suppress(CcbError, OSError):  # it may have been discarded
             while folder.is_running(patience=0):
                 await asyncio.sleep(_WATCH_SECONDS)
-            if not self._waiting and not await self._wake():
+            is_told = self._waiting or (self.is_told_otherwise and folder.state().outcome in _DEBATED)
+            if not is_told and not await self._wake():
                 post_ending(side.box, side.name, folder)
         self._held.close()
 
@@ -105,11 +113,12 @@ class Followed:
         if not side.waker.outlasts_turn or side.box.option("held"):
             return False
         result = json.dumps(standing(side.box, folder), ensure_ascii=False).encode(errors="replace").decode()
-        notice = f"{side.notice_label()} News of run {folder.id}, which you were waiting for."
+        notice = f"{side.notice_label()} News of run {folder.id}, which this window started or waited for."
         with suppress(CcbError):
-            while not await asyncio.to_thread(side.waker.hand_over, notice, folder.id, result):
+            for _ in range(_WAKE_TRIES):  # after /new it never works, and the next conversation must get a message
+                if await asyncio.to_thread(side.waker.hand_over, notice, folder.id, result):
+                    return True
                 await asyncio.sleep(_RETRY_SECONDS)
-            return True
         return False
 
 
@@ -121,6 +130,7 @@ def follow(side: Side, folder: RunFolder) -> Followed:
     return _followed[folder.id]
 
 
-def followed_runs() -> list[str]:
+def followed_runs(repo: Repo) -> list[RunFolder]:
     """The latest first."""
-    return list(reversed(_followed))
+    stored = {folder.id: folder for folder in list_runs(repo)}
+    return [stored[run] for run in reversed(_followed) if run in stored]

@@ -8,7 +8,7 @@ from functools import partial
 
 from ccbridge.checks.shell import parse_command
 from ccbridge.config import load_settings
-from ccbridge.control.background import detach_worker
+from ccbridge.control.background import detach_worker, is_awaited
 from ccbridge.control.delivery import finish_interrupted_apply
 from ccbridge.control.launch import Origin, prepare, refuse_nesting
 from ccbridge.control.resuming import Wishes, reopen, take_answer, tell_running
@@ -19,7 +19,7 @@ from ccbridge.runs.lifecycle import ASKING, RUNNING
 from ccbridge.runs.state import Host
 from ccbridge.runs.store import RunFolder, find_run, list_runs
 from ccbridge.server.commands import approved_commands
-from ccbridge.server.consent import require_consent
+from ccbridge.server.consent import can_ask, require_consent
 from ccbridge.server.following import follow, followed_runs
 from ccbridge.server.requests import allowed_paths, request_from
 from ccbridge.server.run_arguments import (
@@ -64,7 +64,7 @@ async def start(call: Call, given: WaitArguments) -> Json:
 
     if isinstance(given, DebateArguments) and given.live:  # this conversation must be free to speak
         turns = "It has begun. End your turn now: your part will come as a message, and so will the result."
-        return await _carry_out(call, repo, launch, 0) | {"next": turns}
+        return await _carry_out(call, repo, launch, 0, is_live=True) | {"next": turns}
     return await _carry_out(call, repo, launch, given.wait_seconds)
 
 
@@ -80,12 +80,15 @@ async def _ask_if_it_acts(call: Call, request: WorkflowRequest) -> None:
         await require_consent(call, action, setup, "Leave `prove` out.")
 
 
-async def _carry_out(call: Call, repo: Repo, ready: Callable[[], RunFolder], seconds: float | None) -> Json:
+async def _carry_out(
+    call: Call, repo: Repo, ready: Callable[[], RunFolder], seconds: float | None, *, is_live: bool = False
+) -> Json:
     began = time.monotonic()
 
     async def launch() -> RunFolder:
         folder = await asyncio.to_thread(ready)
         (followed := follow(call.side, folder)).hold()
+        followed.is_own, followed.is_told_otherwise = True, is_live
         await asyncio.to_thread(detach_worker, repo, folder)
         if call.is_cancelled:
             followed.stop()
@@ -105,6 +108,8 @@ async def answer(call: Call, given: AnswerArguments) -> Json:
     refuse_nesting()
     repo, folder = Repo(call.side.box.root), find(call, given.run)
     if given.reply is not None:
+        if _would_apply_for_another(call, folder):
+            await require_consent(call, f"go on with run {folder.id}, which applies its work to your files")
         take_answer(folder, given.reply, given.note)
         return await _carry_out(call, repo, lambda: folder, given.wait_seconds)
     if folder.state().pending:
@@ -122,7 +127,9 @@ async def _ask_if_unapproved(call: Call, folder: RunFolder, given: AnswerArgumen
     """This tool needs no approval, so it only passes the user's answer to work that they approved in a conversation."""
     spec, (state, status) = spec_of(folder.parent() or folder), folder.look()
     is_answer = spec.host and given.note and not (given.allow or given.rounds) and status in (*ASKING, RUNNING)
-    if is_answer or not (spec.writes_code or spec.runs_commands or state.outcome is Outcome.CANCELLED):
+    if (is_answer and not _would_apply_for_another(call, folder)) or not (
+        spec.writes_code or spec.runs_commands or state.outcome is Outcome.CANCELLED
+    ):
         return
     details = [*([f"with the note: {given.note}"] if given.note else []), *(f"it may change {p}" for p in given.allow)]
     if isinstance(spec, RelaySpec):
@@ -133,6 +140,12 @@ async def _ask_if_unapproved(call: Call, folder: RunFolder, given: AnswerArgumen
     await require_consent(call, f"go on with the {state.workflow} run {folder.id} ({state.title})", details, otherwise)
 
 
+def _would_apply_for_another(call: Call, folder: RunFolder) -> bool:
+    """The user approved that in another conversation, and not on this one's word."""
+    whole = folder.parent() or folder
+    return can_ask(call) and spec_of(whole).writes_checkout and not follow(call.side, whole).is_own
+
+
 async def cancel(call: Call, given: RunArguments) -> Json:
     folder = find(call, given.run)
     followed = follow(call.side, folder := folder.parent() or folder)
@@ -140,14 +153,14 @@ async def cancel(call: Call, given: RunArguments) -> Json:
 
 
 def find(call: Call, run: str | None) -> RunFolder:
-    """By default the latest of this conversation's, or else of an earlier one's."""
+    """By default the latest of this conversation's, or else of one that has closed."""
     repo = Repo(call.side.box.root)
     if run is not None:
         return find_run(repo, run)
-    runs = {folder.id: folder for folder in list_runs(repo)}
-    for own in (each for each in followed_runs() if each in runs):
-        return runs[own]
-    for folder in runs.values():
-        if (host := folder.spec().host) and (host.side, host.slot) == (call.side.name, call.side.box.slot):
+    if own := followed_runs(repo):
+        return own[0]
+    for folder in list_runs(repo):
+        host = folder.spec().host
+        if host and (host.side, host.slot) == (call.side.name, call.side.box.slot) and not is_awaited(folder):
             return folder
     raise UsageError("No run was started from this side. Pass `run`, an id from `ccb runs`.")

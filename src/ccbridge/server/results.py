@@ -27,35 +27,36 @@ _ADVICE = {
     Outcome.REVISE: _WEIGH,
     Outcome.BLOCKED: "Ask the user, then pass their words to answer_run(note=...).",
     Outcome.CANCELLED: "It is stopped, with no result. answer_run would resume it.",
-    Outcome.FAILED: "Nothing was judged. Tell the user why. Start anew with what is wrong corrected, or retry it as it is.",
+    Outcome.FAILED: "Nothing was judged. Tell the user why. Correct that and start anew, or retry it as it is.",
     Outcome.STALLED: "Show the user both positions, then pass their ruling to answer_run(note=...).",
 }
 
 
-def standing(box: Mailbox, folder: RunFolder) -> Json:
+def standing(box: Mailbox, folder: RunFolder, *, has_just_replied: bool = False) -> Json:
     state, status = look_at(folder)
-    return _question(box, state, folder) if state.pending and status != RUNNING else _result(state, folder, status)
+    if state.pending and status != RUNNING:
+        return _question(box, state, folder, has_just_replied)
+    return _result(box, state, folder, status)
 
 
-def _question(box: Mailbox, state: State, folder: RunFolder) -> Json:
+def _question(box: Mailbox, state: State, folder: RunFolder, has_just_replied: bool) -> Json:
     assert state.pending
     request = folder.path / state.pending.folder
     question = (request / "request.md").read_text(encoding="utf-8")
     schema = json.loads((request / "response.schema.json").read_bytes())
     result: Json = {"finished": False, "outcome": Outcome.PAUSED, "run": state.run}
-    if state.pending.refused:
-        result["refused"] = state.pending.refused
-    elif encoded_size([question, schema]) < RESULT_BYTES - 1000:
-        result["question"] = question
-    else:
-        result["question"] = f"It is long. Read it with read_attachment(path={box.attach(question)!r})."
+    if refused := state.pending.refused:
+        result["refused"] = refused
+    if not (refused and has_just_replied):
+        fits = encoded_size([question, schema]) < RESULT_BYTES - 1000
+        result["question"] = question if fits else f"It is long. Call read_attachment(path={box.attach(question)!r})."
     return result | {
         "reply_schema": schema,
         "next": f'The run waits for YOU. Call answer_run(run="{state.run}", reply={{...}}) in that schema.',
     }
 
 
-def _result(state: State, folder: RunFolder, status: str) -> Json:
+def _result(box: Mailbox, state: State, folder: RunFolder, status: str) -> Json:
     """The shape of `--json`, less what is empty or only evidence. Every finding is always listed."""
     whole = as_json(state, folder, status)
     whole |= {
@@ -76,12 +77,15 @@ def _result(state: State, folder: RunFolder, status: str) -> Json:
     if whole["draft"]:
         result["draft_text"] = shown_text(folder, DRAFT)
     if encoded_size(result) > RESULT_BYTES:
+        attached = box.attach(json.dumps(result, ensure_ascii=False).encode(errors="replace"))
         gaps: Json = {key: result[key][:_GAPS_SHOWN] for key in ("warnings", "skipped", "missing") if key in result}
-        result = {key: result[key] for key in (*_ALWAYS, "finished", "next", "applied", "draft") if key in result} | {
+        result = {
+            key: result[key] for key in (*_ALWAYS, "finished", "next", "applied", "draft", "checks") if key in result
+        } | {
             **gaps,
             "reason": cut(" ".join([state.reason, *state.doubts, *(each.text for each in state.answers)]), 6000),
             "findings": [entry.model_dump(include=_ESSENCE) for entry in worst_first(state.findings)],
-            "shortened": f"The details are in {folder.path / 'report.md'}",
+            "shortened": f"For all of it, call read_attachment(path={attached!r}).",
         }
     return {key: value for key, value in result.items() if value != [] or key in _ALWAYS}
 

@@ -72,7 +72,9 @@ class DebateArguments(StartArguments):
 
 
 class WritingArguments(StartArguments):
-    checks: list[str] | None = Field(None, description="Always pass them, so that the user sees what will run")
+    for_dialog = ("checks",)
+
+    checks: list[str] | None = Field(None, description="For the user's dialog. Empty with no_checks")
     setup: list[str] | None = None
     allow: list[str] = Field([], description="Protected paths that the user lets the writer change")
     no_checks: bool = Field(False, description="Only if the user asked")
@@ -136,7 +138,9 @@ class ShowArguments(Arguments):
 class ApplyArguments(Arguments):
     """Put a run's work into the user's files, all of it or none; or commit it; or make it a new branch."""
 
-    run: str | None = Field(None, description="By default the latest that writes code")
+    for_dialog = ("run", "title")
+
+    run: str | None = None
     title: str | None = Field(None, description=_TITLE)
     commit: bool = False
     branch: str | None = None
@@ -145,6 +149,8 @@ class ApplyArguments(Arguments):
 
 class DismissArguments(Arguments):
     """Settle a finding for good in this repository, on the user's word. To argue that it is wrong, use rebut."""
+
+    for_dialog = ("name",)
 
     finding: str = Field(description="Its id, such as F2")
     name: str | None = Field(None, description=_TITLE)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_type_hints
 
 from ccbridge.config import SettingsTable
 from ccbridge.core.records import other
@@ -23,6 +23,8 @@ _UNSAID = ("title", "additionalProperties", "minimum", "maximum")  # bytes in ea
 
 class Arguments(SettingsTable):
     """Strict, so that `confirm: "false"` is an error and not a yes."""
+
+    for_dialog: ClassVar[tuple[str, ...]] = ()  # asked of the model, so that the user sees them; not enforced
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Tool:
             for key in _UNSAID:
                 node.pop(key, None)
         schema.pop("description", None)
+        if self.arguments.for_dialog:
+            schema["required"] = [*schema.get("required", []), *self.arguments.for_dialog]
         acts = self.effect == "acts"
         described = {
             "name": name,

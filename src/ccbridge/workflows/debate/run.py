@@ -42,7 +42,7 @@ def prepare(repo: Repo, request: DebateRequest) -> DebateSpec:
         plain = AgentSettings(native_schema=False)
         spec = spec.changed(slot=slot, settings=settings.overridden(claude=plain, codex=plain))
     elif request.slot and not request.headless:
-        raise UsageError(f"The slot `{slot}` does not have both sides open. Run `ccb start`, or drop --slot.")
+        raise UsageError(f"The slot `{slot}` does not have both sides open. Run `ccb start`, or debate headless.")
     return with_mentions(repo, spec, task, instructed=not spec.slot)
 
 
