@@ -90,7 +90,6 @@ def test_real_claude_is_held_once_and_its_revision_reaches_the_user(project, sta
         assert "Use cron instead" in claude.screen() and "ccb: plan not reviewed" in claude.screen()
 
         send_back(claude, "Enough reviews")
-        confirm(claude, "Do you want to proceed?")  # plan mode asks about any tool that changes something
         until(lambda: not list(gates_folder().glob("*/")), 20)
 
 
