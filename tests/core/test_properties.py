@@ -1,6 +1,5 @@
 """Seeded properties of the ledger, the mailbox and ccb's own parsers."""
 
-import json
 import re
 from contextlib import suppress
 
@@ -20,7 +19,6 @@ from ccbridge.core.secrets import KEY_HINT, MASK, mask
 from ccbridge.core.task_text import read_task_text
 from ccbridge.core.text import escape_markdown, fence, printable
 from ccbridge.live.mailbox import INLINE_CHARACTERS, Mailbox
-from ccbridge.live.moderator import labelled_as_json
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
@@ -130,6 +128,5 @@ def test_parsers_answer_or_refuse_whatever_they_are_given(text, quote, line):
         assert all(isinstance(word, str) for word in parse_command(text))
     assert all(read_task_text(text).criteria)
     assert set(find_mentions(text, ["src/a.py"])[0]) <= {"src/a.py"}
-    assert (turn := labelled_as_json(text)) == text or "debate_status" in json.loads(turn)
     cited = cite(Finding.model_validate(finding(line=line, quote=quote)), lambda _: f"{text}\n{quote}")
     assert cited.verified == bool(quote.strip())

@@ -14,6 +14,7 @@ from ccbridge.control.cleaning import clean
 from ccbridge.control.launch import freeze, prepare, preview
 from ccbridge.core.errors import UsageError
 from ccbridge.repo.git import Repo
+from ccbridge.runs.state import Host
 from ccbridge.server.requests import request_from
 from ccbridge.server.run_arguments import ReviewArguments
 from ccbridge.workflows.review.records import ReviewRequest
@@ -91,7 +92,7 @@ def asked(project, **options):
 def test_the_tool_refuses_what_cannot_be_compared(options, said, checkout):
     repo = Repo(checkout.root)
     with pytest.raises(UsageError, match=said):
-        prepare(repo, request_from(repo, "claude", ReviewArguments(**options)))
+        prepare(repo, request_from(repo, Host(side="claude", slot="default"), ReviewArguments(**options)))
 
 
 def test_subjects_are_sent_bounded_and_masked_and_bodies_are_not(checkout):

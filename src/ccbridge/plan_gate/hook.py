@@ -26,7 +26,7 @@ def respond(arguments: list[str]) -> None:
     try:
         _respond("codex" if arguments == ["codex"] else "claude")
     except Exception as error:  # noqa: BLE001 - a broken installation, or input that is not an event
-        print(f"ccb: the hook failed ({error!r}). Run `ccb doctor`.", file=sys.stderr)
+        print(f"ccb: the hook failed ({error!r}). Run `ccb health`.", file=sys.stderr)
         sys.exit(1)  # a host shows this, and goes on
 
 

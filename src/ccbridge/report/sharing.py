@@ -18,7 +18,7 @@ from ccbridge.runs.store import RunFolder, load
 from ccbridge.workflows.relay.records import RelayState
 
 _CLAUSE_END = re.compile(r"(?<=[.;?!]) +(?=[A-Z`]|to |or )")
-_COMMAND = re.compile(r"\bccb (?:apply|clean|diff|discard|dismiss|doctor|init|fix|rebut|resume|review|runs|show)\b")
+_COMMAND = re.compile(r"\bccb (?:apply|clean|diff|discard|dismiss|health|init|fix|rebut|resume|review|runs|show)\b")
 _EVIDENCE = "(evidence)"
 # Their reasons are about the machine or the account, and not about the work.
 _UNJUDGED = (Outcome.FAILED, Outcome.PAUSED, Outcome.CANCELLED)

@@ -5,7 +5,7 @@ import json
 from ccbridge.config import SETTINGS_FILE, load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.server.consent import can_ask, require_consent
-from ccbridge.server.offered_commands import Offered, in_title, offered_commands, spelt
+from ccbridge.server.offered_commands import OfferedCommands, in_title, offered_commands, spelt
 from ccbridge.server.run_arguments import WritingArguments
 from ccbridge.server.tools import Call, Json
 
@@ -17,7 +17,7 @@ async def approved_commands(call: Call, given: WritingArguments) -> Json:
     root = call.side.box.root
     settings = load_settings(root)
     offered = offered_commands(root, settings)
-    for name in (name for name in Offered._fields if getattr(settings, name) and getattr(given, name)):
+    for name in (name for name in OfferedCommands._fields if getattr(settings, name) and getattr(given, name)):
         if spelt(getattr(given, name)) != getattr(offered, name):
             raise UsageError(
                 f"Nothing was started: {SETTINGS_FILE} sets other `{name}`, and only the user may change them. "
@@ -25,11 +25,15 @@ async def approved_commands(call: Call, given: WritingArguments) -> Json:
             )
     if given.no_checks and given.checks:
         raise UsageError("`checks` and `no_checks` contradict each other. Drop one.")
-    is_own = any(spelt(getattr(given, name) or []) not in ([], getattr(offered, name)) for name in Offered._fields)
+    is_own = any(
+        spelt(getattr(given, name) or []) not in ([], getattr(offered, name)) for name in OfferedCommands._fields
+    )
     checks = [] if settings.checks or given.no_checks else given.checks or offered.checks
     setup = [] if settings.setup else given.setup or ([] if is_own or not checks else offered.setup)
     if is_own:
-        was_seen = all(_is_in_dialog(call, name, whole=True) for name in Offered._fields if getattr(given, name))
+        was_seen = all(
+            _is_in_dialog(call, name, whole=True) for name in OfferedCommands._fields if getattr(given, name)
+        )
     else:
         was_seen = _is_in_dialog(call, "checks", whole=False) or (call.side.name == "claude" and in_title == [offered])
     # In the sandbox, they can do no more than the writer's own shell.

@@ -17,7 +17,7 @@ from ccbridge.system.platform import join_command
 _TITLE_WIDTH = 300
 
 
-class Offered(NamedTuple):
+class OfferedCommands(NamedTuple):
     setup: list[str]
     checks: list[str]
 
@@ -30,7 +30,7 @@ class Offered(NamedTuple):
         return "; ".join([*self.setup, *self.checks])
 
 
-in_title: list[Offered] = []  # what this server last announced
+in_title: list[OfferedCommands] = []  # what this server last announced
 
 
 def announce_commands(root: Path, tools: Sequence[Json]) -> None:
@@ -47,14 +47,14 @@ def announce_commands(root: Path, tools: Sequence[Json]) -> None:
             tool["description"] += f" Pass {offered.as_arguments}.{origin}"
 
 
-def offered_commands(root: Path, settings: Settings) -> Offered:
+def offered_commands(root: Path, settings: Settings) -> OfferedCommands:
     setup = spelt(settings.setup_steps)
     if settings.checks:
-        return Offered(setup, spelt(settings.checks))
+        return OfferedCommands(setup, spelt(settings.checks))
     from ccbridge.checks.proposals import propose
 
     proposal = propose(root, settings)
-    return Offered(setup or spelt(proposal.setup), spelt(proposal.checks))
+    return OfferedCommands(setup or spelt(proposal.setup), spelt(proposal.checks))
 
 
 def spelt(commands: Sequence[str | list[str]]) -> list[str]:
