@@ -50,7 +50,9 @@ def copies_home() -> Path:
     import platformdirs
 
     cache = platformdirs.user_cache_path("ccbridge", appauthor=False).resolve()
-    is_in_a_checkout = any((folder / ".git/HEAD").exists() for folder in cache.parents)  # as CI jobs arrange it
+    # CI jobs put the cache in their checkout. A home that is a repository holds the state folder as well.
+    checkouts = [folder for folder in cache.parents if (folder / ".git/HEAD").exists()]
+    is_in_a_checkout = any(not state_home().is_relative_to(folder) for folder in checkouts)
     return state_home() / "copies" if os.environ.get("CCBRIDGE_HOME") or is_in_a_checkout else cache
 
 

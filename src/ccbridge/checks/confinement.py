@@ -15,11 +15,12 @@ from ccbridge.core.errors import UsageError
 from ccbridge.places import copies_home, state_home
 from ccbridge.repo.git import Repo
 from ccbridge.repo.settings_files import is_credential
+from ccbridge.system import macos
 from ccbridge.system.platform import TEMP_FOLDERS, tool_caches
 
 _HOME_CREDENTIALS = """
     .ssh .aws .azure .gnupg .kube .oci .password-store .config/gcloud .config/gh .config/glab-cli .config/op
-    .config/sops .config/git/credentials .docker/config.json .local/share/keyrings Library/Keychains .netrc _netrc
+    .config/sops .config/git/credentials .docker/config.json .local/share/keyrings .netrc _netrc
     .git-credentials .pypirc .pgpass .my.cnf .vault-token .cargo/credentials .cargo/credentials.toml .gem/credentials
     .terraform.d/credentials.tfrc.json .cache/huggingface/token .env
 """.split()  # noqa: SIM905
@@ -32,7 +33,8 @@ def records(repo: Repo) -> list[Path]:
 
 def scratch_folders(repo: Repo) -> list[Path]:
     """The temp folders and tool caches that overlap neither the user's files nor ccb's records."""
-    folders, guarded = {folder.resolve() for folder in (*TEMP_FOLDERS, *tool_caches(Path.home()))}, records(repo)
+    folders = {folder.resolve() for folder in (*TEMP_FOLDERS, *macos.scratch_folders(), *tool_caches(Path.home()))}
+    guarded = records(repo)
     return sorted(
         folder
         for folder in folders
@@ -63,7 +65,7 @@ def writable_folders(repo: Repo, settings: Settings) -> list[Path]:
 
 def home_credentials(settings: Settings) -> list[Path]:
     shared = [Path(name).expanduser() for name in settings.share if name.startswith("~/")]
-    paths = [Path.home() / name for name in _HOME_CREDENTIALS]
+    paths = [Path.home() / name for name in [*_HOME_CREDENTIALS, *macos.credentials()]]
     return [path for path in paths if path.exists() and not any(map(path.is_relative_to, shared))]
 
 

@@ -11,12 +11,23 @@ from ccbridge.core.text import some
 from ccbridge.repo.snapshots import GENERATED, INSTALLED, ignored_paths
 
 _REFUSED = re.compile(r"read-only file system|EROFS|operation not permitted|EPERM", re.IGNORECASE)
+# What no folder or variable can give: a sandbox inside the sandbox, or another user's rights.
+_NEEDS_MORE = re.compile(
+    r"sandbox_apply|^bwrap:|No usable sandbox|^sudo: |sudo: Operation not permitted|bootstrap_check_in",
+    re.IGNORECASE | re.MULTILINE,
+)
 _PATH = re.compile(r"""(?<![\w.:/])/[^\s'"`‘’:,()]+""")
 
 
 def differences(workspace: Workspace, output: str) -> list[str]:
     """A sentence for each, with the setting that removes it. What the output names comes first."""
     found = [_writes(workspace, output), _files(workspace, output), _variables(workspace, output)]
+    if workspace.settings.sandbox and (sign := _NEEDS_MORE.search(output)):
+        found.insert(
+            0,
+            f'The sandbox cannot run this command ("{sign[0].strip(": ")}"): turn off the tool\'s own sandbox, as with '
+            "`swift test --disable-sandbox`, choose another check, or set `sandbox = false`.",
+        )
     hidden = home_credentials(workspace.settings) if workspace.settings.sandbox else []
     if names := [_from_home(path) for path in hidden if path.name in output]:
         found.append(f"Commands cannot read {some(names)}: see {_setting('share', names[0])}.")

@@ -1,6 +1,7 @@
 """Path patterns as in .gitignore. Case is ignored, because macOS and Windows would read `agents.md` as `AGENTS.md`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from itertools import groupby
@@ -17,7 +18,10 @@ class Patterns:
     """A path that ends in a slash is a folder."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        runs = [list(run) for _, run in groupby(filter(None, map(_parse, patterns)), lambda rule: rule.includes)]
+        runs = [
+            list(run)
+            for _, run in groupby(filter(None, map(_parse, map(_plain, patterns))), lambda rule: rule.includes)
+        ]
         # The last rule that matches decides, so neighbours of one sign can be tried as one.
         self._runs = [(run[0].includes, _any_of(run, True), _any_of(run, False)) for run in reversed(runs)]
         # Large repositories repeat their folders, so each is judged once.
@@ -32,11 +36,21 @@ class Patterns:
 
     def names(self, path: str) -> bool:
         """Whether a pattern names the path itself, whatever the folders above it are called."""
+        path = _plain(path)
         name = path[path.rfind("/", 0, -1) + 1 :]
         for includes, names, paths in self._runs:
             if names.fullmatch(name) or paths.fullmatch(path):
                 return includes
         return False
+
+
+def fold(name: str) -> str:
+    """The same for all names that a Mac takes for one: in any case, with accents composed or not."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())
+
+
+def _plain(text: str) -> str:
+    return text if text.isascii() else fold(text)
 
 
 def literal(path: str) -> str:

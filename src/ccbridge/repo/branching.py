@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from ccbridge.core import patterns
 from ccbridge.core.errors import UsageError
 from ccbridge.repo.git import Repo
 from ccbridge.repo.users_git import UsersGit
@@ -22,7 +23,7 @@ def require_free(repo: Repo, name: str) -> None:
     is_valid = "\0" not in name and repo.line("check-ref-format", "--branch", name, ok=(0, 1, 128)) == name
     if not is_valid or name in ("", "@") or name.startswith("refs/"):
         raise UsageError(f"`{name}` is not a valid name for a branch. Choose another.")
-    fold = str.casefold if UsersGit(repo).setting("core.ignoreCase", "bool") == "true" else str
+    fold = patterns.fold if UsersGit(repo).setting("core.ignoreCase", "bool") == "true" else str
     for taken in [*_branches(repo), *checked_out(repo)]:
         if fold(taken) == fold(name):
             raise UsageError(f"The branch {taken} exists, and ccb overwrites none. Choose another name.")

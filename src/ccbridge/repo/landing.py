@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Literal
 
 from ccbridge.core.errors import CcbError
+from ccbridge.core.patterns import fold
 from ccbridge.core.records import Record
 from ccbridge.system.platform import WINDOWS, remove_tree, write_durably
 
@@ -72,7 +73,7 @@ class Landing:
                 f"{folder / _JOURNAL} is damaged, so an interrupted apply cannot be finished. Look at `git status`; "
                 f"your files as they were lie in {folder / 'before'}. Then delete {folder}."
             ) from error
-        self._names = Counter(step.path.casefold() for step in self.journal.steps)
+        self._names = Counter(fold(step.path) for step in self.journal.steps)
 
     def prepare(self, label: str, files: Mapping[str, Path | None], before: Mapping[str, str]) -> None:
         """`files` has each path's new file, or None to delete it. `before` has the digests that they replace."""
@@ -81,7 +82,7 @@ class Landing:
             beside = first_non_folder(self._root, path).relative_to(self._root)
             waiting = beside.with_name(f".ccb-{token}-{number}").as_posix()
             steps.append(FileStep(path=path, before=before.get(path, ""), after="", waiting=waiting))
-        self.journal, self._names = LandingJournal(label=label, steps=steps), Counter(path.casefold() for path in files)
+        self.journal, self._names = LandingJournal(label=label, steps=steps), Counter(map(fold, files))
         self._folder.mkdir(exist_ok=True)
         self._enter("untouched")
         for step in steps:
@@ -145,8 +146,8 @@ class Landing:
 
     def _look(self, step: FileStep) -> str:
         found = digest(self._root, step.path)
-        # Where letter case is ignored, the old and the new name of one file both lead to it.
-        if found and self._names[step.path.casefold()] > 1:
+        # Where case or the form of accents is ignored, the old and the new name of one file both lead to it.
+        if found and self._names[fold(step.path)] > 1:
             named = [self._root / part for part in [Path(step.path), *Path(step.path).parents[:-1]]]
             return found if all(each.name in os.listdir(each.parent) for each in named) else ""
         return found

@@ -159,7 +159,7 @@ def descendants(leader: int, family: str) -> set[psutil.Process]:
     with suppress(psutil.NoSuchProcess):
         found.update(psutil.Process(leader).children(recursive=True))
     for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
+        with suppress(psutil.Error, OSError, SystemError):  # the last on macOS, for a process that is ending
             in_session = not WINDOWS and pid not in (0, leader) and os.getsid(pid) == leader
             if in_session or (not LINUX and psutil.Process(pid).environ().get(_FAMILY_VARIABLE) == family):
                 found.add(psutil.Process(pid))

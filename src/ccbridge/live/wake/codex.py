@@ -122,7 +122,7 @@ def _held_threads(host: psutil.Process) -> tuple[set[str], set[str]]:
 def _shared_windows(root: Path) -> int:
     windows = 0
     for each in filter(_is_codex, psutil.process_iter()):
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, SystemError):  # the latter on macOS, for a process that is ending
             arguments = each.cmdline()[1:]
             folder = Path(each.cwd(), _option(arguments, "-C", "--cd") or "")
             windows += _NOT_ON_SHARED_SERVER.isdisjoint(arguments) and workspace_root(folder) == root
@@ -130,7 +130,7 @@ def _shared_windows(root: Path) -> int:
 
 
 def _is_codex(candidate: psutil.Process) -> bool:
-    with suppress(psutil.Error):
+    with suppress(psutil.Error, SystemError):
         return Path(candidate.name()).stem == "codex"
     return False
 

@@ -11,7 +11,7 @@ from ccbridge.agents import ADAPTERS, private_paths, unquotable
 from ccbridge.checks.confinement import home_credentials
 from ccbridge.checks.private_values import REGISTRY_SETTINGS
 from ccbridge.core.errors import UsageError
-from ccbridge.core.patterns import Patterns, is_within
+from ccbridge.core.patterns import Patterns, fold, is_within
 from ccbridge.repo.git import SYMLINK, Repo, Version
 from ccbridge.repo.settings_files import is_credential
 from ccbridge.repo.snapshots import CREDENTIAL, DENIED, OUTWARD_LINK
@@ -37,7 +37,7 @@ class Sources:
         self._credentials = spec.settings.credentials()
         self._withheld = {each.path: each.reason for each in spec.base.withheld if each.reason != OUTWARD_LINK}
         self._left_out = {each.path: each.reason for each in spec.base.left_out}
-        self._changed = {path.casefold() for path in changed}
+        self._changed = set(map(fold, changed))
         self._blobs: dict[str, bytes] = {}
 
     def real(self, path: str) -> str:
@@ -158,7 +158,7 @@ class Sources:
 
     def _is_on_disk(self, path: str) -> bool:
         """Whether the disk's file counts: the change did not bring it, and nor did a commit after the tree's."""
-        if not (path and os.path.lexists(self.repo.root / path)) or path.casefold() in self._changed:
+        if not (path and os.path.lexists(self.repo.root / path)) or fold(path) in self._changed:
             return False
         if os.path.isabs(path):
             return True
