@@ -13,6 +13,7 @@ from test_odd_repositories import needs_lfs
 
 from ccbridge.demo.script import Reply, Write
 from ccbridge.places import state_home
+from ccbridge.repo.git import git_version
 from ccbridge.workflows.relay import branch, records
 from ccbridge.workflows.relay.delivery import deliver
 
@@ -166,6 +167,8 @@ def test_lfs_content_moves_to_the_repository(app):
 @pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="ssh-keygen is not installed")
 @pytest.mark.parametrize(("flags", "tip"), [(["--branch", "work"], "work"), (["--commit"], "HEAD")])
 def test_commits_are_signed_or_not_made(app, tmp_path, flags, tip):
+    if git_version() < [2, 34]:
+        pytest.skip("this git cannot sign with SSH")
     run, refs = StoredRelay(app, EDIT), app.git("for-each-ref")
     for name, value in {"commit.gpgSign": "true", "gpg.format": "ssh", "user.signingKey": tmp_path / "key"}.items():
         app.git("config", name, value)

@@ -6,6 +6,7 @@ import pytest
 from delivered import Stepped, StoredRelay, hook, lines
 from project import Project
 
+from ccbridge.repo.git import git_version
 from ccbridge.workflows.relay import commit, records
 
 EDIT = {"a.txt": lines(l3="run")}
@@ -118,7 +119,8 @@ def test_a_commit_that_is_cut_off_before_the_index_is_not_made_twice(app, monkey
 
 
 def test_a_sparse_checkout_keeps_what_it_leaves_out(app):
-    app.git("sparse-checkout", "set", "--cone", "--sparse-index", "src")
+    app.git("sparse-checkout", "init", "--cone", *(["--sparse-index"] if git_version() >= [2, 32] else []))
+    app.git("sparse-checkout", "set", "src")
     StoredRelay(app, EDIT).apply("--commit")
     assert (app.git("show", "--name-only", "--format="), app.git("status", "--short")) == ("a.txt", "")
 

@@ -14,7 +14,7 @@ from test_repo import apply, worktree_of
 from ccbridge.control.launch import prepare, preview
 from ccbridge.core.errors import CcbError
 from ccbridge.repo.apply import DoesNotApply
-from ccbridge.repo.git import Repo
+from ccbridge.repo.git import Repo, git_version
 from ccbridge.repo.reading_history import ReadingHistory
 from ccbridge.workflows.review.records import ReviewRequest
 
@@ -95,7 +95,8 @@ def test_a_shallow_clone_works_and_says_what_it_cannot_compare(app):
 
 @pytest.mark.parametrize("index", ["--sparse-index", "--no-sparse-index"])
 def test_what_a_sparse_checkout_leaves_out_is_not_taken_for_deleted(app, index):
-    app.git("sparse-checkout", "set", "--cone", index, "src")
+    app.git("sparse-checkout", "init", "--cone", *([index] if git_version() >= [2, 32] else []))
+    app.git("sparse-checkout", "set", "src")
     worktree = round_trip(app, {"calc.py": "edited\n"})
     assert reviewed(app) == ["calc.py"]
     (worktree.path / "tests/test_calc.py").unlink()

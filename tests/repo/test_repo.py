@@ -1,21 +1,36 @@
 """Snapshots, worktrees and `apply`, on real repositories."""
 
+from subprocess import CompletedProcess
+
 import pytest
 from project import CALC, Project
 
 from ccbridge.checks.protection import PROTECTED, Protection
 from ccbridge.checks.scripts import scripts_run_by
+from ccbridge.core.errors import UsageError
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.apply import DoesNotApply, apply_patch
 from ccbridge.repo.changes import file_diffs, make_patch
 from ccbridge.repo.git import Repo
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.repo.worktrees import Worktree
+from ccbridge.system import process
 
 
 @pytest.fixture
 def app(tmp_path):
     return Project(tmp_path / "app").with_sample()
+
+
+@pytest.mark.parametrize("answer", ["--path-format=absolute\n/app\n.git\n.git\nsha1\n", ""])
+def test_an_older_git_is_refused(answer, tmp_path, monkeypatch):
+    def capture(argv, **_):
+        printed = "git version 2.30.2" if "version" in argv else answer
+        return CompletedProcess(argv, 0 if printed else 128, printed.encode(), b"not a git repository (or any parent)")
+
+    monkeypatch.setattr(process, "capture", capture)
+    with pytest.raises(UsageError, match=r"git 2\.30 is too old: ccb needs 2\.31"):
+        Repo(tmp_path)
 
 
 def worktree_of(app):

@@ -49,6 +49,7 @@ _SETTINGS = {
     "lfs.transfer.maxRetries": "1",
 }
 _SECONDS = 900
+_OLDEST = [2, 31]
 _NETWORK_VARIABLES = ("GIT_CONFIG_", "GIT_PROXY_", "GIT_HTTP_", "GIT_ALLOW_PROTOCOL")
 _NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _OF_ONE_FOLDER = re.compile(r"include(?:if)?\.|extensions\.|core\.(?:bare|worktree|repositoryformatversion)$")
@@ -71,6 +72,10 @@ def clean_environment() -> dict[str, str]:
     """Without the variables through which a git hook points its children at another index or repository."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT_VARIABLES)}
     return {**kept, "GIT_TERMINAL_PROMPT": "0"}
+
+
+def git_version() -> list[int]:
+    return [int(number) for number in re.findall(rb"\d+", process.capture(["git", "version"]).stdout)[:2]]
 
 
 def split_paths(output: bytes) -> list[str]:
@@ -144,6 +149,9 @@ class Repo:
             problem = one_line(found.stderr.decode(errors="replace"), 400)
             raise UsageError(f"git cannot use {folder} ({problem}). Run ccb inside a working checkout.")
         told = os.fsdecode(found.stdout).splitlines()
+        # A git that lacks an option repeats it. It would also ignore the variables that turn hooks and filters off.
+        if (not self.has_git or told[0].startswith("--")) and (version := git_version()) < _OLDEST:
+            raise UsageError("git {}.{} is too old: ccb needs {}.{} or later. Update it.".format(*version, *_OLDEST))
         self.root = (Path(told[0]) if self.has_git else folder).resolve()
         self.home = project_home(self.root)
         self.store = store or self.home / "store"

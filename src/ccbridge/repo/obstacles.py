@@ -2,16 +2,16 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from ccbridge.core.errors import CcbError
+from ccbridge.core.patterns import fold
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.changes import list_changes
-from ccbridge.repo.git import GITLINK, Repo
+from ccbridge.repo.git import GITLINK, Repo, git_version
 from ccbridge.repo.landing import first_non_folder
 from ccbridge.repo.line_ends import MAX_TEXT_BYTES, as_lf
 from ccbridge.repo.merging import Edit
@@ -26,7 +26,7 @@ def obstacles(repo: Repo, edits: Sequence[Edit]) -> dict[str, str]:
     """Each edit starts from the file as git sees it now. A reason follows the path in a sentence."""
     deleted = {edit.path for edit in edits if edit.new is None}
     stored = repo.blobs({edit.old.blob for edit in edits if edit.old and edit.old.is_file})
-    hides_edits = cache(lambda: _git_version(repo) < _SHOWS_EDITS_OUTSIDE_SPARSE)
+    hides_edits = cache(lambda: git_version() < _SHOWS_EDITS_OUTSIDE_SPARSE)
     found = {}
     for path, old, new, _ in edits:
         if old and old.mode != GITLINK and not repo.exists(path) and (new is None or hides_edits()):
@@ -74,10 +74,6 @@ def explain(problems: dict[str, str]) -> str:
     return " ".join([*told, *([f"So it is with {rest:,} more."] if (rest := len(problems) - len(told)) else [])])
 
 
-def _git_version(repo: Repo) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", repo.line("version"))[:2]]
-
-
 def _differs_on_disk(repo: Repo, path: str, blob: str, stored: bytes) -> str | None:
     """A merge with the stored form would lose whatever else the file holds."""
     file = repo.root / path
@@ -106,6 +102,6 @@ def _in_the_way(root: Path, path: str, deleted: set[str]) -> str | None:
 
 
 def _is_other_case(root: Path, name: str, other: str) -> bool:
-    if name.casefold() != other.casefold() or not os.path.lexists(root / other):
+    if fold(name) != fold(other) or not os.path.lexists(root / other):
         return False
     return os.path.samestat((root / name).lstat(), (root / other).lstat())
