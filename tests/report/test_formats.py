@@ -11,6 +11,7 @@ from conftest import IN_CI
 from lines import WITH_SUB, brief, finding, review, writes
 
 from ccbridge.demo.script import HttpError
+from ccbridge.system.platform import LINUX
 
 HOSTILE = "<script>document.title='ran'</script><img src=x> [a](b) 100%\n::error::forged"
 
@@ -30,6 +31,7 @@ def test_sarif_fingerprints_survive_new_lines_and_words_and_a_failure_shows(chan
         runs += done.json["runs"]
     first, second = (run["results"][0] for run in runs[:2])
     assert len(runs[0]["results"]) == 20 and first["partialFingerprints"] == second["partialFingerprints"]
+    assert len({each["partialFingerprints"]["primaryLocationLineHash"] for each in runs[0]["results"]}) == 20
     assert second["locations"][0]["physicalLocation"]["region"] == {"startLine": 8}
     assert [run["invocations"][0]["executionSuccessful"] for run in runs] == [True, True, False]
 
@@ -78,7 +80,7 @@ def test_a_change_cannot_set_the_rules_of_its_own_review(project, route):
 def test_the_page_shows_the_run_as_text_in_a_real_browser(project, stage, tmp_path):
     browser = shutil.which("chromium")
     if not browser:
-        (pytest.fail if IN_CI else pytest.skip)("Chromium is not installed")
+        (pytest.fail if IN_CI and LINUX else pytest.skip)("Chromium is not installed")
     stage.claude.play(*writes({"page.html": HOSTILE}), *writes(fixed=["F1"]))
     stage.codex.play(brief(), review("revise", [finding(HOSTILE, quote=HOSTILE)]), review(closed=["F1"]))
     events = (project.relay(task=HOSTILE).dir / "events.jsonl").read_text()

@@ -21,7 +21,9 @@ def as_sarif(state: State) -> dict[str, Any]:
     for entry in findings:
         fingerprint = _fingerprint(entry)
         seen[fingerprint] += 1
-        results.append(_result(entry) | {"partialFingerprints": {"ccb/v1": f"{fingerprint}:{seen[fingerprint]}"}})
+        # GitHub reads only the second name.
+        names = dict.fromkeys(("ccb/v1", "primaryLocationLineHash"), f"{fingerprint}:{seen[fingerprint]}")
+        results.append(_result(entry) | {"partialFingerprints": names})
     # Without these, a review that failed would look like one that found nothing.
     notes = [] if state.outcome in JUDGED else [_note("error", f"{state.outcome}: {state.reason}")]
     notes += [_note("warning", f"Not reviewed: {each.path} ({each.reason})") for each in state.skipped]
