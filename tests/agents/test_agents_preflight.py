@@ -10,6 +10,8 @@ import shlex
 import pytest
 from test_agents import APPROVE, both, desk, put  # noqa: F401
 
+from ccbridge.agents.claude.account import choose_account
+from ccbridge.agents.claude.settings import Carried
 from ccbridge.agents.codex.sandbox import SandboxUnavailable, require_sandbox
 from ccbridge.agents.codex.settings import require_confined_rules
 from ccbridge.core.errors import UsageError
@@ -97,6 +99,12 @@ def test_a_cli_that_is_not_logged_in_is_refused(name, desk, logged_out):
         desk.connect(name)
     with pytest.raises(UsageError, match="`use_api_key` is set"):
         desk.connect(name, use_api_key=True)
+
+
+@pytest.mark.parametrize(("cloud", "name"), [("MANTLE", "Mantle"), ("ANTHROPIC_GOOGLE_CLOUD", "Google Cloud")])
+def test_a_cloud_pays_although_a_key_is_set(cloud, name):
+    env = {f"CLAUDE_CODE_USE_{cloud}": "1", "ANTHROPIC_API_KEY": KEY}
+    assert name in choose_account("claude", env, Carried(), use_api_key=True)[0]
 
 
 def test_an_unset_provider_key_is_refused(desk, monkeypatch):

@@ -1,10 +1,11 @@
 """What every adapter promises: one fresh, confined process per turn, ending in text or a named failure."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from ccbridge.agents.policy import Obstacle
 from ccbridge.config import AgentSettings
 from ccbridge.core.records import Record, Usage
 from ccbridge.system.cancellation import Group
@@ -119,6 +120,7 @@ class Adapter(NamedTuple):
     key_variables: Callable[[], list[str]]  # they hold credentials although their names may not say so
     restrictions: Callable[[Path], Restrictions]  # in this checkout
     instruction_files: Callable[[Callable[[str], str]], InstructionFiles]  # given a reader of the project's settings
+    obstacles: Callable[[], Iterable[Obstacle]]  # in an administrator's policy
     has_own_shell: bool
     denies_quotes: bool  # its deny rules also bind what ccb and other agents quote to it
     plans_folder: Callable[[], Path] | None = None

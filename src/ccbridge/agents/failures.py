@@ -27,6 +27,7 @@ NO_CREDIT = Cause("quota", "Add credit to the account.")
 LIMIT_REACHED = Cause("quota", "Wait for the limit to reset.")
 THROTTLED = Cause("transient", "Wait a minute, then try again.", retry=True)
 UNREACHABLE = Cause("transient", "Check the network, any proxy and the service's status.", retry=True)
+DECLINED = Cause("refused", "The provider declines this request: reword it, or give it to the other agent.")
 TOO_LONG = Cause("invalid", "Give it a smaller task or fewer references.")
 BAD_GATEWAY_REMEDY = (
     "Some proxies answer 502 to a native output schema: if this repeats, set `native_schema = false` in ccb.toml."

@@ -9,6 +9,7 @@ from functools import partial
 
 from ccbridge.agents import ADAPTERS, sandbox
 from ccbridge.agents.contract import Agent, Connection
+from ccbridge.agents.policy import require_allowed
 from ccbridge.checks.shell import parse_command
 from ccbridge.core.decide import Decision
 from ccbridge.core.errors import Cancelled, CcbError, TurnFailure, UsageError
@@ -33,6 +34,8 @@ def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str
     if spec.writes_checkout and not os.access(repo.root, os.W_OK):
         raise UsageError(f"--apply cannot write to {repo.root}. Make it writable, or start a run without --apply.")
     names = spec.headless_agents
+    for name in names:
+        require_allowed(name, ADAPTERS[name].obstacles(), "answer", *spec.writing(name))
     with ThreadPoolExecutor() as pool:
         trial = pool.submit(sandbox.require_sandbox) if spec.runs_commands and spec.settings.sandbox else None
         agents = pool.map(
@@ -45,11 +48,11 @@ def preflight(repo: Repo, spec: Spec, *, check_sandbox: bool = True) -> dict[str
             if trial:
                 trial.result()
         except sandbox.SandboxUnavailable as error:
-            remedy = (
-                "To run checks without it, set `sandbox = false` in ccb.toml." if spec.author else "Or drop --prove."
-            )
-            raise UsageError(f"{error} {remedy}") from error
-        return dict(zip(names, agents, strict=True))
+            raise UsageError(f"{error} {sandbox.WITHOUT_SANDBOX if spec.author else 'Or drop --prove.'}") from error
+        try:
+            return dict(zip(names, agents, strict=True))
+        except sandbox.SandboxUnavailable as error:
+            raise UsageError(f"{error} {sandbox.WITHOUT_CODEX}") from error
 
 
 def work(

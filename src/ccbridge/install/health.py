@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from ccbridge.agents import ADAPTERS, sandbox
 from ccbridge.agents.contract import Connection
+from ccbridge.agents.policy import require_allowed
 from ccbridge.config import Settings, load_settings
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AGENTS, AgentName
@@ -77,13 +78,20 @@ def _cli(name: AgentName, root: Path) -> Results:
         settings = load_settings(root)
     except CcbError:
         settings = Settings()  # the problem has a line of its own
+    obstacles = list(ADAPTERS[name].obstacles())
+    require_allowed(name, obstacles, "answer")
+    yield from (("warning", obstacle.with_remedy(name)) for obstacle in obstacles)
     agent = ADAPTERS[name].connect(Connection(settings.agent(name), root, Repo(root).is_untracked, check_sandbox=False))
     yield "ok", f"{agent.version}, with every flag that ccb needs; uses {agent.account}"
 
 
 def _sandbox() -> Results:
-    sandbox.require_sandbox()
-    yield "ok", "Codex's sandbox starts"
+    try:
+        sandbox.require_sandbox()
+    except sandbox.SandboxUnavailable as error:
+        yield "failed", f"{error} {sandbox.WITHOUT_SANDBOX}"
+    else:
+        yield "ok", "Codex's sandbox starts"
 
 
 def _multiplexer() -> Results:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 from pydantic import ConfigDict, field_validator
 
+from ccbridge.agents.policy import Work
 from ccbridge.config import Settings
 from ccbridge.core.blocks import Section
 from ccbridge.core.ledger import Entry
@@ -151,6 +152,10 @@ class Spec(Record):
     @property
     def headless_agents(self) -> list[AgentName]:
         return self.agents
+
+    def writing(self, agent: AgentName) -> list[Work]:
+        """What the agent has to do besides answering."""
+        return []
 
     @property
     def runs_commands(self) -> bool:

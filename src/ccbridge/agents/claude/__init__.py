@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ccbridge.agents.claude.policy import obstacles
 from ccbridge.agents.claude.settings import claude_home, private_paths, restrictions
 from ccbridge.agents.contract import Adapter, Agent, Connection, InstructionFiles
 
@@ -25,6 +26,7 @@ ADAPTER = Adapter(
     key_variables=lambda: ["ANTHROPIC_CUSTOM_HEADERS"],
     restrictions=restrictions,
     instruction_files=_instruction_files,
+    obstacles=lambda: obstacles(claude_home()),
     has_own_shell=False,
     denies_quotes=True,
     plans_folder=lambda: claude_home() / "plans",

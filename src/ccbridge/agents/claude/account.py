@@ -9,7 +9,14 @@ from ccbridge.agents.installed import probe
 from ccbridge.core.errors import UsageError
 
 _KEYS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY")
-_CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY")
+_CLOUDS = {
+    "BEDROCK": "Bedrock",
+    "VERTEX": "Vertex",
+    "FOUNDRY": "Foundry",
+    "MANTLE": "Bedrock Mantle",
+    "ANTHROPIC_AWS": "AWS",
+    "ANTHROPIC_GOOGLE_CLOUD": "Google Cloud",
+}
 _SUBSCRIPTION = "your Claude subscription"
 
 
@@ -17,9 +24,9 @@ def choose_account(
     program: str, env: dict[str, str], carried: Carried, *, use_api_key: bool
 ) -> tuple[str, dict[str, str]]:
     """Who pays, and the environment that makes it so."""
-    for cloud in _CLOUDS:
+    for cloud, name in _CLOUDS.items():
         if env.get(f"CLAUDE_CODE_USE_{cloud}", "").lower() in ("1", "true", "yes", "on"):
-            return f"your {cloud.title()} account", env
+            return f"your {name} account", env
     host = urlsplit(env.get("ANTHROPIC_BASE_URL", "")).hostname
     through = f" through {host}" if host not in (None, "api.anthropic.com") else ""
     key = next((name for name in _KEYS if env.get(name)), None)
@@ -46,6 +53,8 @@ def _login(program: str, env: Mapping[str, str]) -> str | None:
         status = {}
     if status.get("loggedIn") is False:
         return None
+    if status.get("authMethod") == "third_party":  # one that is newer than ccb, or that an administrator chose
+        return f"your account with the provider {status.get('apiProvider')}"
     return _SUBSCRIPTION if status.get("authMethod") == "claude.ai" else "your Claude Code login"
 
 

@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ccbridge.agents.claude.account import choose_account
-from ccbridge.agents.claude.events import SERVER, ClaudeEvents
+from ccbridge.agents.claude.events import ClaudeEvents
+from ccbridge.agents.claude.policy import SERVER
 from ccbridge.agents.claude.settings import CLAUDE, LOCAL_SETTINGS, carry_over, hiding, protecting
 from ccbridge.agents.contract import Connection, Session, ToolServer, Trace, Turn
 from ccbridge.agents.environment import NO_REPOSITORY, turn_environment

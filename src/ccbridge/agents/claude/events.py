@@ -4,14 +4,14 @@ import json
 import re
 
 from ccbridge.agents import failures
+from ccbridge.agents.claude.policy import SERVER
 from ccbridge.agents.contract import Trace, Turn
 from ccbridge.agents.failures import QUOTE_WIDTH, Attempts, Cause, cut_short, is_offered, overflow
-from ccbridge.agents.stream import Event, report
+from ccbridge.agents.policy import stopped_by_policy
+from ccbridge.agents.stream import Event, end_of_stderr, report
 from ccbridge.core.errors import TurnFailure
 from ccbridge.core.records import Usage
 from ccbridge.core.text import one_line
-
-SERVER = "ccb"
 
 _ACTIVITIES = {
     "Read": "reading",
@@ -48,6 +48,11 @@ _CAUSES = {
     "structured_output_retry_exhausted": Cause("invalid", "If this repeats, choose a stronger model.", retry=True),
     "aborted_streaming": Cause("transient", "Something interrupted it; try again.", retry=True),
 }
+# The API reports these as invalid requests, like a fault in the task.
+_ACCOUNT_CAUSES = {
+    r"specified (workspace )?API usage limits|spend(ing)? limit": Cause("quota", "Raise the account's spending limit."),
+    r"disabled organization|organization has been disabled": Cause("auth", "Use another account or key."),
+}
 _OUT_OF_CONTEXT = re.compile(r"prompt_too_long|blocking_limit|context window limit|Request too large")
 _REJECTIONS_BEFORE_GIVING_UP = 3  # enough to refresh a token; the CLI would go on for three minutes
 
@@ -75,6 +80,8 @@ class ClaudeEvents:
                 self._require_server(event.get("mcp_servers") or [])
             case {"type": "system", "subtype": "api_retry"}:
                 self._retrying(event.get("error_status"))
+            case {"type": "system", "subtype": "permission_denied", "tool_name": str(tool)} if self._is_granted(tool):
+                raise stopped_by_policy("claude", f"it refuses {tool}, which ccb had allowed")
             case {"type": "system", "subtype": "permission_denied"}:
                 report(self._turn, f"was refused a call to {event.get('tool_name', 'a tool')}")
             case {"type": "system", "subtype": "compact_boundary"} if self._turn.must_see_all:
@@ -99,6 +106,7 @@ class ClaudeEvents:
     def answer(self, stderr: str) -> str:
         result = self._result
         if result is None:
+            _require_no_policy(stderr)
             raise cut_short("claude", self._trace.exit_code, stderr)
         if result.get("is_error") or result.get("terminal_reason") != "completed":
             raise self._failure(result)
@@ -133,9 +141,14 @@ class ClaudeEvents:
                     self._trace.written += [subject] if tool in _WRITING_TOOLS else []
                     report(self._turn, f"{_ACTIVITIES[tool]} {subject}")
 
+    def _is_granted(self, tool: str) -> bool:
+        server = self._turn.access.server
+        return server is not None and tool in (f"mcp__{SERVER}__{name}" for name in server.tools)
+
     def _require_server(self, servers: list[Event]) -> None:
         """Claude would go on without the tools that its prompt promises."""
         if self._turn.access.server and not any(each.get("status") == "connected" for each in servers):
+            _require_no_policy(end_of_stderr(self._turn, {}))
             raise TurnFailure("transient", "Claude could not start ccb's tools. Run `ccb health`.", retry=True)
 
     def _retrying(self, status: int | None) -> None:
@@ -152,6 +165,8 @@ class ClaudeEvents:
         cause = _CAUSES.get(reason) or _CAUSES.get(self._error) or _by_status(status)
         if self._error == "rate_limit" and self._resets_at is None:
             cause = failures.THROTTLED
+        if self._resets_at is None:
+            cause = next((each for words, each in _ACCOUNT_CAUSES.items() if re.search(words, said)), cause)
         if status == 502:
             cause = cause._replace(remedy=failures.BAD_GATEWAY_REMEDY)
         return cause.failure("claude", said, self._resets_at if cause.kind == "quota" else None)
@@ -183,6 +198,11 @@ class Reads:
             elif not said.startswith(_NOTHING_FOUND):
                 attempts.allowed += 1
         return attempts
+
+
+def _require_no_policy(stderr: str) -> None:
+    if found := re.search(r".*enterprise (?:MCP config|policy).*", stderr):
+        raise stopped_by_policy("claude", found[0])
 
 
 def _by_status(status: int | None) -> Cause:

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from ccbridge.agents.claude import policy
 from ccbridge.agents.contract import Restrictions
 from ccbridge.agents.installed import Program
 from ccbridge.config import read_text
@@ -60,14 +61,14 @@ def settings_files(checkout: Path) -> tuple[Path, Path, Path]:
 def carry_over(checkout: Path, *, own_local_settings: bool) -> Carried:
     """Any settings file may forbid; only the user's own may set variables or name commands."""
     (user, project, local), carried = settings_files(checkout), Carried()
+    # Claude holds its own tools to these, but they must also bind ccb's tools and what ccb quotes.
+    _forbid(policy.rules(policy.managed_settings(claude_home()), "deny", "ask"), checkout, checkout, carried)
     for path in (user, project, local):
         rule_root = user.parent if path is user else checkout
         try:
             table = json.loads(read_text(path).strip() or "{}") if path.exists() else {}
             rules = table.get("permissions", {}).get("deny", [])
-            # The user's rules go last, where no `!` rule of a project can undo them.
-            carried.deny[:0] = [moved for rule in rules for moved in _moved(rule, rule_root, checkout)]
-            carried.commands += [glob for rule in rules for glob in _command_globs(rule)]
+            _forbid(rules, rule_root, checkout, carried)
             if path is user or (path is local and own_local_settings):
                 _adopt(table, carried, checkout)
         except (ValueError, AttributeError, TypeError) as error:
@@ -105,6 +106,12 @@ def protecting(patterns: Sequence[str]) -> list[str]:
         path = path.lstrip("/") if "/" in path.strip("/") else path
         rules.append(_rule("Edit", path + ("**" if path.endswith("/") else "")))
     return rules
+
+
+def _forbid(rules: Sequence[str], rule_root: Path, checkout: Path, carried: Carried) -> None:
+    # Earlier files' rules go last, where no `!` rule of a project can undo them.
+    carried.deny[:0] = [moved for rule in rules for moved in _moved(rule, rule_root, checkout)]
+    carried.commands += [glob for rule in rules for glob in _command_globs(rule)]
 
 
 def _command_globs(rule: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ccbridge.agents.codex.policy import obstacles
 from ccbridge.agents.codex.settings import codex_home, load_config, private_paths, provider_variables, restrictions
 from ccbridge.agents.contract import Adapter, Agent, Connection, InstructionFiles
 
@@ -25,6 +26,7 @@ ADAPTER = Adapter(
     key_variables=lambda: provider_variables(load_config()),
     restrictions=lambda checkout: restrictions(),
     instruction_files=_instruction_files,
+    obstacles=obstacles,
     has_own_shell=True,
     denies_quotes=False,
 )

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ccbridge.agents.codex.events import CodexEvents
 from ccbridge.agents.codex.log import LOG_FILTER, Log, has_compacted, in_denied_folder, take_log
+from ccbridge.agents.codex.policy import SERVER
 from ccbridge.agents.codex.sandbox import filesystem_profile, require_sandbox
 from ccbridge.agents.codex.session import Thread, delete_abandoned_threads
 from ccbridge.agents.codex.settings import (
@@ -31,7 +32,6 @@ from ccbridge.agents.stream import end_of_stderr, follow
 from ccbridge.core.errors import TurnFailure, UsageError
 
 _HEADLESS = ("--json", "--skip-git-repo-check")
-_SERVER = "ccb_turn"  # `ccb` is turned off, as one of the user's servers
 _NEEDED_FLAGS = (*_HEADLESS, "--ephemeral", "--output-schema", "--disable")
 # With the last one on, a refused connection is retried for ever.
 _FEATURES_OFF = ("hooks", "plugins", "apps", "unbounded_connection_retries")
@@ -45,6 +45,7 @@ _FEATURES_OFF_IF_KNOWN = (
 )
 _SETTINGS = (
     *override("approval_policy", "never"),  # the flag of this name is silently ignored
+    *override("approvals_reviewer", "user"),  # where a policy forbids `never`, no model may approve instead
     *override("notify", []),
     *override("analytics.enabled", False),
     *override("agents.enabled", False),
@@ -94,7 +95,8 @@ class Codex:
         ):
             thread.restore()
             events = CodexEvents(turn, trace, thread.started if keeps_thread else lambda thread_id: None)
-            env = self._env | {"TMPDIR": temp} | (NO_REPOSITORY if turn.access.unreadable else {})
+            # On macOS the sandbox refuses a writable folder whose path has a link in it.
+            env = self._env | {"TMPDIR": os.path.realpath(temp)} | (NO_REPOSITORY if turn.access.unreadable else {})
             env |= {"RUST_LOG": LOG_FILTER} if turn.must_see_all else {}
             try:
                 follow("codex", self._command(turn, keeps_thread=keeps_thread), env, turn, trace, events.add)
@@ -179,7 +181,7 @@ def _servers(turned_off: Iterable[str], own: ToolServer | None = None) -> list[s
     table: dict[str, object] = {name: {"enabled": False} for name in turned_off}
     if own is None:
         return override("mcp_servers", table)
-    table[_SERVER] = {
+    table[SERVER] = {
         "command": own.argv[0],
         "args": list(own.argv[1:]),
         "required": True,
@@ -187,7 +189,7 @@ def _servers(turned_off: Iterable[str], own: ToolServer | None = None) -> list[s
         "default_tools_approval_mode": "approve",
     }
     # Otherwise the model sees no description of the tools, and a call returns "still running" after 30 seconds.
-    direct = override("features.code_mode.direct_only_tool_namespaces", [f"mcp__{_SERVER}"])
+    direct = override("features.code_mode.direct_only_tool_namespaces", [f"mcp__{SERVER}"])
     return override("mcp_servers", table) + direct
 
 

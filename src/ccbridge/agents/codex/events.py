@@ -7,8 +7,10 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from ccbridge.agents import failures
+from ccbridge.agents.codex.policy import Replaced
 from ccbridge.agents.contract import Trace, Turn
 from ccbridge.agents.failures import Cause, cut_short, overflow
+from ccbridge.agents.policy import stopped_by_policy
 from ccbridge.agents.stream import Event, report
 from ccbridge.core.errors import TurnFailure
 from ccbridge.core.records import Usage
@@ -21,6 +23,10 @@ _CAUSES = {
     r"status:? 502": Cause("transient", failures.BAD_GATEWAY_REMEDY, retry=True),
     r"usage limit": failures.LIMIT_REACHED,
     r"Quota exceeded|out of credits|spend cap|status:? 402": failures.NO_CREDIT,
+    r"(?i)upgrade (to Plus|your plan)": Cause("auth", "Upgrade the plan, or log in with another account or a key."),
+    r"(?i)\bflagged\b|(usage|content|safety|cyber|bio)[ _]polic|policy[ _]violation|safety reasons|Invalid prompt": (
+        failures.DECLINED
+    ),
     r"status:? 429": failures.THROTTLED,
     r"Missing environment variable": Cause("auth", "Set that variable."),
     r"status:? 40[13]|Not logged in|(sign|log) in again": Cause("auth", "Run `codex login`, or correct the API key."),
@@ -28,6 +34,11 @@ _CAUSES = {
     r"^\s*\{|status:? 4(?!08)\d\d": Cause("invalid", _CHECK_MODEL),
     r"Error loading (config|rules)": Cause("invalid", "Correct Codex's settings."),
 }
+# Codex words a fault of the line or the service itself. Any other text is the provider's own, as a refusal is.
+_UNREACHABLE = (
+    r"(?i)stream|connect|network|sending request|status|time(d )?out|high demand|capacity|try again|internal|retry"
+)
+_UNKNOWN = Cause("transient", "If this repeats, the provider is refusing the request: see its message.", retry=True)
 
 
 class CodexEvents:
@@ -39,6 +50,7 @@ class CodexEvents:
         self._text = ""
         self._completed = False
         self._error = ""
+        self._replaced = Replaced()
 
     def add(self, event: Event) -> None:
         match event:
@@ -50,6 +62,9 @@ class CodexEvents:
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)} as item}:
                 if item.get("phase") != "commentary":
                     self._text = text
+            case {"type": "item.completed", "item": {"type": "error", "message": str(warning)}}:
+                if self._replaced.breaks_confinement(warning):
+                    raise stopped_by_policy("codex", re.sub(r"; falling back to .*?Details", "", warning))
             case {"type": "error", "message": str(message)} if message.startswith("Reconnecting"):
                 self._text = ""  # a stream that was cut may have held an answer
                 status = re.search(r"status:? (\d{3})", message)
@@ -72,7 +87,8 @@ class CodexEvents:
         if self._turn.must_see_all and has_failed and re.search(_OUT_OF_CONTEXT, self._error or stderr):
             raise overflow("codex")
         if self._error:
-            raise _recognised(self._error) or failures.UNREACHABLE.failure("codex", self._error)
+            otherwise = failures.UNREACHABLE if re.search(_UNREACHABLE, self._error) else _UNKNOWN
+            raise _recognised(self._error) or otherwise.failure("codex", self._error)
         if has_failed:
             raise _recognised(stderr) or cut_short("codex", self._trace.exit_code, stderr)
         if not self._text.strip():

@@ -6,19 +6,23 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ccbridge.agents.codex.policy import obstacles
 from ccbridge.agents.codex.settings import CODEX, override
 from ccbridge.agents.environment import turn_environment
 from ccbridge.agents.installed import complaint, probe, state_folder
 from ccbridge.core.errors import UsageError
+from ccbridge.system import macos
 
 PROGRAM = CODEX.name
 # In each writable folder, Codex 0.173 blocks these names with empty folders unless they are named too. A command that
 # ends removes them, which fails another that is just starting, and one that is stopped leaves them behind.
 _RESERVED = (".git", ".codex", ".agents", ".aws")
-SANDBOX_REMEDY = (
+SANDBOX_REMEDY = macos.sandbox_remedy() or (
     "On Linux the sandbox needs bubblewrap and user namespaces, which containers often forbid; "
     "try it with `codex sandbox -- true`."
 )
+WITHOUT_SANDBOX = "To run checks without it, set `sandbox = false` in ccb.toml."
+WITHOUT_CODEX = "Codex takes no turn without it; `review` and `ask` work with `--reviewer claude`."
 
 
 class SandboxUnavailable(UsageError):
@@ -31,8 +35,11 @@ def require_sandbox(env: Mapping[str, str] | None = None) -> None:
         program = CODEX.locate()
     except UsageError as missing:
         raise SandboxUnavailable(f"The sandbox comes with Codex. {missing}") from missing
+    for obstacle in obstacles() if env is None else ():
+        if "confine checks" in obstacle.prevents:
+            raise SandboxUnavailable(f"{obstacle.explain('codex', ['confine checks'])} Ask your administrator.")
     env = env or turn_environment("codex", os.environ) | {"CODEX_HOME": str(_empty_codex_home())}
-    done = probe([program, "sandbox", "-P", ":read-only", "--", "true"], env)
+    done = probe([program, "sandbox", "--include-managed-config", "-P", ":read-only", "--", "true"], env)
     if done.returncode != 0:
         raise SandboxUnavailable(f"Codex's sandbox cannot start: {complaint(done)}. {SANDBOX_REMEDY}")
 
@@ -63,7 +70,8 @@ def launcher(filesystem: Mapping[str, str]) -> list[str]:
     """What goes before a command to run it with this access to files, and with the network on."""
     profile = override("permissions.check", {"filesystem": filesystem, "network": {"enabled": True}})
     outside = ["/usr/bin/env", f"CODEX_HOME={_empty_codex_home()}", f"PATH={os.environ['PATH']}"]
-    sandbox = [CODEX.locate(), "sandbox", *profile, "-P", "check", "--"]
+    # Without the flag, a named profile escapes an administrator's requirements.
+    sandbox = [CODEX.locate(), "sandbox", "--include-managed-config", *profile, "-P", "check", "--"]
     # The shell expands these before Codex starts, so the check gets back the two values that it was given.
     inside = '/usr/bin/env -u CODEX_HOME ${CODEX_HOME+"CODEX_HOME=$CODEX_HOME"} "PATH=$PATH" "$@"'
     return ["/bin/sh", "-c", f"exec {shlex.join(outside + sandbox)} {inside}", "sandboxed"]

@@ -12,15 +12,16 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from ccbridge.agents.codex.policy import forbidden_prefixes
 from ccbridge.agents.contract import Restrictions
 from ccbridge.agents.installed import Program, complaint, probe
 from ccbridge.config import read_text
 from ccbridge.core.errors import UsageError
+from ccbridge.system.managed import codex_folder
 
 CODEX = Program("codex", "npm install -g @openai/codex@latest")
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
 _DENIALS = ("deny", "none")
-_SYSTEM_FOLDER = Path("/etc/codex")
 _CONFINES_RULES = (0, 173)  # the oldest that was seen to
 
 Config = dict[str, Any]
@@ -49,7 +50,7 @@ def restrictions() -> Restrictions:
 
 def load_config() -> Config:
     config: Config = {}
-    for path in (_SYSTEM_FOLDER / "config.toml", codex_home() / "config.toml"):
+    for path in (codex_folder() / "config.toml", codex_home() / "config.toml"):
         try:
             config |= tomllib.loads(read_text(path)) if path.exists() else {}
         except tomllib.TOMLDecodeError as error:
@@ -152,16 +153,18 @@ def require_confined_rules(version: str) -> None:
 
 def _forbidden_commands() -> Iterator[str]:
     """Also those that need approval, which nobody is there to give."""
+    prefixes = list(forbidden_prefixes())
     for path in _rule_files():
         with suppress(SyntaxError, UsageError):
             for rule in _rules(read_text(path)):
-                choices = [[word] if isinstance(word, str) else word for word in rule.get("pattern", [])]
-                for words in product(*choices) if rule.get("decision") in ("forbidden", "prompt") else ():
-                    yield from (glob.escape(" ".join(words)) + rest for rest in ("", " *"))
+                if rule.get("decision") in ("forbidden", "prompt"):
+                    prefixes.append([[word] if isinstance(word, str) else word for word in rule.get("pattern", [])])
+    for choices in prefixes:
+        yield from (glob.escape(" ".join(words)) + rest for words in product(*choices) for rest in ("", " *"))
 
 
 def _rule_files() -> list[Path]:
-    return [path for folder in (_SYSTEM_FOLDER, codex_home()) for path in folder.glob("rules/*.rules")]
+    return [path for folder in (codex_folder(), codex_home()) for path in folder.glob("rules/*.rules")]
 
 
 def _rules(source: str) -> Iterator[Config]:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ccbridge.agents.policy import Work
 from ccbridge.core.outcomes import Outcome
+from ccbridge.core.records import AgentName
 from ccbridge.runs.state import Document
 from ccbridge.workflows.shared.contract import WorkflowRequest
 from ccbridge.workflows.shared.loop_records import LoopSpec, LoopState
@@ -29,6 +31,9 @@ class PlanSpec(LoopSpec):
     @property
     def subject(self) -> Document | None:
         return self.plan
+
+    def writing(self, agent: AgentName) -> list[Work]:
+        return ["write a plan"] if agent == self.author else []
 
 
 class PlanState(LoopState):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from ccbridge.agents.policy import Work
 from ccbridge.core.blocks import Block, Section
 from ccbridge.core.decide import Checked, CheckResult
 from ccbridge.core.ledger import Proof
@@ -80,6 +81,9 @@ class RelaySpec(LoopSpec):
     apply: bool = False
     branch: str | None = None  # to deliver the work on, once it is accepted
     began_on: str | None = None  # the branch that was checked out, or HEAD
+
+    def writing(self, agent: AgentName) -> list[Work]:
+        return ["write code"] if agent == self.author else []
 
     @property
     def runs_commands(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from ccbridge.agents.policy import Work
 from ccbridge.core.blocks import Block, Section, Tone, items
 from ccbridge.core.ledger import Entry, worst_first
 from ccbridge.core.outcomes import Outcome
@@ -67,6 +68,9 @@ class ReviewSpec(Spec):
     def judge_of(self, entry: Entry) -> str:
         """Who rules on a finding."""
         return entry.raised_by[0] if entry.raised_by[0] in self.reviewers else self.reviewers[0]
+
+    def writing(self, agent: AgentName) -> list[Work]:
+        return ["write code"] if self.proves else []
 
     @property
     def runs_commands(self) -> bool:

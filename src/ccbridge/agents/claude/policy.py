@@ -1,0 +1,59 @@
+"""An administrator's settings for Claude Code, which hold even with `--restricted`."""
+
+import json
+import os
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ccbridge.agents.policy import Obstacle, Tables, Work, read_tables
+from ccbridge.system import managed
+
+SERVER = "ccb"
+_NEEDED_TOOLS: dict[str, tuple[Work, ...]] = {"Read": ("answer",), "Edit": ("write a plan", "write code")}
+_RUN_TOOL = (f"mcp__{SERVER}", f"mcp__{SERVER}__run")
+
+
+def managed_settings(home: Path) -> Tables:
+    """`home` is Claude's, where it keeps what the organisation's server last sent."""
+    folder = managed.claude_folder()
+    files = [folder / "managed-settings.json", *sorted(folder.glob("managed-settings.d/[!.]*.json"))]
+    tables = read_tables([*files, home / "remote-settings.json"], lambda text: json.loads(text.strip() or "{}"))
+    return tables | managed.preferences("com.anthropic.claudecode")
+
+
+def rules(tables: Tables, *kinds: str) -> list[str]:
+    lists = ((table.get("permissions") or {}).get(kind) or [] for table in tables.values() for kind in kinds)
+    return [rule for each in lists for rule in each if isinstance(rule, str)]
+
+
+def obstacles(home: Path) -> Iterator[Obstacle]:
+    if os.path.exists(servers := managed.claude_folder() / "managed-mcp.json"):
+        reason = "while that file exists, no turn can be kept from the MCP servers"
+        yield Obstacle(("answer",), servers, reason)
+    tables = managed_settings(home)
+    allowed = rules(tables, "allow")
+    listed = [entry for table in tables.values() for entry in table.get("allowedMcpServers") or []]
+    for file, table in tables.items():
+        if table.get("allowManagedPermissionRulesOnly") is True:
+            voided = "`allowManagedPermissionRulesOnly` is set, and `permissions.allow` lacks"
+            if not _covers_tools(allowed):
+                yield Obstacle(("write code",), file, f"{voided} `mcp__{SERVER}`")
+            if not any(rule.startswith(("Edit", "Write")) for rule in allowed):
+                yield Obstacle(("write a plan",), file, f"{voided} `Edit`")
+        refused = rules({file: table}, "deny", "ask")
+        for tool, work in _NEEDED_TOOLS.items():
+            if tool in refused:
+                yield Obstacle(work, file, f"a `deny` or `ask` rule covers all of `{tool}`")
+        if _covers_tools(refused):
+            yield Obstacle(("write code",), file, f"a `deny` or `ask` rule covers ccb's tools, `mcp__{SERVER}`")
+        if {"serverName": SERVER} in (table.get("deniedMcpServers") or []):
+            yield Obstacle(("write code",), file, f"`deniedMcpServers` names `{SERVER}`")
+        # Whether a listed command is ccb's own is left to Claude.
+        may_be_listed = any(entry == {"serverName": SERVER} or "serverCommand" in entry for entry in listed)
+        if table.get("allowedMcpServers") is not None and not may_be_listed:
+            yield Obstacle(("write code",), file, f"`allowedMcpServers` lacks `{SERVER}`")
+
+
+def _covers_tools(rules: list[str]) -> bool:
+    return any(fnmatchcase(name, rule) for rule in rules for name in _RUN_TOOL)
