@@ -102,6 +102,8 @@ def test_what_a_sparse_checkout_leaves_out_is_not_taken_for_deleted(app, index):
     (worktree.path / "tests/test_calc.py").unlink()
     with pytest.raises(DoesNotApply, match="sparse-checkout add"):
         apply(worktree)
+    if git_version() < [2, 36]:  # there, an edit is refused too
+        return
     Project(worktree.path).write({"tests/test_calc.py": "outside\n"})
     apply(worktree)
     assert app.read("tests/test_calc.py") == "outside\n" and "M tests/test_calc.py" in app.git("status", "--short")
