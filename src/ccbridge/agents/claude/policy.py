@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -39,8 +40,9 @@ def obstacles(home: Path) -> Iterator[Obstacle]:
             voided = "`allowManagedPermissionRulesOnly` is set, and `permissions.allow` lacks"
             if not _covers_tools(allowed):
                 yield Obstacle(("write code",), file, f"{voided} `mcp__{SERVER}`")
-            if not any(rule.startswith(("Edit", "Write")) for rule in allowed):
-                yield Obstacle(("write a plan",), file, f"{voided} `Edit`")
+            # A bare `Edit` does not let it create the draft.
+            if not any(re.match(r"Write$|Edit\([./]*\*", rule) for rule in allowed):
+                yield Obstacle(("write a plan",), file, f"{voided} `Edit(**)`")
         refused = rules({file: table}, "deny", "ask")
         for tool, work in _NEEDED_TOOLS.items():
             if tool in refused:
