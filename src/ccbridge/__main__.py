@@ -17,6 +17,9 @@ def main() -> None:
     import atexit
     import gc
 
+    from ccbridge.system.platform import print_any_text
+
+    print_any_text()
     # Start-up makes many objects and no garbage; at the default threshold, collecting is a tenth of it.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # nor is there any point in collecting on the way out

@@ -121,10 +121,11 @@ def _active_runs(state: str) -> list[str]:
 
 
 def _own_line(command: str, sent: bytes) -> bytes:
-    import shutil
     import subprocess
 
-    argv = [shutil.which("bash") or "/bin/sh", "-c", command]
+    from ccbridge.system.programs import find_program, shell_command
+
+    argv = [bash, "-c", command] if (bash := find_program("bash", None, None)) else shell_command(command)
     try:
         return subprocess.run(argv, input=sent, stdout=subprocess.PIPE, timeout=_OWN_LINE_SECONDS).stdout.rstrip()
     except (OSError, subprocess.TimeoutExpired):

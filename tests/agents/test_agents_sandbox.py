@@ -24,7 +24,7 @@ def check(desk, *argv, **variables):
     temp.mkdir(exist_ok=True)
     env = os.environ | {"TMPDIR": str(temp)} | variables
     writable = [desk.worktree, temp, *scratch_folders(Repo(desk.checkout))]
-    argv = [*launcher(filesystem_profile(writable, [], [])), *map(str, argv)]
+    argv = [*launcher(filesystem_profile(writable, [], []), env), *map(str, argv)]
     return subprocess.run(argv, cwd=desk.worktree, env=env, capture_output=True, text=True, timeout=60)
 
 

@@ -17,7 +17,7 @@ from ccbridge.install.receipt import SetupItem
 from ccbridge.install.registration import register, unregister
 from ccbridge.plan_gate.hook import settings_mention
 from ccbridge.plan_gate.tool_names import APPROVED_TOOLS, STARTING_TOOLS
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 
 HOOKS = json.loads((PLUGIN / "claude/hooks.json").read_bytes())["hooks"]
 SETTINGS = ".claude/settings.local.json"

@@ -14,6 +14,7 @@ import pytest
 
 from ccbridge.core.errors import Cancelled, CcbError, UsageError
 from ccbridge.system import platform, process
+from ccbridge.system.spelling import join_command, split_command
 
 # Leaves an orphan with its own session and an empty environment, and prints its pid once it is ready.
 ESCAPE = """
@@ -211,7 +212,7 @@ def test_a_detached_worker_is_not_our_child_and_can_be_terminated(tmp_path, log)
     wait_until(log.read_text)
     assert int(log.read_text()) == pid == os.getsid(pid)
     assert psutil.Process(pid).ppid() != os.getpid()
-    process.terminate(pid)
+    process.terminate(pid, tmp_path / "stop", "linux")
     wait_until(lambda: is_gone(pid))
 
 
@@ -229,7 +230,7 @@ def test_a_batch_file_is_never_given_an_argument_that_it_would_run(tmp_path, mon
 def test_commands_survive_joining_and_splitting(monkeypatch, windows):
     monkeypatch.setattr(platform, "WINDOWS", windows)
     argv = [r"C:\my tools\pytest", "-k", "a and b", "#1", ""]
-    assert platform.split_command(platform.join_command(argv)) == argv
+    assert split_command(join_command(argv)) == argv
 
 
 @pytest.mark.parametrize("path", [".cargo/bin", "go/bin", ".m2/settings.xml", ".local/share/pnpm/pnpm"])

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,6 +13,7 @@ from ccbridge.core.errors import UsageError
 from ccbridge.places import state_home
 from ccbridge.system.platform import write_durably
 from ccbridge.system.process import capture
+from ccbridge.system.programs import find_program
 
 _PROBE_SECONDS = 30
 NO_PROJECT = Path("/")  # a folder where neither CLI finds a project's settings
@@ -24,7 +24,7 @@ class Program(NamedTuple):
     installer: str  # the command that installs it
 
     def locate(self) -> str:
-        found = shutil.which(self.name)
+        found = find_program(self.name, None, None)
         if found is None:
             raise UsageError(f"`{self.name}` is not on PATH. Install it with `{self.installer}`, then log in.")
         return os.path.abspath(found)

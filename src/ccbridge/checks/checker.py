@@ -21,7 +21,8 @@ from ccbridge.core.patterns import Patterns
 from ccbridge.core.text import cut
 from ccbridge.repo.git import split_paths
 from ccbridge.system import process
-from ccbridge.system.platform import join_command, shell_command
+from ccbridge.system.programs import shell_command
+from ccbridge.system.spelling import join_command
 
 FAILED_OUTPUT_CHARACTERS = 12_000
 PASSED_OUTPUT_CHARACTERS = 800

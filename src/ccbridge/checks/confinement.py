@@ -1,7 +1,6 @@
 """What a command in a copy may write, and what it may not read."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from ccbridge.places import copies_home, state_home
 from ccbridge.repo.git import Repo
 from ccbridge.repo.settings_files import is_credential
 from ccbridge.system.platform import TEMP_FOLDERS, tool_caches
+from ccbridge.system.programs import find_program
 
 _HOME_CREDENTIALS = """
     .ssh .aws .azure .gnupg .kube .oci .password-store .config/gcloud .config/gh .config/glab-cli .config/op
@@ -86,7 +86,10 @@ def reader_access(repo: Repo, settings: Settings, needed: Sequence[Path], hidden
 def _private(repo: Repo, settings: Settings, needed: Sequence[Path], copied: Sequence[str]) -> Iterator[Path]:
     """Credentials, and the checkout's folders: any of them may hold one, and the copy has all that is needed."""
     credentials, main = settings.credentials(), repo.main_checkout
-    needed = [*needed, *(Path(found).resolve().parents[1] for found in [shutil.which(sandbox.PROGRAM)] if found)]
+    needed = [
+        *needed,
+        *(Path(found).resolve().parents[1] for found in [find_program(sandbox.PROGRAM, None, None)] if found),
+    ]
 
     def is_private(file: Path) -> bool:
         root = repo.root if file.is_relative_to(repo.root) else main

@@ -13,6 +13,8 @@ from ccbridge.agents.environment import points_elsewhere
 from ccbridge.core.errors import UsageError
 from ccbridge.core.secret_values import is_secret
 from ccbridge.system.platform import TEMP_VARIABLES, VENV_BIN
+from ccbridge.system.programs import package_folders
+from ccbridge.system.spelling import names_folder
 
 _CHOOSES_ENVIRONMENT = {"VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PYTHONHOME"}
 # Not secrets themselves, but each lets a program act as the user.
@@ -63,16 +65,12 @@ def in_folder(variables: dict[str, str], copy: Path, folder: str) -> dict[str, s
 def install_record(checkout: Path, prefixes: Iterable[Path]) -> Path | None:
     """What shows that a Python environment has the checkout installed, and would import it instead of a copy."""
     for prefix in prefixes:
-        for packages in [*prefix.glob("lib/python*/*-packages"), prefix / "Lib" / "site-packages"]:
+        for packages in package_folders(prefix):
             for pattern in ("*.pth", "*.egg-link", "*.dist-info/direct_url.json"):
                 for record in packages.glob(pattern):
                     if names_folder(checkout, unquote(record.read_text(encoding="utf-8", errors="replace"))):
                         return record
     return None
-
-
-def names_folder(checkout: Path, text: str) -> bool:
-    return re.search(rf"{re.escape(str(checkout))}(?![\w.-])", text) is not None
 
 
 def _moved(entry: str, checkout: Path, copy: Path) -> str:

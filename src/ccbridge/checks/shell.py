@@ -1,5 +1,6 @@
 """Parses a command, runs it in a copy and filters what it prints. A writer's tool server waits for this to load."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from ccbridge.core.secret_values import mask_values
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import printable
 from ccbridge.system import process
-from ccbridge.system.platform import join_command, split_command
+from ccbridge.system.programs import plain_shell_command
+from ccbridge.system.spelling import join_command, split_command
 
 _LOG_BYTES = 8_000_000
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
@@ -53,7 +55,7 @@ class Shell:
         finally:
             output = self._filter(log) if log.exists() else ""
         # Paths are made relative, or the writer would look for them in another copy than its own.
-        return Ran(done.exit_code, done.timed_out, done.seconds, output.replace(f"{self.copy}/", ""))
+        return Ran(done.exit_code, done.timed_out, done.seconds, output.replace(os.path.join(self.copy, ""), ""))
 
     def _filter(self, log: Path) -> str:
         output = mask_values(mask(printable(log.read_text(encoding="utf-8", errors="replace"))), self.private_values)
@@ -66,7 +68,7 @@ def parse_command(command: str | Sequence[str]) -> list[str]:
     if isinstance(command, str) and (syntax := _SHELL_SYNTAX.search(_QUOTED.sub("", command.strip()))):
         raise UsageError(
             f"`{command}` uses the shell's {syntax[0]!r}, but commands run without a shell. "
-            f"Give each command separately, or write: {join_command(['sh', '-c', command])}"
+            f"Give each command separately, or write: {join_command(plain_shell_command(command))}"
         )
     try:
         argv = split_command(command) if isinstance(command, str) else list(command)

@@ -94,7 +94,7 @@ class Workspace:
         launcher = []
         if self.settings.sandbox or restrictions:
             hidden = outermost([*self._unreadable, *(self._denied_by(restrictions) if restrictions else ())])
-            launcher = sandbox.launcher(sandbox.filesystem_profile(self._writable, hidden, self._read_only))
+            launcher = sandbox.launcher(sandbox.filesystem_profile(self._writable, hidden, self._read_only), variables)
         return Shell(str(self.copy.path), folder, variables, launcher, list(self.private_values))
 
     def access(self, restrictions: Restrictions | None = None) -> Access:

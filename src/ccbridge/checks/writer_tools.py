@@ -17,8 +17,9 @@ from ccbridge.checks.shell import Shell
 from ccbridge.core.errors import CcbError
 from ccbridge.core.patterns import Patterns
 from ccbridge.core.text import cut, duration
-from ccbridge.system.platform import join_parents_group, remove_tree, shell_command
+from ccbridge.system.platform import join_parents_group, remove_tree
 from ccbridge.system.process import isolated_python
+from ccbridge.system.programs import shell_command
 
 OUTPUT_CHARACTERS = 16_000
 
@@ -28,7 +29,7 @@ TOOLS = {
         "Run a shell command in your working folder, in the sandbox and environment of ccb's checks, and get its exit "
         "code and output. Use it to test, format, install, generate, move and delete. Each call starts anew in the "
         "project's root, and what it leaves running is ended. Colour codes are removed from the output.",
-        {"command": "The command line"},
+        {"command": f"The command line, for {Path(shell_command('')[0]).stem}"},
     ),
     "delete_file": ("Delete a file or folder in your working folder.", {"path": "What to delete"}),
     "move_file": (

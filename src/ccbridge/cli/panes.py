@@ -12,7 +12,8 @@ from ccbridge.install.registration import register
 from ccbridge.live.mux import multiplexer
 from ccbridge.panes.session import Launch, PaneSession, agent_command, sessions_on
 from ccbridge.places import workspace_root
-from ccbridge.system import platform
+from ccbridge.system.programs import find_program
+from ccbridge.system.spelling import join_command, split_command
 
 
 def _sessions(name: str | None, slot: object) -> list[PaneSession]:
@@ -31,7 +32,7 @@ def _session(name: str | None, slot: object) -> PaneSession:
 
 def _words(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str] | None:
     try:
-        return None if text is None else platform.split_command(text)
+        return None if text is None else split_command(text)
     except ValueError as error:
         raise UsageError(f"{parameter.opts[0]} cannot be read: {error}. Correct its quotes.") from error
 
@@ -109,7 +110,7 @@ def _changed(launch: Launch, choices: dict[str, object]) -> Launch:
 
 def _prepared(session: PaneSession, launch: Launch) -> Launch:
     for side in AGENTS:
-        if not platform.find_program(side, None, None):
+        if not find_program(side, None, None):
             raise UsageError(f"`{side}` was not found. Install it; `ccb health` says how.")
     if launch.slot not in registered_slots(session.root):
         for change in register(session.root, launch.slot):
@@ -121,7 +122,7 @@ def _open(session: PaneSession, launch: Launch, no_attach: bool) -> None:
     if multiplexer() is None:
         click.echo(f"Neither tmux nor psmux was found. Open two terminals in {session.root}, and run one in each:")
         for side in AGENTS:
-            click.echo(f"  {platform.join_command(agent_command(side, session.root, launch))}")
+            click.echo(f"  {join_command(agent_command(side, session.root, launch))}")
         return
     session.remember(launch)
     session.start()
@@ -131,6 +132,6 @@ def _open(session: PaneSession, launch: Launch, no_attach: bool) -> None:
 def _show(session: PaneSession, state: str, no_attach: bool) -> None:
     click.echo(f"`{session.name}` {state}, on the slot `{session.launch().slot}`.")
     if no_attach or session.surrounds_caller() or not (sys.stdin.isatty() and sys.stdout.isatty()):
-        click.echo(f"To see it: {platform.join_command(session.attach_command())}")
+        click.echo(f"To see it: {join_command(session.attach_command())}")
     else:
         sys.exit(session.attach())

@@ -74,7 +74,7 @@ def cancel_run(folder: RunFolder) -> None:
         raise UsageError(f"Run {folder.id} has ended already: {status}. See `ccb runs`.")
     # The pid is trusted only while the lock is held: after that it may be another process's.
     if status == lifecycle.RUNNING and state.pid:
-        process.terminate(state.pid)
+        process.terminate(state.pid, folder.stop_request(state.pid))
     with folder.locked(_PATIENCE_SECONDS):
         if lifecycle.is_under_way(state := state_of(folder)):
             lifecycle.cancel(state)

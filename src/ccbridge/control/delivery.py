@@ -14,7 +14,7 @@ from ccbridge.report.result import save_result
 from ccbridge.runs.journal import children_of
 from ccbridge.runs.state import State
 from ccbridge.runs.store import DRAFT, RunFolder, list_runs
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 from ccbridge.workflows.registry import shape_of, state_of
 from ccbridge.workflows.relay.branch import branch_work
 from ccbridge.workflows.relay.commit import commit_work

@@ -5,6 +5,7 @@ import os
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from ccbridge.agents import ADAPTERS, sandbox
@@ -63,14 +64,20 @@ def work(
 
     A detached worker has nobody to raise it to. It passes `on_ended`, and its run ends as `failed`.
     """
+
+    def remove() -> None:
+        with suppress(OSError):  # the error that is on its way says more
+            folder.remove()
+
     with (
+        ExitStack() as once_unlocked,
         folder.locked(),
-        process.cancel_on_signals(),
+        process.cancel_on_signals(folder.stop_request(os.getpid())),
         process.guardian_ready(),
         folder.marked_active(watcher) as noting,
     ):
         run = _run_in(folder, repo, Surroundings(connected, noting, partial(_work_on_child, repo)))
-        decision = _decide(run, may_vanish=not on_ended)
+        decision = _decide(run, None if on_ended else partial(once_unlocked.callback, remove))
         try:
             _end(run, decision)
         finally:
@@ -82,14 +89,14 @@ def work(
 def _work_on_child(repo: Repo, folder: RunFolder, surroundings: Surroundings) -> None:
     with folder.locked():
         run = _run_in(folder, repo, surroundings)
-        _end(run, _decide(run, may_vanish=False))
+        _end(run, _decide(run, None))
 
 
 def _run_in(folder: RunFolder, repo: Repo, surroundings: Surroundings) -> Run:
     return Run(folder, repo, spec_of(folder), state_of(folder), surroundings)
 
 
-def _decide(run: Run, *, may_vanish: bool) -> Decision:
+def _decide(run: Run, vanish: Callable[[], object] | None) -> Decision:
     _begin(run)
     try:
         trees = trees_of(run.spec, run.state, run.journal.results.values())
@@ -98,8 +105,8 @@ def _decide(run: Run, *, may_vanish: bool) -> Decision:
                 run.agents()
             return workflow_named(run.spec.workflow).run(run)
     except Exception as error:
-        if isinstance(error, UsageError) and not run.state.usage and run.state.starts == 1 and may_vanish:
-            run.folder.remove()
+        if isinstance(error, UsageError) and not run.state.usage and run.state.starts == 1 and vanish:
+            vanish()
             raise
         return _ending(run, error)
 

@@ -13,7 +13,7 @@ from ccbridge.demo.stage import Stage
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Spec
 from ccbridge.system import process
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 from ccbridge.workflows.relay.records import RelayRequest
 
 _KEPT_FOR_DISPLAY = ("TERM", "COLORTERM", "NO_COLOR", "COLUMNS")

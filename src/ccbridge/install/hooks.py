@@ -9,7 +9,7 @@ from ccbridge.config import load_settings
 from ccbridge.core.errors import UsageError
 from ccbridge.install.location import CCB, PLUGIN
 from ccbridge.install.receipt import SetupItem, load_receipt
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import host_command
 
 _CODEX_HOOKS = ".codex/hooks.json"
 _CODEX_EVENTS = ("UserPromptSubmit", "Stop")
@@ -35,5 +35,7 @@ def _items(file: Path, *arguments: str) -> Iterator[SetupItem]:
         for group in groups:
             [hook] = group["hooks"]
             # The `|| exit 1` after it stays: a Python or a `ccb` that refuses its arguments exits with 2, which blocks.
-            hook["command"] = hook["command"].replace("ccb hook", join_command([*CCB, "hook", *arguments]))
+            hook["command"] = hook["command"].replace(
+                "ccb hook", host_command([Path(CCB[0]), *CCB[1:], "hook", *arguments])
+            )
             yield SetupItem(what="the review hooks", file=str(file), keys=["hooks", event], value=group, member=True)

@@ -9,7 +9,7 @@ from ccbridge.install.edits import install, is_ours
 from ccbridge.install.location import CCB
 from ccbridge.install.receipt import SetupItem, load_receipt
 from ccbridge.places import project_home
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import host_command
 
 _HUD_OWNER = "statusline"
 _HUD_KEYS = ["statusLine"]
@@ -18,8 +18,8 @@ _REFRESH_SECONDS = 3  # without it, Claude draws the line only when its conversa
 
 def install_hud(root: Path) -> list[str]:
     own = _own_status_line(root)
-    argv = [*CCB, "hud", "--state", str(project_home(root)), *(["--below", own["command"]] if own else [])]
-    value = {"refreshInterval": _REFRESH_SECONDS} | own | {"type": "command", "command": join_command(argv)}
+    argv = [Path(CCB[0]), *CCB[1:], "hud", "--state", project_home(root), *(["--below", own["command"]] if own else [])]
+    value = {"refreshInterval": _REFRESH_SECONDS} | own | {"type": "command", "command": host_command(argv)}
     item = SetupItem(what="ccb's status line", file=str(root / LOCAL_SETTINGS), keys=_HUD_KEYS, value=value)
     return install(root, {_HUD_OWNER: [item]}, force=True)
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from ccbridge.core.errors import CcbError
-from ccbridge.system import platform, process
+from ccbridge.system import process
+from ccbridge.system.programs import find_program
 
 
 class MuxFailed(CcbError):
@@ -11,7 +12,7 @@ class MuxFailed(CcbError):
 
 
 def multiplexer() -> str | None:
-    return next((name for name in ("tmux", "psmux") if platform.find_program(name, None, None)), None)
+    return next((name for name in ("tmux", "psmux") if find_program(name, None, None)), None)
 
 
 def mux(*arguments: str, env: Mapping[str, str] | None = None) -> str:

@@ -12,13 +12,16 @@ from pathlib import Path
 from ccbridge.core.errors import CcbError
 from ccbridge.live.codex_server import SOCKET_VARIABLE
 from ccbridge.live.slots import SLOT_VARIABLE
-from ccbridge.panes.session import PaneSession, agent_command, codex_server_command
+from ccbridge.panes.session import PaneSession, agent_command, codex_server_command, codex_settings
 from ccbridge.places import workspace_root
 from ccbridge.system import platform, process
 
 
 def run_codex(session: PaneSession) -> int:
     launch, log, group = session.launch(), session.folder / "codex-server.log", process.Group()
+    if not platform.UNIX_SOCKETS:  # Codex is then woken through its queue, as outside a pane.
+        argv = ["codex", *codex_settings(session.root, launch), *launch.codex_args]
+        return process.hand_over_terminal(argv, env=os.environ)
     # Not in the project's home, because the path of a socket must be short.
     with tempfile.TemporaryDirectory(prefix="ccb-") as folder, ThreadPoolExecutor(1) as pool:
         socket = Path(folder, "codex")

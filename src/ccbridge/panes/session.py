@@ -118,12 +118,16 @@ def agent_command(side: AgentName, root: Path, launch: Launch) -> list[str]:
 
 
 def codex_server_command(root: Path, launch: Launch, socket: Path) -> list[str]:
-    settings = override("thread_unload_delay_secs", 0)  # A thread that the user has left ends at once.
-    settings += _turned_off(_other_servers(root, launch))
+    at_once = override("thread_unload_delay_secs", 0)  # A thread that the user has left ends at once.
+    return ["codex", "app-server", "--listen", f"unix://{socket}", *at_once, *codex_settings(root, launch)]
+
+
+def codex_settings(root: Path, launch: Launch) -> list[str]:
+    settings = _turned_off(_other_servers(root, launch))
     if codex_distrust(root):  # It ignores the project's settings, and the user has asked for this server.
         own = next(item for item in slot_items(root, launch.slot) if item.keys[0] == "mcp_servers")
         settings += override(".".join(own.keys), own.value)
-    return ["codex", "app-server", "--listen", f"unix://{socket}", *settings]
+    return settings
 
 
 def _window_size() -> tuple[int, int]:

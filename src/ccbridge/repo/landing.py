@@ -17,7 +17,7 @@ from typing import Literal
 
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import Record
-from ccbridge.system.platform import WINDOWS, remove_tree, write_durably
+from ccbridge.system.platform import WINDOWS, patiently, remove_tree, write_durably
 
 _JOURNAL = "journal.json"
 Phase = Literal["untouched", "writing", "undoing"]
@@ -205,7 +205,7 @@ def _move(source: Path, target: Path) -> None:
     if target.is_dir() and not target.is_symlink():
         for folder, _, _ in os.walk(target, topdown=False):
             os.rmdir(folder)
-    source.replace(target)
+    patiently(lambda: source.replace(target))
 
 
 def _sync_folders(folders: set[Path]) -> None:

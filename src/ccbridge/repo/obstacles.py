@@ -16,7 +16,7 @@ from ccbridge.repo.landing import first_non_folder
 from ccbridge.repo.line_ends import MAX_TEXT_BYTES, as_lf
 from ccbridge.repo.merging import Edit
 from ccbridge.repo.snapshots import take_snapshot
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 
 _MOST_TOLD = 5
 _SHOWS_EDITS_OUTSIDE_SPARSE = [2, 36]  # before that, `git status` overlooks a file that is written there

@@ -11,7 +11,7 @@ from ccbridge.core.text import one_line
 from ccbridge.repo.bases import UNSHALLOW, is_shallow
 from ccbridge.repo.git import Fetcher, GitError, Repo, clean_environment
 from ccbridge.system import process
-from ccbridge.system.platform import find_program
+from ccbridge.system.programs import find_program
 
 _REMOTES = ("upstream", "github", "origin")  # in gh's order: a fork's pull requests are its upstream's
 _FIELDS = "title,url,baseRefName,headRefOid"

@@ -23,7 +23,7 @@ from ccbridge.repo.git import Repo
 from ccbridge.runs.events import Event, Watcher
 from ccbridge.runs.lifecycle import INTERRUPTED, RUNNING
 from ccbridge.runs.state import Spec, State
-from ccbridge.system.platform import remove_tree, write_durably
+from ccbridge.system.platform import patiently, remove_tree, write_durably
 
 SpecT = TypeVar("SpecT", bound=Spec)
 StateT = TypeVar("StateT", bound=State)
@@ -42,6 +42,8 @@ def to_json(record: Record) -> str:
 
 
 def damaged(path: Path, problem: object, remedy: str = "delete it") -> CcbError:
+    if isinstance(problem, OSError) and not isinstance(problem, FileNotFoundError | IsADirectoryError):
+        return CcbError(f"{path} cannot be read ({problem.strerror}). Fix that, then try again.")
     run = next((RunFolder(folder) for folder in path.parents if _RUN_NAME.fullmatch(folder.name)), None)
     remedy = f"remove the run with `ccb discard {run.id} --force`" if run else remedy
     return CcbError(f"{path} is damaged ({problem}). Restore it, or {remedy}.")
@@ -51,7 +53,7 @@ def load(path: Path, shape: type[RecordT], remedy: str = "delete it") -> RecordT
     """A shape's default `format` is the newest that this version reads."""
     newest = shape.model_fields.get("format")
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(patiently(path.read_bytes))
         if newest and not (isinstance(stored, dict) and isinstance(stored.get("format"), int)):
             raise ValueError("it names no format")
         if newest and stored["format"] > newest.default:
@@ -77,6 +79,10 @@ class RunFolder:
     @property
     def _mark(self) -> Path:
         return self.path.parents[1] / ACTIVE / self.id
+
+    def stop_request(self, pid: int) -> Path:
+        """Named by the worker and not by the run, since a run's steps share its worker."""
+        return self.path.parents[1] / f"stop-{pid}"
 
     def parent(self) -> "RunFolder | None":
         """The run that it is a part of, while that is stored."""
@@ -148,7 +154,7 @@ class RunFolder:
         try:
             yield note_stage
         finally:
-            mark.unlink(missing_ok=True)
+            patiently(lambda: mark.unlink(missing_ok=True))
 
     def is_marked_active(self) -> bool:
         """Takes no lock, so it may be asked often, and of a run that is being removed."""
@@ -197,6 +203,7 @@ class RunFolder:
         return state, state.outcome or INTERRUPTED
 
     def remove(self) -> None:
+        """Not while its lock is held: Windows cannot remove an open file."""
         remove_tree(self.worktrees)
         remove_tree(self.path)
 
@@ -215,7 +222,7 @@ def create_run(repo: Repo, spec: Spec, title: str, files: dict[str, str], stamp:
     record_owner(repo.home, repo.root)
     draft.save(spec)
     draft.save(State(run=run_id, workflow=spec.workflow, title=title, created=time.time(), parent=spec.parent))
-    return RunFolder(draft.path.rename(draft.path.with_name(name)))
+    return RunFolder(patiently(lambda: draft.path.rename(draft.path.with_name(name))))
 
 
 def trees_of(spec: Spec, state: State, steps: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -31,7 +31,7 @@ from ccbridge.server.run_arguments import (
     WritingArguments,
 )
 from ccbridge.server.tools import Call, Json
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 from ccbridge.transcripts.conversation import bring_along
 from ccbridge.transcripts.finding import find_transcript
 from ccbridge.workflows.plan.records import PlanRequest

@@ -12,7 +12,7 @@ from ccbridge.checks.shell import parse_command
 from ccbridge.config import Settings, load_settings
 from ccbridge.core.text import one_line
 from ccbridge.server.tools import Json
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 
 _TITLE_WIDTH = 300
 

@@ -6,6 +6,7 @@ Linux has socket names that need no file and vanish with their process. Elsewher
 import atexit
 import os
 import socket
+import sys
 from contextlib import suppress
 from functools import cache
 
@@ -14,7 +15,7 @@ from ccbridge.system import platform
 
 class Bell(socket.socket):
     def __init__(self) -> None:
-        super().__init__(socket.AF_UNIX if platform.LINUX else socket.AF_INET, socket.SOCK_DGRAM)
+        super().__init__(socket.AF_UNIX if sys.platform == "linux" else socket.AF_INET, socket.SOCK_DGRAM)
         self.setblocking(False)
         name = f"ccbridge-{os.urandom(12).hex()}" if platform.LINUX else "0"
         self.bind(_address(name))

@@ -1,12 +1,17 @@
 """Stopping work early. Cancelling takes no lock, so it is safe in a signal handler."""
 
 import signal
+import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from ccbridge.core.errors import Cancelled
 from ccbridge.system import platform
+
+_GLANCE_SECONDS = 0.05
 
 
 class Group:
@@ -46,17 +51,38 @@ def on_cancel(stop: Callable[[], None], group: Group | None) -> Iterator[None]:
 
 
 @contextmanager
-def cancel_on_signals() -> Iterator[None]:
+def cancel_on_signals(request: Path | None = None, system: str = sys.platform) -> Iterator[None]:
+    """On Windows, also when the file `request` appears."""
     previous = {number: signal.getsignal(number) for number in platform.STOP_SIGNALS}
     try:
         for number, handler in previous.items():
             if not (number.name == "SIGHUP" and handler == signal.SIG_IGN):  # Respect nohup.
                 signal.signal(number, lambda *_: _everything.cancel())
-        yield
+        with _watching(request) if request and system == "win32" else nullcontext():
+            yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
         _everything.cancelled = False
+
+
+@contextmanager
+def _watching(request: Path) -> Iterator[None]:
+    def watch() -> None:
+        while not ended.wait(_GLANCE_SECONDS):
+            if request.exists():
+                _everything.cancel()
+
+    request.unlink(missing_ok=True)  # it was meant for an earlier process
+    ended, watcher = threading.Event(), threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
+        with suppress(OSError):
+            request.unlink()
 
 
 def pause(seconds: float, group: Group | None = None) -> None:

@@ -1,24 +1,27 @@
-"""How Linux, macOS and Windows differ, bells aside. The guardian imports this, so it must load quickly."""
+"""How the systems differ in processes, files and folders. The guardian imports this, so it must load quickly."""
 
 from __future__ import annotations
 
 import os
-import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, TypeVar
 
     import psutil
 
+    T = TypeVar("T")
+
 WINDOWS = sys.platform == "win32"
 LINUX = sys.platform == "linux"
+UNIX_SOCKETS = not WINDOWS  # Windows has them, but Python does not offer them there
 
 VENV_BIN = "Scripts" if WINDOWS else "bin"
 TEMP_FOLDERS: tuple[Path, ...] = () if WINDOWS else (Path("/tmp"),)
@@ -32,42 +35,7 @@ OWN_GROUP: dict[str, Any] = _WINDOWS_GROUP if WINDOWS else {"process_group": 0}
 
 _PR_SET_CHILD_SUBREAPER = 36
 _FAMILY_VARIABLE = "CCBRIDGE_FAMILY"
-_BATCH_SYNTAX = frozenset('"%!^&|<>()\r\n')
-
-
-def split_command(text: str) -> list[str]:
-    """Raises ValueError for an unclosed quote."""
-    words = shlex.shlex(text, posix=True)
-    words.whitespace_split, words.commenters = True, ""
-    if WINDOWS:
-        words.escape = ""  # A backslash separates folders there.
-    return list(words)
-
-
-def join_command(argv: Sequence[str]) -> str:
-    return subprocess.list2cmdline(argv) if WINDOWS else shlex.join(argv)
-
-
-def find_program(name: str, cwd: Path | None, env: Mapping[str, str] | None) -> str | None:
-    """On the given PATH only: Windows would also look in the current folder."""
-    import shutil
-
-    folders = [""] if os.path.dirname(name) else os.get_exec_path(env)
-    start = os.path.abspath(cwd or "")
-    return next(filter(None, (shutil.which(os.path.join(start, folder, name)) for folder in folders)), None)
-
-
-def argument_read_as_code(argv: Sequence[str]) -> str | None:
-    """Windows runs batch files through cmd.exe, for which no quoting is safe."""
-    if not (WINDOWS and argv[0].lower().endswith((".cmd", ".bat"))):
-        return None
-    return next((argument for argument in argv[1:] if _BATCH_SYNTAX.intersection(argument)), None)
-
-
-def shell_command(script: str) -> list[str]:
-    if WINDOWS:
-        return ["powershell", "-NoProfile", "-NonInteractive", "-Command", script]
-    return [find_program("bash", None, None) or "/bin/sh", "-c", script]
+_BUSY_SECONDS = 2
 
 
 def tool_caches(home: Path) -> list[Path]:
@@ -99,7 +67,7 @@ def _moved(variable: str, usual: str) -> str:
 
 
 def signal_group(child: subprocess.Popen[bytes], *, force: bool) -> None:
-    if WINDOWS:
+    if sys.platform == "win32":
         child.kill()
     else:
         with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies.
@@ -107,7 +75,7 @@ def signal_group(child: subprocess.Popen[bytes], *, force: bool) -> None:
 
 
 def join_parents_group() -> None:
-    if not WINDOWS:
+    if sys.platform != "win32":
         with suppress(OSError):  # it has a session of its own
             os.setpgid(0, os.getpgid(os.getppid()))
 
@@ -126,7 +94,7 @@ def adopt_orphans(family: str) -> dict[str, str]:
 
 def wait_for(child: subprocess.Popen[bytes]) -> int:
     """The child's exit code. Adopted orphans that end meanwhile are collected, as init would."""
-    if not LINUX:
+    if sys.platform != "linux":
         return child.wait()
     while True:
         pid, status = os.wait()
@@ -136,13 +104,13 @@ def wait_for(child: subprocess.Popen[bytes]) -> int:
 
 def collect_orphans() -> None:
     with suppress(ChildProcessError):
-        while LINUX:
+        while sys.platform == "linux":
             os.wait()
 
 
 def has_descendants(family: str) -> bool:
     """On Linux this is exact and needs no search, because every orphan has been adopted."""
-    if not LINUX:
+    if sys.platform != "linux":
         return bool(descendants(os.getpid(), family))
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -160,7 +128,7 @@ def descendants(leader: int, family: str) -> set[psutil.Process]:
         found.update(psutil.Process(leader).children(recursive=True))
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            in_session = not WINDOWS and pid not in (0, leader) and os.getsid(pid) == leader
+            in_session = sys.platform != "win32" and pid not in (0, leader) and os.getsid(pid) == leader
             if in_session or (not LINUX and psutil.Process(pid).environ().get(_FAMILY_VARIABLE) == family):
                 found.add(psutil.Process(pid))
     living = set()
@@ -172,12 +140,33 @@ def descendants(leader: int, family: str) -> set[psutil.Process]:
     return living
 
 
+def patiently(action: Callable[[], T], system: str = sys.platform) -> T:
+    """Windows refuses to replace or remove a file that anyone has open, and to open one that is being replaced."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            return action()
+        except PermissionError:
+            if system != "win32" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.005)
+
+
+def print_any_text(system: str = sys.platform) -> None:
+    """A character that the output's encoding lacks must not turn a result into a crash."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure") and stream.encoding != "utf-8":
+            # Windows gives a pipe its old code page, while the programs that read ccb expect UTF-8.
+            is_default = system == "win32" and "PYTHONIOENCODING" not in os.environ
+            stream.reconfigure(encoding="utf-8" if is_default else None, errors="replace")
+
+
 def remove_tree(path: Path) -> None:
     """Remove whatever is there. Go's module cache, and git on Windows, leave read-only entries."""
     import shutil
 
     if path.is_symlink() or path.is_file():
-        path.unlink()
+        patiently(lambda: _unlink(path))
     elif path.exists():
         try:
             shutil.rmtree(path)
@@ -186,12 +175,18 @@ def remove_tree(path: Path) -> None:
                 for entry in (Path(folder, name) for name in [".", *folders, *(files if WINDOWS else [])]):
                     if not entry.is_symlink():
                         entry.chmod(0o700)
-            shutil.rmtree(path)
+            patiently(lambda: shutil.rmtree(path))
+
+
+def _unlink(path: Path) -> None:
+    if WINDOWS and not path.is_symlink():
+        path.chmod(0o600)
+    path.unlink()
 
 
 def write_to_local_socket(address: str, data: bytes, seconds: float) -> None:
     """The address is a named pipe on Windows, and a Unix socket elsewhere."""
-    if WINDOWS:
+    if sys.platform == "win32":
         with open(address, "r+b", buffering=0) as pipe:
             pipe.write(data)
         return
@@ -214,6 +209,6 @@ def write_durably(path: Path, content: str | bytes, mode: int | None = None) -> 
             os.fsync(file.fileno())
         if mode is not None:
             unfinished.chmod(mode)  # the umask may have narrowed it
-        unfinished.replace(path)
+        patiently(lambda: unfinished.replace(path))
     finally:
         unfinished.unlink(missing_ok=True)

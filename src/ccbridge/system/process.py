@@ -17,6 +17,8 @@ from typing import IO, TYPE_CHECKING, Any
 from ccbridge.core.errors import CcbError, UsageError
 from ccbridge.system import guardian, platform
 from ccbridge.system.cancellation import Group, cancel_on_signals, on_cancel, pause, raise_if_cancelled
+from ccbridge.system.programs import argument_read_as_code, find_program, past_shim
+from ccbridge.system.spelling import join_command
 
 if TYPE_CHECKING:
     import psutil
@@ -31,6 +33,7 @@ _spare_lock = threading.Lock()
 
 MAX_LOG_BYTES = 64 << 20
 MAX_LINE_BYTES = 32 << 20
+_BARE_PYTHON = (sys.executable, "-I", "-S", f"-Xutf8={sys.flags.utf8_mode}")
 _LONGEST_WAIT = 4_000_000  # Seconds; what every system's timers can hold.
 
 
@@ -63,7 +66,7 @@ def capture(
                 child.wait(guardian.GRACE_SECONDS)
             platform.signal_group(child, force=True)
             raise CcbError(
-                f"`{platform.join_command([*map(str, argv)])}` did not finish within {seconds:g} seconds. "
+                f"`{join_command([*map(str, argv)])}` did not finish within {seconds:g} seconds. "
                 "Run it yourself to see what it waits for."
             ) from None
     return subprocess.CompletedProcess(argv, child.returncode, stdout, stderr)
@@ -155,8 +158,11 @@ def is_alive(pid: int) -> bool:
         return False
 
 
-def terminate(pid: int) -> None:
-    """Ask a process to stop, if it still runs."""
+def terminate(pid: int, request: Path, system: str = sys.platform) -> None:
+    """Ask a process in `cancel_on_signals` to stop. Windows can only kill it, so there it watches for a file."""
+    if system == "win32":
+        request.touch()
+        return
     import psutil
 
     with suppress(psutil.NoSuchProcess):
@@ -229,9 +235,23 @@ def _start_guardian() -> subprocess.Popen[bytes]:
 
 def isolated_python(*arguments: str) -> list[str]:
     """Without `site`: quicker, and nothing in a repository can get imported. The folders to import from come last."""
+    return [*_BARE_PYTHON, *arguments, *_import_folders()]
+
+
+def env_command(system: str = sys.platform) -> list[str]:
+    """What runs a program with other variables."""
+    if system != "win32":
+        return ["/usr/bin/env"]
+    return [
+        *_BARE_PYTHON,
+        "-c",
+        f"import sys; sys.path += {_import_folders()}; import ccbridge.system.env as e; e.main()",
+    ]
+
+
+def _import_folders() -> list[str]:
     specs = map(find_spec, ("ccbridge", "psutil"))
-    folders = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
-    return [sys.executable, "-I", "-S", f"-Xutf8={sys.flags.utf8_mode}", *arguments, *folders]
+    return [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
 
 
 def _parse_report(answer: bytes) -> dict[str, Any] | None:
@@ -252,15 +272,18 @@ def _lines(stream: IO[bytes]) -> Iterator[bytes]:
 
 def _resolve(argv: Argv, cwd: Path | None, env: Env | None) -> list[str]:
     name, *arguments = map(str, argv)
-    program = platform.find_program(name, cwd, env)
+    if name == "env":
+        return [*env_command(), *arguments]
+    program = find_program(name, cwd, env)
     if program is None:
         raise UsageError(f"`{name}` was not found or is not executable. Install it, or correct its path.")
-    if (argument := platform.argument_read_as_code([program, *arguments])) is not None:
+    command = past_shim([program, *arguments], env)
+    if (argument := argument_read_as_code(command)) is not None:
         raise UsageError(
             f"{program} is a batch file, which would read the argument {argument!r} as a command. "
             "Install the program's native executable instead."
         )
-    return [program, *arguments]
+    return command
 
 
 def _unstartable(program: str | Path, reason: object) -> UsageError:

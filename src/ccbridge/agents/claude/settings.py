@@ -3,11 +3,11 @@
 import json
 import os
 import re
-import shlex
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from ccbridge.agents.contract import Restrictions
@@ -15,6 +15,7 @@ from ccbridge.agents.installed import Program
 from ccbridge.config import read_text
 from ccbridge.core.errors import UsageError
 from ccbridge.core.patterns import literal
+from ccbridge.system.spelling import folded, from_folder, native_form, posix_form
 
 CLAUDE = Program("claude", "npm install -g @anthropic-ai/claude-code@latest")
 LOCAL_SETTINGS = ".claude/settings.local.json"
@@ -66,7 +67,7 @@ def carry_over(checkout: Path, *, own_local_settings: bool) -> Carried:
             table = json.loads(read_text(path).strip() or "{}") if path.exists() else {}
             rules = table.get("permissions", {}).get("deny", [])
             # The user's rules go last, where no `!` rule of a project can undo them.
-            carried.deny[:0] = [moved for rule in rules for moved in _moved(rule, rule_root, checkout)]
+            carried.deny[:0] = [moved for rule in rules for moved in moved_rule(rule, rule_root, checkout)]
             carried.commands += [glob for rule in rules for glob in _command_globs(rule)]
             if path is user or (path is local and own_local_settings):
                 _adopt(table, carried, checkout)
@@ -83,7 +84,7 @@ def restrictions(checkout: Path) -> Restrictions:
         if not path.startswith(("//", "~", "!")):
             inside[tool].append(re.sub(r"^\./", "/", path))
         elif tool == "Read" and not path.startswith("!"):
-            outside.append(os.path.expanduser(path.removeprefix("/")))
+            outside.append(_on_disk(path))
     return Restrictions(inside["Read"], inside["Edit"], outside, carried.commands)
 
 
@@ -120,11 +121,10 @@ def _adopt(table: dict[str, Any], carried: Carried, checkout: Path) -> None:
         carried.env[name] = value if isinstance(value, str) else json.dumps(value)
     carried.settings |= {key: table[key] for key in _PREFERENCES if key in table}
     # In the worktree, a relative command would run a file that the writer can edit.
-    in_checkout = f"cd {shlex.quote(str(checkout))} && "
-    carried.settings |= {key: in_checkout + table[key] for key in _AUTH_HELPERS if table.get(key)}
+    carried.settings |= {key: from_folder(checkout, table[key]) for key in _AUTH_HELPERS if table.get(key)}
 
 
-def _moved(rule: str, rule_root: Path, checkout: Path) -> Iterator[str]:
+def moved_rule(rule: str, rule_root: PurePath, checkout: PurePath, system: str = sys.platform) -> Iterator[str]:
     """The rule as it must be spelt on the command line of a turn that runs in a copy of the checkout."""
     match = _FILE_RULE.fullmatch(rule)
     if match is None:  # a turn has no other tools
@@ -134,23 +134,40 @@ def _moved(rule: str, rule_root: Path, checkout: Path) -> Iterator[str]:
         yield tool
         return
     tool = "Edit" if tool in ("Edit", "Write") else "Read"
-    if path.startswith("/") and not path.startswith("//") and rule_root != checkout:
-        path = f"/{rule_root}{path}"
+    if re.match(r"/{0,2}[A-Za-z]:[\\/]", path) and system == "win32":
+        path = rule_path(path.lstrip("/"), system)
+    elif path.startswith("/") and not path.startswith("//") and rule_root != checkout:
+        path = rule_path(rule_root, system) + path
     yield _rule(tool, path)
     if path.startswith(("//", "~/")):
-        absolute = Path(os.path.realpath(os.path.expanduser(path.removeprefix("/"))))
-        for rest in _below(absolute.parts, checkout.resolve().parts):
+        patterns, folders = (_spellings(each, system) for each in (_on_disk(path, system), str(checkout)))
+        for rest in sorted({rest for each in patterns for folder in folders for rest in _below(each, folder, system)}):
             yield _rule(tool, "/" + ("/".join(rest) or "**"))
 
 
-def _below(pattern: tuple[str, ...], folder: tuple[str, ...]) -> set[tuple[str, ...]]:
+def rule_path(path: str | PurePath, system: str = sys.platform) -> str:
+    """An absolute path, as a rule names it."""
+    return "/" + posix_form(path, system)
+
+
+def _on_disk(path: str, system: str = sys.platform) -> str:
+    return native_form(os.path.expanduser(path.removeprefix("/")), system)
+
+
+def _spellings(path: str, system: str) -> set[tuple[str, ...]]:
+    """The parts of a path as it is written, and with its links followed."""
+    paths = {path, os.path.realpath(path) if os.path.isabs(path) else path}
+    return {PurePosixPath(posix_form(each, system)).parts for each in paths}
+
+
+def _below(pattern: tuple[str, ...], folder: tuple[str, ...], system: str) -> set[tuple[str, ...]]:
     """What can remain of a pattern after its start has matched the folder."""
     if not pattern or not folder:
         return {pattern}
     if pattern[0] == "**":
-        return _below(pattern[1:], folder) | _below(pattern, folder[1:])
-    matches = pattern[0] == folder[0] or fnmatchcase(folder[0], pattern[0])
-    return _below(pattern[1:], folder[1:]) if matches else set()
+        return _below(pattern[1:], folder, system) | _below(pattern, folder[1:], system)
+    name, glob = folded(folder[0], system), folded(pattern[0], system)
+    return _below(pattern[1:], folder[1:], system) if name == glob or fnmatchcase(name, glob) else set()
 
 
 def _rule(tool: str, path: str) -> str:

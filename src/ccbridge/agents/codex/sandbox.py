@@ -2,7 +2,6 @@
 
 import glob
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +9,8 @@ from ccbridge.agents.codex.settings import CODEX, override
 from ccbridge.agents.environment import turn_environment
 from ccbridge.agents.installed import complaint, probe, state_folder
 from ccbridge.core.errors import UsageError
+from ccbridge.system.process import env_command
+from ccbridge.system.programs import empty_command
 
 PROGRAM = CODEX.name
 # In each writable folder, Codex 0.173 blocks these names with empty folders unless they are named too. A command that
@@ -32,7 +33,7 @@ def require_sandbox(env: Mapping[str, str] | None = None) -> None:
     except UsageError as missing:
         raise SandboxUnavailable(f"The sandbox comes with Codex. {missing}") from missing
     env = env or turn_environment("codex", os.environ) | {"CODEX_HOME": str(_empty_codex_home())}
-    done = probe([program, "sandbox", "-P", ":read-only", "--", "true"], env)
+    done = probe([program, "sandbox", "-P", ":read-only", "--", *empty_command()], env)
     if done.returncode != 0:
         raise SandboxUnavailable(f"Codex's sandbox cannot start: {complaint(done)}. {SANDBOX_REMEDY}")
 
@@ -59,14 +60,19 @@ def _as_pattern(path: Path) -> str:
     return f"{escaped}/**" if escaped != str(path) and path.is_dir() else escaped
 
 
-def launcher(filesystem: Mapping[str, str]) -> list[str]:
-    """What goes before a command to run it with this access to files, and with the network on."""
+def launcher(filesystem: Mapping[str, str], variables: Mapping[str, str]) -> list[str]:
+    """What goes before a command that has these variables, to run it with this access to files and the network on."""
     profile = override("permissions.check", {"filesystem": filesystem, "network": {"enabled": True}})
-    outside = ["/usr/bin/env", f"CODEX_HOME={_empty_codex_home()}", f"PATH={os.environ['PATH']}"]
-    sandbox = [CODEX.locate(), "sandbox", *profile, "-P", "check", "--"]
-    # The shell expands these before Codex starts, so the check gets back the two values that it was given.
-    inside = '/usr/bin/env -u CODEX_HOME ${CODEX_HOME+"CODEX_HOME=$CODEX_HOME"} "PATH=$PATH" "$@"'
-    return ["/bin/sh", "-c", f"exec {shlex.join(outside + sandbox)} {inside}", "sandboxed"]
+    # Codex needs two values of its own, and the command gets back those that it was given.
+    for_codex = {"CODEX_HOME": _empty_codex_home(), "PATH": os.environ["PATH"]}
+    outside = [*env_command(), *(f"{name}={value}" for name, value in for_codex.items())]
+    inside = [
+        *env_command(),
+        "-u",
+        "CODEX_HOME",
+        *(f"{name}={variables[name]}" for name in for_codex if name in variables),
+    ]
+    return [*outside, CODEX.locate(), "sandbox", *profile, "-P", "check", "--", *inside]
 
 
 def _empty_codex_home() -> Path:

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import argv_in_folder, join_command
 
 _FOLDER_OPTIONS = {"npm": "--prefix", "pnpm": "--dir", "yarn": "--cwd", "uv": "--directory", "make": "-C", "go": "-C"}
 
@@ -24,7 +24,7 @@ class Command:
         if self.folder != root and argv[0] in _FOLDER_OPTIONS:
             argv[1:1] = [_FOLDER_OPTIONS[argv[0]], folder]
         elif self.folder != root:
-            argv = ["sh", "-c", f"cd {shlex.quote(folder)} && {shlex.join(argv)}"]
+            argv = argv_in_folder(folder, argv)
         return join_command(argv)
 
 

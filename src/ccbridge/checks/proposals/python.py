@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ccbridge.checks.proposals.candidates import CandidateCheck, Command
 from ccbridge.checks.proposals.files import manifest, nearest, table, text_of
-from ccbridge.system.platform import VENV_BIN, WINDOWS
+from ccbridge.system.platform import VENV_BIN
+from ccbridge.system.programs import path_python
 
 MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt")
 
@@ -74,7 +75,7 @@ def setup(root: Path, folder: Path, jobs: Sequence[Sequence[Command]], programs:
     installs = [" ".join(dict.fromkeys(wanted))] if wanted else []
     if any(each.startswith("--group") for each in wanted):
         installs.insert(0, "--upgrade pip")  # it reads groups since 25.1
-    venv = Command.of(root, f"{'python' if WINDOWS else 'python3'} -m venv .venv")
+    venv = Command.of(root, f"{path_python()} -m venv .venv")
     return [venv, *(Command.of(folder, f"{python} -m pip install {each}") for each in installs)]
 
 

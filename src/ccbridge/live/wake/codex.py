@@ -20,7 +20,7 @@ from ccbridge.core.errors import CcbError
 from ccbridge.live.codex_server import SOCKET_VARIABLE, codex_server
 from ccbridge.live.wake.waker import Waker, as_data
 from ccbridge.places import workspace_root
-from ccbridge.system import process
+from ccbridge.system import platform, process
 
 _HEADLESS = frozenset({"exec", "e", "review", "queue", "sandbox", "exec-server"})
 _NOT_ON_SHARED_SERVER = _HEADLESS | {"app-server", "--remote", "--no-daemon", "-c", "--config", "--enable", "--disable"}
@@ -34,7 +34,7 @@ def codex_waker(root: Path, fallback: Waker) -> Waker:
     if host is None or _HEADLESS.intersection(arguments := host.cmdline()[1:]):
         return Waker()
     address = _option(arguments, "--listen") or ""
-    if not address.startswith("unix://"):
+    if not (address.startswith("unix://") and platform.UNIX_SOCKETS):
         return EmbeddedQueue(host, root, fallback)
     socket = address.removeprefix("unix://") or str(codex_home() / "app-server-control" / "app-server-control.sock")
     return ServerQueue(socket, root, private=socket == os.environ.get(SOCKET_VARIABLE))

@@ -17,7 +17,7 @@ from ccbridge.repo.git import Repo
 from ccbridge.repo.obstacles import explain, foresee
 from ccbridge.repo.snapshots import MAX_NEW_FILES, MAX_TURN_BYTES
 from ccbridge.runs.run import Run
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 from ccbridge.workflows.relay.checks import RunChecks
 from ccbridge.workflows.relay.records import RelaySpec, RelayState
 from ccbridge.workflows.shared.prompting import Prompts

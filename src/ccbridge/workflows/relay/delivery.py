@@ -17,7 +17,7 @@ from ccbridge.repo.git import Repo
 from ccbridge.repo.merging import read_patch
 from ccbridge.repo.snapshots import take_snapshot
 from ccbridge.runs.store import PATCH, RunFolder, damaged
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 from ccbridge.workflows.relay.branch import branch_work
 from ccbridge.workflows.relay.records import RelaySpec, RelayState
 

@@ -10,7 +10,7 @@ from ccbridge.core.ledger import Proof
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AgentName, Record
 from ccbridge.core.text import count
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 from ccbridge.workflows.shared.contract import WorkflowRequest
 from ccbridge.workflows.shared.loop_records import LoopSpec, LoopState
 

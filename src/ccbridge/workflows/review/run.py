@@ -13,7 +13,7 @@ from ccbridge.core.text import some
 from ccbridge.repo.changes import FileDiff
 from ccbridge.repo.git import Repo
 from ccbridge.repo.worktrees import Worktree
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 from ccbridge.workflows.review.prepare import prepare
 from ccbridge.workflows.review.records import ReviewSpec, ReviewState
 from ccbridge.workflows.review.ruling import ReviewRun, rule_again

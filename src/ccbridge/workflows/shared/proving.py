@@ -26,8 +26,8 @@ from ccbridge.repo.keeping import keep
 from ccbridge.runs.known_proofs import known_proofs
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question, ask
-from ccbridge.system.platform import join_command
 from ccbridge.system.process import Group
+from ccbridge.system.spelling import join_command
 from ccbridge.workflows.shared.prompting import Prompts
 from ccbridge.workflows.shared.recording import RunRecorder
 from ccbridge.workflows.shared.reviewable import diff_about

@@ -11,7 +11,7 @@ from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import Record, Usage
 from ccbridge.core.text import count, duration
 from ccbridge.runs.lifecycle import ASKING, INTERRUPTED, RUNNING
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 from ccbridge.workflows.relay.records import Commit, RelayRequest, RelaySpec, RelayState
 from ccbridge.workflows.shared.loop_records import Played
 
