@@ -6,6 +6,7 @@ from unittest import mock
 
 import pytest
 from client import Client
+from portable import WINDOWS
 from project import Project
 from scripted import Stage
 
@@ -16,7 +17,8 @@ IN_CI = os.environ.get("CI") == "true"
 
 def pytest_configure(config):
     # Codex's workspace sandbox may write anywhere in /tmp, which would hide an escape from a test's folder.
-    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
+    if not WINDOWS:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
     config.addinivalue_line("markers", "needs_sandbox: the test runs commands in Codex's sandbox")
 
 
@@ -42,6 +44,8 @@ def stage(sealed):
 
 @pytest.fixture(scope="session")
 def needs_sandbox(tmp_path_factory):
+    if WINDOWS:
+        pytest.skip("Without an administrator, Codex's sandbox cannot hide files on Windows.")
     with Stage(tmp_path_factory.mktemp("probe")) as stage:
         argv = ["codex", "sandbox", "-P", ":read-only", "--", "true"]
         probe = subprocess.run(argv, cwd=stage.home, env=stage.env, capture_output=True, text=True, timeout=60)
@@ -50,8 +54,10 @@ def needs_sandbox(tmp_path_factory):
 
 
 @pytest.fixture
-def project(stage, tmp_path, needs_sandbox):
+def project(stage, tmp_path, request):
     """A small committed project whose check fails once `add` is broken."""
+    if not WINDOWS:  # where the stage does without
+        request.getfixturevalue("needs_sandbox")
     return Project(tmp_path / "app", stage).with_sample()
 
 

@@ -58,7 +58,7 @@ class Project:
 
     def git(self, *arguments, check=True):
         argv = ["git", "-c", "protocol.file.allow=always", *map(str, arguments)]
-        return subprocess.run(argv, cwd=self.root, check=check, capture_output=True, text=True).stdout.strip()
+        return subprocess.run(argv, cwd=self.root, check=check, capture_output=True, encoding="utf-8").stdout.strip()
 
     def fingerprint(self):
         """Every byte of the checkout, its .git included."""
@@ -67,7 +67,7 @@ class Project:
     def start(self, *arguments, cwd="", **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         argv = [sys.executable, "-P", "-m", "ccbridge", *map(str, arguments)]
-        return subprocess.Popen(argv, cwd=self.root / cwd, text=True, errors="replace", **pipes | options)
+        return subprocess.Popen(argv, cwd=self.root / cwd, errors="replace", **{"encoding": "utf-8"} | pipes | options)
 
     def ccb(self, *arguments, stdin="", **options):
         return finish(self.start(*arguments, **options), stdin)
@@ -97,4 +97,8 @@ def everything_sent(stage):
 
 
 def everything_stored(done):
-    return done.out + done.err + "".join(p.read_text(errors="replace") for p in done.dir.rglob("*") if p.is_file())
+    return (
+        done.out
+        + done.err
+        + "".join(p.read_text("utf-8", errors="replace") for p in done.dir.rglob("*") if p.is_file())
+    )

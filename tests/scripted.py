@@ -4,7 +4,9 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from portable import WINDOWS, put_program
 from steps import for_codex
 
 from ccbridge.demo import anthropic, script, stage
@@ -54,8 +56,23 @@ class Stage(stage.Stage):
 
     def __enter__(self):
         super().__enter__()
+        if WINDOWS:
+            self._do_without_sandbox()
         self._own_config = self.codex_config.read_text(encoding="utf-8")
         return self
+
+    def _do_without_sandbox(self):
+        """Only Windows' elevated sandbox hides files, and an administrator must set it up for each home."""
+        self.wrap("codex", 'if arguments[0] == "sandbox": sys.exit(0)')
+        settings = Path(self.env["LOCALAPPDATA"], "ccbridge/ccbridge/ccb.toml")
+        settings.parent.mkdir(parents=True, exist_ok=True)
+        settings.write_text("sandbox = false\n", encoding="utf-8")
+
+    def wrap(self, name, before="", after=""):
+        """Runs Python code around each start of the real CLI. It may change `arguments` and `code`."""
+        start = f"code = subprocess.call([{str(stage.real_cli(name))!r}, *arguments])"
+        lines = ["import os, subprocess, sys", "arguments = sys.argv[1:]", before, start, after, "sys.exit(code)"]
+        put_program(self.bin / name, "\n".join(lines))
 
     def configure_codex(self, top="", tables=""):
         """Rewrite Codex's settings, with more top-level keys and more tables."""

@@ -8,9 +8,11 @@ import socket
 import time
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 
 import psutil
 import pytest
+from portable import WINDOWS
 from steps import Commentary, Cut, EarlyStop, Empty, StreamError
 from test_agents import APPROVE, both, desk, put  # noqa: F401
 
@@ -107,8 +109,7 @@ def test_claudes_turn_limit_is_a_failure_that_still_counts_its_spend(desk, stage
 
 
 def test_claudes_spending_limit_is_a_quota(desk, stage):
-    launcher = stage.bin / "claude"
-    put(launcher, launcher.read_text().replace('"$@"', '--max-budget-usd 0.0001 "$@"'))
+    stage.wrap("claude", 'arguments[:0] = ["--max-budget-usd", "0.0001"]')
     stage.claude.default = Read("a.txt")
     assert desk.failure("claude").kind == "quota"
 
@@ -136,14 +137,14 @@ def test_a_refused_connection_fails_and_does_not_hang(name, desk, stage, monkeyp
 
 
 @both
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGTERM] if WINDOWS else [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signalled_cli_is_never_a_success(name, number, desk, stage):
     script = getattr(stage, name)
     script.default = Reply({"verdict": "approve"}, delay=60)
 
     def interrupt(request):
         # Parents are listed first. The CLI's own children share its name at first, and may be gone at any moment.
-        cli = next(each for each in psutil.Process().children(recursive=True) if each.name() == name)
+        cli = next(each for each in psutil.Process().children(recursive=True) if Path(each.name()).stem == name)
         with suppress(psutil.NoSuchProcess):
             cli.send_signal(number)
             if psutil.wait_procs([cli], timeout=15)[1]:  # a CLI is now and then slow to act on a polite signal
@@ -157,18 +158,18 @@ def test_a_signalled_cli_is_never_a_success(name, number, desk, stage):
 
 @both
 def test_an_answer_followed_by_a_bad_exit_is_a_failure(name, desk, stage):
+    stage.wrap(name)
     agent = desk.connect(name)
-    launcher = stage.bin / name
-    put(launcher, launcher.read_text().replace("exec ", "") + '[ "$1" = mcp ] || exit 3\n')
+    stage.wrap(name, after='code = code if arguments[0] == "mcp" else 3')
     getattr(stage, name).play(APPROVE)
     assert "exit code 3" in str(desk.failure(agent))
 
 
 @both
 def test_a_login_lost_during_a_run_is_an_auth_failure(name, desk, stage):
+    stage.wrap(name)
     agent = desk.connect(name)
-    launcher = stage.bin / name
-    put(launcher, launcher.read_text().replace("exec ", "unset ANTHROPIC_API_KEY SCRIPTED_API_KEY; exec "))
+    stage.wrap(name, 'for key in ("ANTHROPIC_API_KEY", "SCRIPTED_API_KEY"): os.environ.pop(key, None)')
     failure = desk.failure(agent)
     assert (failure.kind, failure.retry) == ("auth", False)
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import tomllib
 
 import pytest
@@ -215,7 +214,7 @@ def test_saving_keeps_the_rest_of_the_file(tmp_path, before, after):
 
 def in_terminal(project, keys, *arguments):
     """The result, with what the terminal showed as its stderr."""
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     with open(ours, "r+b", buffering=0) as terminal:
         child = project.start(*arguments, stdin=theirs, stderr=theirs)
         os.close(theirs)

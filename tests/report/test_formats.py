@@ -9,6 +9,7 @@ import subprocess
 import pytest
 from conftest import IN_CI
 from lines import WITH_SUB, brief, finding, review, writes
+from portable import IS_ROOT
 
 from ccbridge.demo.script import HttpError
 
@@ -89,7 +90,7 @@ def test_the_page_shows_the_run_as_text_in_a_real_browser(project, stage, tmp_pa
         browser,
         "--headless",
         *offline,
-        *["--no-sandbox"] * (os.geteuid() == 0),
+        *["--no-sandbox"] * IS_ROOT,
         "--dump-dom",
         tmp_path / "run.html",
     ]

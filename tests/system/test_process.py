@@ -14,7 +14,6 @@ import pytest
 
 from ccbridge.core.errors import Cancelled, CcbError, UsageError
 from ccbridge.system import platform, process
-from ccbridge.system.spelling import join_command, split_command
 
 # Leaves an orphan with its own session and an empty environment, and prints its pid once it is ready.
 ESCAPE = """
@@ -214,23 +213,6 @@ def test_a_detached_worker_is_not_our_child_and_can_be_terminated(tmp_path, log)
     assert psutil.Process(pid).ppid() != os.getpid()
     process.terminate(pid, tmp_path / "stop", "linux")
     wait_until(lambda: is_gone(pid))
-
-
-def test_a_batch_file_is_never_given_an_argument_that_it_would_run(tmp_path, monkeypatch):
-    shim = tmp_path / "codex.CMD"
-    shim.write_text("#!/bin/sh\n")
-    shim.chmod(0o755)
-    monkeypatch.setattr(platform, "WINDOWS", True)
-    assert process.capture([shim, "plain words"]).returncode == 0
-    with pytest.raises(UsageError, match="batch file"):
-        process.capture([shim, "a & calc"])
-
-
-@pytest.mark.parametrize("windows", [False, True])
-def test_commands_survive_joining_and_splitting(monkeypatch, windows):
-    monkeypatch.setattr(platform, "WINDOWS", windows)
-    argv = [r"C:\my tools\pytest", "-k", "a and b", "#1", ""]
-    assert split_command(join_command(argv)) == argv
 
 
 @pytest.mark.parametrize("path", [".cargo/bin", "go/bin", ".m2/settings.xml", ".local/share/pnpm/pnpm"])

@@ -37,7 +37,7 @@ def staged(pace: float) -> Iterator[tuple[Repo, Spec]]:
 def _prepare(project: Path) -> tuple[Repo, Spec]:
     project.mkdir()
     for name, text in sample.FILES.items():
-        (project / name).write_text(text, encoding="utf-8")
+        (project / name).write_bytes(text.encode())
     process.capture(["git", "init", "-q"], cwd=project)
     repo = Repo(project)
     check = join_command([Path(sys.executable).name, "-m", "unittest"])

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +10,8 @@ from typing import Self
 from ccbridge.core.errors import UsageError
 from ccbridge.demo.script import Script
 from ccbridge.demo.server import ModelServer
+from ccbridge.system.platform import TEMP_VARIABLES, WINDOWS, home_variables
+from ccbridge.system.programs import find_program
 
 # For each CLI: its makers' Python package, its folder in there, and its npm package.
 _SOURCES = {
@@ -37,26 +38,24 @@ enabled = false
 def real_cli(name: str) -> Path:
     package, folder, npm_package = _SOURCES[name]
     spec = find_spec(package)
-    bundled = spec and spec.origin and shutil.which(name, path=Path(spec.origin).parent / folder)
-    found = bundled or shutil.which(name)
+    bundled = spec and spec.origin and find_program(f"./{name}", Path(spec.origin).parent / folder, None)
+    found = bundled or find_program(name, None, None)
     if not found:
         raise UsageError(f"`{name}` is not installed. Install it with `npm install -g {npm_package}`.")
-    return Path(found).absolute()
+    return Path(os.path.normpath(found))
 
 
 def sealed_environment(folder: Path) -> dict[str, str]:
-    """An environment that inherits only PATH, with a new home and temp folder inside `folder`."""
+    """It inherits only PATH and what the system needs, and has a new home and temp folder inside `folder`."""
     # Siblings, because Codex does not set up its helpers in a home that is inside the temp folder.
     home, temp = folder / "home", folder / "tmp"
     home.mkdir(parents=True, exist_ok=True)
     temp.mkdir(exist_ok=True)
     return {
-        "HOME": str(home),
+        **home_variables(home),
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
         "LANG": "C.UTF-8",
-        "TMPDIR": str(temp),
-        "TMUX_TMPDIR": str(temp),
-        "CLAUDE_CODE_TMPDIR": str(temp),
+        **dict.fromkeys([*TEMP_VARIABLES, "TMUX_TMPDIR", "CLAUDE_CODE_TMPDIR"], str(temp)),
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_AUTHOR_NAME": "Demo",
         "GIT_AUTHOR_EMAIL": "demo@example.com",
@@ -66,7 +65,7 @@ def sealed_environment(folder: Path) -> dict[str, str]:
 
 
 class Stage:
-    """`bin` is first on PATH and holds a launcher for each CLI. A stand-in may overwrite one."""
+    """`bin` is first on PATH and holds a launcher for each CLI, where scripts can be run. A stand-in may go there."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -79,14 +78,16 @@ class Stage:
 
     def __enter__(self) -> Self:
         self.bin.mkdir(exist_ok=True)
-        for name in _SOURCES:
+        real = {name: real_cli(name) for name in _SOURCES}
+        folders = [self.bin, *(program.parent for program in real.values() if WINDOWS)]
+        for name in () if WINDOWS else real:
             launcher = self.bin / name
-            launcher.write_text(f'#!/bin/sh\nexec {shlex.quote(str(real_cli(name)))} "$@"\n', encoding="utf-8")
+            launcher.write_text(f'#!/bin/sh\nexec {shlex.quote(str(real[name]))} "$@"\n', encoding="utf-8")
             launcher.chmod(0o755)
         self._server = ModelServer(self.claude, self.codex)
         self.url = self._server.url
         self.env |= {
-            "PATH": os.pathsep.join([str(self.bin), self.env["PATH"]]),
+            "PATH": os.pathsep.join([*map(str, folders), self.env["PATH"]]),
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": "dummy-key-for-the-scripted-model",
             "SCRIPTED_API_KEY": "dummy-key-for-the-scripted-model",

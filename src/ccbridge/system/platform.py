@@ -38,6 +38,19 @@ _FAMILY_VARIABLE = "CCBRIDGE_FAMILY"
 _BUSY_SECONDS = 2
 
 
+def home_variables(home: Path, system: str = sys.platform) -> dict[str, str]:
+    """All that a program needs in order to start, with `home` as its home."""
+    if system != "win32":
+        return {"HOME": str(home)}
+    # Codex and ccb ask Windows itself for the user's folders, unless they are told their own.
+    folders = {"HOME": "", "USERPROFILE": "", "APPDATA": "AppData/Roaming", "LOCALAPPDATA": "AppData/Local"}
+    folders |= {"WIN_PD_OVERRIDE_APPDATA": "AppData/Roaming", "WIN_PD_OVERRIDE_LOCAL_APPDATA": "AppData/Local"}
+    folders |= {"CODEX_HOME": ".codex"}
+    kept = ("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "PROGRAMFILES", "PROGRAMDATA", "USERNAME")
+    own = {name: str(home / folder) for name, folder in folders.items()}
+    return {name: os.environ[name] for name in kept if name in os.environ} | own
+
+
 def tool_caches(home: Path) -> list[Path]:
     """What package managers must write, without the folders that hold their programs or settings."""
     cache, data = {

@@ -29,6 +29,7 @@ from ccbridge.agents.failures import overflow
 from ccbridge.agents.installed import complaint, describe, private_folder, probe
 from ccbridge.agents.stream import end_of_stderr, follow
 from ccbridge.core.errors import TurnFailure, UsageError
+from ccbridge.system.platform import TEMP_VARIABLES
 
 _HEADLESS = ("--json", "--skip-git-repo-check")
 _SERVER = "ccb_turn"  # `ccb` is turned off, as one of the user's servers
@@ -94,7 +95,7 @@ class Codex:
         ):
             thread.restore()
             events = CodexEvents(turn, trace, thread.started if keeps_thread else lambda thread_id: None)
-            env = self._env | {"TMPDIR": temp} | (NO_REPOSITORY if turn.access.unreadable else {})
+            env = self._env | dict.fromkeys(TEMP_VARIABLES, temp) | (NO_REPOSITORY if turn.access.unreadable else {})
             env |= {"RUST_LOG": LOG_FILTER} if turn.must_see_all else {}
             try:
                 follow("codex", self._command(turn, keeps_thread=keeps_thread), env, turn, trace, events.add)

@@ -2,13 +2,15 @@
 
 import glob
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ccbridge.agents.codex.settings import CODEX, override
 from ccbridge.agents.environment import turn_environment
-from ccbridge.agents.installed import complaint, probe, state_folder
+from ccbridge.agents.installed import complaint, private_folder, probe, state_folder
 from ccbridge.core.errors import UsageError
+from ccbridge.system.platform import WINDOWS
 from ccbridge.system.process import env_command
 from ccbridge.system.programs import empty_command
 
@@ -20,6 +22,12 @@ SANDBOX_REMEDY = (
     "On Linux the sandbox needs bubblewrap and user namespaces, which containers often forbid; "
     "try it with `codex sandbox -- true`."
 )
+
+if WINDOWS:
+    SANDBOX_REMEDY = (
+        'On Windows only the elevated sandbox can hide files. For Codex\'s turns, set `sandbox = "elevated"` under '
+        "[windows] in its config.toml. Checks cannot use that one; under WSL both work."
+    )
 
 
 class SandboxUnavailable(UsageError):
@@ -33,9 +41,17 @@ def require_sandbox(env: Mapping[str, str] | None = None) -> None:
     except UsageError as missing:
         raise SandboxUnavailable(f"The sandbox comes with Codex. {missing}") from missing
     env = env or turn_environment("codex", os.environ) | {"CODEX_HOME": str(_empty_codex_home())}
-    done = probe([program, "sandbox", "-P", ":read-only", "--", *empty_command()], env)
+    done = probe([program, "sandbox", *trial_profile(), "--", *empty_command()], env)
     if done.returncode != 0:
         raise SandboxUnavailable(f"Codex's sandbox cannot start: {complaint(done)}. {SANDBOX_REMEDY}")
+
+
+def trial_profile(system: str = sys.platform) -> list[str]:
+    """Windows' usual sandbox starts, but refuses each command that has a denied path, as all of ccb's have."""
+    if system != "win32":
+        return ["-P", ":read-only"]
+    filesystem = filesystem_profile([], [private_folder()], [])
+    return [*override("permissions.trial", {"filesystem": filesystem}), "-P", "trial"]
 
 
 def filesystem_profile(

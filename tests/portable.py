@@ -1,0 +1,41 @@
+"""What tests need in order to run on every system, and marks for what a system lacks."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+WINDOWS = sys.platform == "win32"
+IS_ROOT = not WINDOWS and os.geteuid() == 0
+
+
+def _can_link():
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            os.symlink("target", link := Path(folder, "link"))
+        except OSError:
+            return False
+        return link.is_symlink()
+
+
+needs_posix = pytest.mark.skipif(WINDOWS, reason="Windows has no such signals, terminals, modes or file names")
+needs_sh = pytest.mark.skipif(not shutil.which("sh"), reason="sh is not installed")
+needs_links = pytest.mark.skipif(not _can_link(), reason="this user may not make symbolic links")
+
+
+def put_program(path, code):
+    """A program in Python. On Windows it is `path` with .exe, since that starts no scripts."""
+    if not WINDOWS:
+        path.write_text(f"#!{sys.executable} -S\n{code}\n", encoding="utf-8")
+        path.chmod(0o755)
+        return
+    from distlib.scripts import ScriptMaker
+
+    with tempfile.TemporaryDirectory() as source:
+        Path(source, f"{path.name}.py").write_text(f"#!python -S\n{code}\n", encoding="utf-8")
+        maker = ScriptMaker(source, str(path.parent))
+        maker.force = maker.clobber = True
+        maker.make(f"{path.name}.py")
