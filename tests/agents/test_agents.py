@@ -11,6 +11,7 @@ import pytest
 from steps import RunCommand
 
 from ccbridge.agents import ADAPTERS
+from ccbridge.agents.claude.settings import rule_path
 from ccbridge.agents.contract import Connection, Trace, Turn
 from ccbridge.agents.environment import turn_environment
 from ccbridge.config import AgentSettings
@@ -233,8 +234,8 @@ def test_local_claude_settings_count_only_when_they_are_the_users_own(own, desk,
 
 def test_claude_keeps_deny_rules_and_applies_them_to_the_worktree(desk, stage):
     rules = {
-        stage.home / ".claude/settings.json": [f"Read(/{desk.checkout}/a.txt)", "Bash(rm:*)", "Read(*.pem)"],
-        desk.checkout / ".claude/settings.json": ["Read(/b.txt)", f"Read(/{desk.folder}/check*/c/**)"],
+        stage.home / ".claude/settings.json": [f"Read({rule_path(desk.checkout)}/a.txt)", "Bash(rm:*)", "Read(*.pem)"],
+        desk.checkout / ".claude/settings.json": ["Read(/b.txt)", f"Read({rule_path(desk.folder)}/check*/c/**)"],
         desk.checkout / ".claude/settings.local.json": ["Read(./d.txt)", "Read(!*.pem)"],
     }
     for path, deny in rules.items():
