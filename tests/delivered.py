@@ -3,6 +3,7 @@
 from contextlib import chdir
 
 from click.testing import CliRunner
+from portable import require_sh
 from project import Project
 
 from ccbridge.cli.main import ccb
@@ -47,6 +48,7 @@ def invoke(app, *arguments):
 
 
 def hook(app, name, script):
+    require_sh()
     app.write({f".git/hooks/{name}": f"#!/bin/sh\n{script}\n"})
     (app.root / ".git/hooks" / name).chmod(0o755)
 

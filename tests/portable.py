@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 WINDOWS = sys.platform == "win32"
+KILLED = 1 if WINDOWS else -9  # the exit code after Popen.kill
 IS_ROOT = not WINDOWS and os.geteuid() == 0
 
 
@@ -39,3 +40,16 @@ def put_program(path, code):
         maker = ScriptMaker(source, str(path.parent))
         maker.force = maker.clobber = True
         maker.make(f"{path.name}.py")
+
+
+def require_sh():
+    return shutil.which("sh") or pytest.skip("sh is not installed")
+
+
+def put_script(path, script):
+    """A program in sh, which on Windows comes with Git."""
+    sh = require_sh()
+    path.write_bytes(f"#!/bin/sh\n{script}\n".encode())
+    path.chmod(0o755)
+    if WINDOWS:
+        put_program(path, f"import subprocess, sys; sys.exit(subprocess.call({[sh, path.as_posix()]} + sys.argv[1:]))")

@@ -8,6 +8,7 @@ import os
 import shlex
 
 import pytest
+from portable import put_script
 from test_agents import APPROVE, both, desk, put  # noqa: F401
 
 from ccbridge.agents.codex.sandbox import SandboxUnavailable, require_sandbox
@@ -20,7 +21,7 @@ KEY = "a-dummy-key-that-sits-in-the-environment"
 
 def wrap(stage, name, before):
     """Runs a line of shell before each start of the real CLI."""
-    put(stage.bin / name, f'#!/bin/sh\n{before}\nexec {shlex.quote(str(real_cli(name)))} "$@"\n')
+    put_script(stage.bin / name, f'{before}\nexec {shlex.quote(str(real_cli(name)))} "$@"')
 
 
 @both
@@ -33,7 +34,7 @@ def test_a_missing_cli_is_named_with_its_install_command(name, desk, monkeypatch
 @both
 def test_each_build_is_probed_once_and_an_old_one_is_refused(name, desk, stage):
     calls = desk.folder / "calls"
-    wrap(stage, name, f'echo "$@" >> {calls}')
+    wrap(stage, name, f'echo "$@" >> {calls.as_posix()}')
     desk.connect(name)
     calls.unlink()
     desk.connect(name)
@@ -123,7 +124,7 @@ def test_a_subscription_pays_unless_the_key_was_chosen(name, variable, desk, sta
     assert desk.connect(name, use_api_key=True).account == f"the key in {variable}"
 
     seen = desk.folder / "environment"
-    wrap(stage, name, f'if [ "$1" = mcp ]; then echo []; else env > {seen}; fi; exit')
+    wrap(stage, name, f'if [ "$1" = mcp ]; then echo []; else env > {seen.as_posix()}; fi; exit')
     desk.failure(agent)
     assert "CCBRIDGE_TURN=1" in seen.read_text()
     assert KEY not in seen.read_text()

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 
+import os
 from pathlib import Path
 
 import pytest
@@ -179,7 +180,8 @@ def test_what_counts_as_a_compaction_of_codexs(text, compacted, turn):
     ],
 )
 def test_which_of_codexs_denied_paths_hide_its_whole_folder(denied, expected):
-    assert denies_whole(denied, Path("/work/copy")) == expected
+    denied = {name if name[0] == ":" else os.path.abspath(name): access for name, access in denied.items()}
+    assert denies_whole(denied, Path("/work/copy").absolute()) == expected
 
 
 @pytest.mark.parametrize(

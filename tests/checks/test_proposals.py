@@ -2,15 +2,18 @@
 
 import json
 import os
+import shlex
 import tomllib
 
 import pytest
 from lines import brief, review, writes
+from portable import WINDOWS, needs_posix
 from project import CHECK, Project, finish
 
 from ccbridge.checks.proposals import Proposal, propose
 from ccbridge.checks.shell import parse_command
 from ccbridge.cli.offer import save
+from ccbridge.system.spelling import argv_in_folder, split_command
 
 CI = ".github/workflows/ci.yml"
 VENV, PIP = "python3 -m venv .venv", ".venv/bin/python -m pip install"
@@ -28,13 +31,20 @@ def workflow(*steps, on="push", name="test", **job):
     return json.dumps({"on": on, "jobs": {name: {"steps": steps, **job}}})
 
 
+def as_on_linux(command):
+    if not WINDOWS:
+        return command
+    argv = split_command(command.replace("python -m venv", "python3 -m venv").replace(".venv/Scripts/", ".venv/bin/"))
+    return shlex.join(argv_in_folder(argv[2], argv[3:], "linux") if argv[:2] == ["env", "-C"] else argv)
+
+
 @pytest.fixture
 def proposed(tmp_path):
     def proposed(files):
         proposal = propose(Project(tmp_path).write(files).root)
         for command in proposal.setup + proposal.checks:
             parse_command(command)
-        return proposal.setup, proposal.checks
+        return list(map(as_on_linux, proposal.setup)), list(map(as_on_linux, proposal.checks))
 
     return proposed
 
@@ -230,6 +240,7 @@ def in_terminal(project, keys, *arguments):
     return done
 
 
+@needs_posix
 def test_enter_saves_the_proposal_and_the_relay_goes_on(project, stage):
     project.commit(MAKEFILE)
     stage.claude.play(*writes())
@@ -243,6 +254,7 @@ def test_enter_saves_the_proposal_and_the_relay_goes_on(project, stage):
     assert project.read("ccb.toml") == 'checks = ["make test"]\n'
 
 
+@needs_posix
 @pytest.mark.parametrize(("keys", "flags"), [("n\n", []), ("\x04", []), ("\n", ["--json"])])
 def test_without_a_yes_nothing_is_saved_or_run(project, stage, keys, flags):
     before = project.commit(MAKEFILE).fingerprint()
@@ -263,6 +275,7 @@ def test_elsewhere_the_error_holds_the_lines_to_save(tmp_path, settings, flags, 
     assert app.read("ccb.toml") == settings
 
 
+@needs_posix
 def test_init_prints_the_lines_and_in_a_terminal_offers_them_once(tmp_path):
     app = (
         Project(tmp_path).with_sample().commit({".github/workflows/\x1b]0;x\x07.yml": workflow("make test")} | MAKEFILE)

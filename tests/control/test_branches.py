@@ -13,6 +13,7 @@ from test_odd_repositories import needs_lfs
 
 from ccbridge.demo.script import Reply, Write
 from ccbridge.places import state_home
+from ccbridge.system.platform import remove_tree
 from ccbridge.workflows.relay import branch, records
 from ccbridge.workflows.relay.delivery import deliver
 
@@ -39,7 +40,7 @@ def all_but_objects_and_branch(app):
 
 
 def assert_stands_alone(app):
-    shutil.rmtree(state_home())
+    remove_tree(state_home())
     assert app.git("fsck", "--full", "--strict", "--no-dangling") == ""
 
 
@@ -66,7 +67,7 @@ def test_a_branch_has_a_commit_for_each_step_and_nothing_else_changes(app, steps
 
 
 def unborn(app):
-    shutil.rmtree(app.root / ".git")
+    remove_tree(app.root / ".git")
     app.git("init", "-qb", "main")
     return app
 
@@ -82,7 +83,7 @@ def linked(app):
 
 
 def sha256(app):
-    shutil.rmtree(app.root / ".git")
+    remove_tree(app.root / ".git")
     app.git("init", "-qb", "main", "--object-format=sha256")
     return app.commit()
 

@@ -2,6 +2,7 @@
 
 import pytest
 from lines import WITH_SUB, brief, drafts, finding, report, review, writes
+from portable import needs_sh
 from project import CHECK
 
 from ccbridge.checks.protection import only_ticks
@@ -38,6 +39,7 @@ def test_a_stricter_check_is_not_passed_by_the_old_results(project, stage):
     assert done.outcome == ("accepted", 0) and [each["path"] for each in done.json["files"]] == ["calc.py", "more.py"]
 
 
+@needs_sh
 def test_a_new_check_may_not_be_a_script_that_the_writer_has_edited(project, stage):
     stage.claude.play(*writes({"ci.sh": "exit 0\n"}))
     stage.codex.play(brief(), review("blocked"))

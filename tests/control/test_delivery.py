@@ -11,6 +11,7 @@ import click
 import pytest
 from click.testing import CliRunner
 from lines import WITH_SUB, brief, finding, report, runs, writes
+from portable import needs_sh
 from project import Project
 from test_apply import cut_off, patch_for
 from test_repo import worktree_of
@@ -159,6 +160,7 @@ def test_runs_that_cannot_be_followed_to_a_new_folder_are_pointed_out(app):
     assert f"runs from {app.root}" in invoke(moved, "runs").output
 
 
+@needs_sh
 def test_a_failing_setup_is_told_and_a_huge_file_stops_the_run_with_the_rest_kept(project, stage):
     stage.codex.play(brief())
     breaks = writes({"calc.py": WITH_SUB, "broken": "no such package"})

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, writes
+from portable import needs_posix
 from project import CALC, CHECK, Done, Project, finish, until
 
 from ccbridge.demo.script import Say, Write
@@ -139,6 +140,7 @@ def is_alive(process):
     return False
 
 
+@needs_posix
 @pytest.mark.parametrize("ending", ["cancel", "time-out", "kill"])
 def test_a_checks_sleeping_grandchild_does_not_outlive_the_run(project, stage, ending):
     # A blocker ends the run and its check, so it comes only when the check has been seen and the ending chosen.

@@ -11,6 +11,7 @@ from test_apply import prune
 
 from ccbridge.live.mailbox import Mailbox
 from ccbridge.places import after_moves, make_project_home, project_home
+from ccbridge.system.platform import remove_tree
 
 
 @pytest.fixture(params=["git", "plain"])
@@ -49,7 +50,7 @@ def test_a_copy_takes_nothing_even_when_the_original_has_moved(root, copy):
 def test_a_reused_inode_is_no_move_and_a_new_clone_in_the_same_place_keeps_the_records(root):
     home = make_project_home(root)
     for entry in root.iterdir():
-        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+        remove_tree(entry)
     Project(root).with_sample()
     assert project_home(root) == home
     assert project_home(root.rename(root.with_name("unrelated"))) != home
@@ -60,7 +61,7 @@ def test_a_move_to_another_disk_is_followed(root):
     record.write_text(json.dumps(json.loads(record.read_text()) | {"device": -1}))
     moved = shutil.copytree(root, root.with_name("moved"))
     assert project_home(moved) != record.parent
-    shutil.rmtree(root)
+    remove_tree(root)
     assert project_home(moved) == record.parent
 
 

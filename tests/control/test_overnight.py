@@ -6,8 +6,10 @@ import time
 
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, usage_limit, writes
+from portable import needs_sh
 from project import CHECK, finish, until
 
+from ccbridge.config import user_settings_path
 from ccbridge.demo.script import Say, Write
 
 
@@ -46,10 +48,11 @@ def test_a_blocked_scope_takes_the_users_answer(project, stage):
     assert "Euros" in stage.codex.requests[1].text and "Euros" in stage.claude.requests[0].text
 
 
+@needs_sh
 def test_a_background_run_is_followed_cancelled_resumed_and_announced(project, stage):
-    settings = stage.home / ".config/ccbridge/ccb.toml"
-    settings.parent.mkdir(parents=True)
-    settings.write_text(f"notify = ['sh', '-c', 'echo $CCBRIDGE_OUTCOME >> {stage.home}/told']")
+    settings = user_settings_path()
+    settings.parent.mkdir(parents=True, exist_ok=True)
+    settings.write_text(f"notify = ['sh', '-c', 'echo $CCBRIDGE_OUTCOME >> {stage.home.as_posix()}/told']")
     stage.codex.play(Say("never", delay=120), review())
 
     assert project.ccb("ask", "Why?", "--background", "--json").outcome == ("running", 0)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from lines import brief, draft, review, writes
+from portable import needs_posix
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.task_text import TaskText, read_task_text
@@ -313,6 +314,7 @@ def test_a_piped_plan_is_hardened(project, stage):
     assert "Use a piped queue." in stage.codex.requests[0].text
 
 
+@needs_posix
 @pytest.mark.parametrize(
     ("command", "piped", "cause"),
     [

@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from portable import needs_links
 from project import Project
 from steps import McpCall
 
@@ -51,6 +52,7 @@ def test_init_is_safe_to_repeat_and_uninstall_leaves_no_trace(app):
     assert everything(app) == before
 
 
+@needs_links
 @pytest.mark.parametrize(("mark", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
 @pytest.mark.parametrize("toml", [TOML, TOML + "\n", 'mcp_servers = { other = { command = "x" } }\n'])
 def test_slots_come_and_go_without_touching_the_rest(app, tmp_path, mark, newline, toml):

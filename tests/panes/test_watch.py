@@ -5,6 +5,7 @@ import signal
 from contextlib import contextmanager
 
 from lines import WITH_SUB, brief, finding, review, writes
+from portable import needs_posix
 from project import until
 
 from ccbridge.demo.script import Say
@@ -29,6 +30,7 @@ def watching(project, *options):
         assert (child.wait(15), child.stderr.read()) == (0, "")
 
 
+@needs_posix
 def test_a_slots_messages_show_as_plain_text_and_stay_unread(project):
     with Mailbox(project.root, "review") as box, Mailbox(project.root) as elsewhere:
         box.send("claude", "codex", "Earlier")
@@ -44,6 +46,7 @@ def test_a_slots_messages_show_as_plain_text_and_stay_unread(project):
     assert "Elsewhere" not in shown
 
 
+@needs_posix
 def test_a_runs_stages_findings_and_endings_show_as_they_happen(project, stage):
     write, reported = writes({"calc.py": WITH_SUB + "# again\n"}, fixed=["F1"])
     stage.claude.play(*writes(), Say("Never sent", delay=60), write, reported)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from portable import needs_sh
 from project import Project
 from test_plan_gate import fire
 
@@ -46,6 +47,7 @@ def test_only_the_plugins_harmless_tools_are_approved(app, monkeypatch):
     assert fire(app, tool_name="mcp__plugin_other_ccb__ask") == ""
 
 
+@needs_sh
 def test_no_fault_blocks_a_prompt_or_a_stop(app, tmp_path):
     app.write({"ccb.toml": 'review_chnges = "on_stop"'})
     assert json.loads(fire(app, **PROMPT))["systemMessage"].startswith("ccb: changes not reviewed. Correct")

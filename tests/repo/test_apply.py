@@ -1,12 +1,12 @@
 """`apply` merges against the true base, keeps what git does not record, and survives being cut off."""
 
 import os
-import shutil
-import stat
 from itertools import count
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from portable import WINDOWS
 from project import Project
 from test_repo import apply, worktree_of
 
@@ -16,7 +16,9 @@ from ccbridge.repo.apply import DoesNotApply, apply_patch, recover
 from ccbridge.repo.changes import file_diffs, make_patch
 from ccbridge.repo.git import Repo
 from ccbridge.repo.keeping import keep, keep_only
+from ccbridge.repo.landing import Landing
 from ccbridge.repo.obstacles import foresee
+from ccbridge.system.platform import remove_tree
 
 BODY = "    a = 1\n    b = 2\n    c = 3\n    limit = 10\n    d = 4\n    e = 5\n    f = 6\n"
 TWINS = f"def first():\n{BODY}\n\ndef second():\n{BODY}"
@@ -64,7 +66,7 @@ def test_an_edit_never_lands_in_a_function_that_only_looks_the_same(app, is_kept
 def test_a_patch_without_any_of_its_objects_applies_only_to_the_very_file_that_it_started_from(app):
     worktree = worktree_of(app.write({"twins.py": TWINS}))
     patch = patch_for(worktree, {"twins.py": TWINS.replace("10", "99", 1), "new.bin": b"\0\1"})
-    shutil.rmtree(worktree.repo.store)
+    remove_tree(worktree.repo.store)
     app.write({"twins.py": TWINS.replace("10", "20", 1)})
     with pytest.raises(DoesNotApply, match="pruned"):
         apply_patch(Repo(app.root), patch, worktree.base.tree, Credentials())
@@ -106,6 +108,18 @@ def test_a_later_run_packs_only_what_is_new(app):
     assert small < 1000 < large
 
 
+def test_a_script_keeps_its_mode_in_git_and_a_batch_file_is_undone_like_any_other(app):
+    app.write({"tool": "old\n", "run.bat": "old\n"}).git("add", "-A")
+    (app.root / "tool").chmod(0o755)
+    app.git("update-index", "--chmod=+x", "tool")
+    worktree = worktree_of(app.commit())
+    patch = patch_for(worktree, {"tool": "new\n", "run.bat": "new\n"})
+    assert b"new mode" not in patch.read_bytes()
+    with mock.patch.object(Landing, "_sync", side_effect=[OSError, None]), pytest.raises(DoesNotApply):
+        apply_patch(worktree.repo, patch, worktree.base.tree, Credentials())
+    assert app.git("status", "--short") == ""
+
+
 def test_permissions_are_kept_through_an_edit_a_new_mode_and_a_move(app):
     modes = {"private": 0o600, "shared": 0o664, "frozen": 0o444, "tool": 0o750, "script": 0o640, "old": 0o600}
     app.write({name: f"{name}\n" for name in modes})
@@ -117,7 +131,8 @@ def test_permissions_are_kept_through_an_edit_a_new_mode_and_a_move(app):
     patch = patch_for(worktree, dict.fromkeys(["private", "shared", "frozen", "tool"], "edited\n"))
     apply_patch(worktree.repo, patch, worktree.base.tree, Credentials(), renamed={"moved": "old"})
     modes |= {"script": 0o750, "moved": modes.pop("old")}
-    assert {name: stat.S_IMODE((app.root / name).stat().st_mode) for name in modes} == modes
+    bits = 0o200 if WINDOWS else 0o7777  # it knows only whether a file is read-only
+    assert {name: (app.root / name).stat().st_mode & bits for name in modes} == {k: v & bits for k, v in modes.items()}
 
 
 @pytest.mark.parametrize(
@@ -222,7 +237,7 @@ def test_what_apply_would_refuse_is_known_as_soon_as_it_is_written(app):
     app.write({".gitattributes": "*.txt filter=rot\n", "notes.txt": "plain\n", "same.txt": "1\n", "mine.local": "x"})
     os.utime(app.root / "notes.txt", (1, 1))
     app.commit().git("update-index", "--skip-worktree", "tests/test_calc.py")
-    shutil.rmtree(app.root / "tests")
+    remove_tree(app.root / "tests")
     worktree = worktree_of(app)
     (worktree.path / "tests/test_calc.py").unlink()
     names = ["notes.txt", "same.txt", "mine.local", "calc.py", "new.py"]

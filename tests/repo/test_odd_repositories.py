@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from lines import WITH_SUB, brief, writes
+from portable import needs_posix
 from project import CALC, Project
 from test_repo import apply, worktree_of
 
@@ -164,6 +165,7 @@ def test_a_conflict_in_progress_can_be_resolved_and_continued(app, operation):
     assert app.git("show", "topic:calc.py") == "both"
 
 
+@needs_posix
 def test_renames_modes_links_and_changes_of_kind(app):
     worktree = worktree_of(app.commit({"run.sh": "true\n", "thing": "file\n", "alias": "plain\n"}))
     there = worktree.path
@@ -206,6 +208,7 @@ def test_an_odd_name_for_the_checkout_itself(tmp_path):
     assert reviewed(app) == ["calc.py"]
 
 
+@needs_posix
 def test_unreadable_files_are_accounted_for(app):
     app.write({"calc.py": "edited\n", "locked.py": "1\n", "open.py": "2\n"})
     for name in ("calc.py", "locked.py", "tests"):

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from conftest import IN_CI
 from lines import WITH_SUB, brief, finding, review, writes
-from portable import IS_ROOT
+from portable import IS_ROOT, needs_links
 
 from ccbridge.demo.script import HttpError
 
@@ -60,6 +60,7 @@ def test_fail_on(changed, stage, verdict, fail_on, code):
     assert changed.ccb("review", "--fail-on", fail_on).code == code
 
 
+@needs_links
 @pytest.mark.parametrize("route", ["direct", "link", "attributes"])
 def test_a_change_cannot_set_the_rules_of_its_own_review(project, route):
     project.write({"linked.toml": "", "CLAUDE.md": "Be strict."})

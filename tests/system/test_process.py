@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from portable import needs_posix, needs_sh
 
 from ccbridge.core.errors import Cancelled, CcbError, UsageError
 from ccbridge.system import platform, process
@@ -62,15 +63,18 @@ def run(tmp_path, log):
     return run
 
 
+@needs_sh
 def test_capture_passes_input_output_and_exit_code():
     done = process.capture(["sh", "-c", "cat; echo $A >&2; exit 3"], stdin=b"in", env={"A": "a"})
     assert (done.stdout, done.stderr, done.returncode) == (b"in", b"a\n", 3)
 
 
+@needs_posix
 def test_capture_is_out_of_reach_of_ctrl_c():
     assert int(process.capture(python("import os; print(os.getsid(0))")).stdout) != os.getsid(0)
 
 
+@needs_posix
 def test_capture_ends_the_group_at_its_deadline(tmp_path):
     with pytest.raises(CcbError, match="did not finish"):
         process.capture(["sh", "-c", "sleep 600 & echo $! > pid; wait"], cwd=tmp_path, seconds=0.5)
@@ -83,6 +87,7 @@ def test_a_missing_program_is_named(run):
             start(["no-such-program"])
 
 
+@needs_posix
 def test_programs_are_found_from_the_given_folder_and_path(run, tmp_path):
     tool = tmp_path / "tool"
     tool.write_text("#!/bin/sh\nexit 7\n")
@@ -93,6 +98,7 @@ def test_programs_are_found_from_the_given_folder_and_path(run, tmp_path):
         run(["./tool"])
 
 
+@needs_sh
 def test_streams_are_logged_and_lines_passed_on(run, log, tmp_path):
     (tmp_path / "in").write_text("one\ntwo")
     lines = []
@@ -101,6 +107,7 @@ def test_streams_are_logged_and_lines_passed_on(run, log, tmp_path):
     assert (log.read_text(), (tmp_path / "err").read_text()) == ("one\ntwo", "bad\n")
 
 
+@needs_posix
 def test_stderr_is_merged_and_a_signal_is_negative(run, log):
     assert run("cat; echo bad >&2; kill -9 0").exit_code == -signal.SIGKILL
     assert log.read_text() == "bad\n"
@@ -112,6 +119,7 @@ def test_a_long_log_keeps_its_start_and_end(run, log, size, cut):
     assert log.read_bytes() == b"a" * 50 + cut + b"z" * 50
 
 
+@needs_posix
 def test_an_endless_line_is_dropped_in_bounded_memory(run, monkeypatch):
     monkeypatch.setattr(process, "MAX_LINE_BYTES", 1000)
     lines = []
@@ -138,12 +146,14 @@ def test_nothing_outlives_a_normal_exit_and_bystanders_are_left_alone(run, log, 
         assert bystander.poll() is None
 
 
+@needs_posix
 def test_a_polite_exit_at_the_deadline_is_no_success(run, log):
     finished = run("trap 'echo tidied; exit 0' TERM; sleep 600 & wait", seconds=0.5)
     assert (finished.timed_out, finished.exit_code) == (True, -signal.SIGTERM)
     assert log.read_text() == "tidied\n"
 
 
+@needs_posix
 def test_a_program_that_ignores_the_request_is_killed(run, log):
     group = process.Group()
     with pytest.raises(Cancelled):
@@ -187,12 +197,14 @@ def test_nothing_outlives_a_killed_ccb(tmp_path):
     wait_until(lambda: all(map(is_gone, family)))
 
 
+@needs_posix
 def test_a_killed_guardian_is_a_failure_and_its_program_ends(run, tmp_path):
     with pytest.raises(CcbError, match="supervising process was killed"):
         run("echo $$ > pid; kill -9 $PPID; sleep 600")
     assert is_gone((tmp_path / "pid").read_text())
 
 
+@needs_sh
 def test_a_group_cancels_only_its_members(run, tmp_path):
     group = process.Group()
     with ThreadPoolExecutor(4) as pool:
@@ -206,6 +218,7 @@ def test_a_group_cancels_only_its_members(run, tmp_path):
         assert outsider.result().exit_code == 0
 
 
+@needs_posix
 def test_a_detached_worker_is_not_our_child_and_can_be_terminated(tmp_path, log):
     pid = process.detach(["sh", "-c", "echo $$; exec sleep 60"], cwd=tmp_path, env=os.environ, log=log)
     wait_until(log.read_text)

@@ -163,6 +163,17 @@ def test_only_windows_waits_for_a_file_that_is_in_use(system):
             platform.patiently(action, system)
 
 
+def test_windows_may_replace_a_read_only_file_and_a_failure_leaves_it_read_only(tmp_path):
+    (file := put(tmp_path / "frozen")).chmod(0o444)
+
+    def fail():
+        raise OSError(f"writable: {bool(file.stat().st_mode & 0o200)}")
+
+    with pytest.raises(OSError, match="writable: True"):
+        platform.despite_read_only(file, fail, "win32")
+    assert not file.stat().st_mode & 0o200
+
+
 def test_a_file_that_cannot_be_read_is_not_called_damaged():
     busy = mock.Mock(parents=[], **{"read_bytes.side_effect": OSError(16, "in use")})
     with pytest.raises(CcbError, match=r"cannot be read \(in use\)"):

@@ -9,6 +9,8 @@ from project import CALC, CHECK, everything_sent
 from ccbridge.core.failure_text import loading_error, prints
 from ccbridge.demo.script import Reply, Write
 
+pytestmark = pytest.mark.needs_sandbox
+
 WRONG = {"calc.py": CALC + "\n\ndef sub(a, b):\n    return a + b\n"}
 TEST = {"tests/test_sub.py": 'from calc import sub\n\nassert sub(3, 1) == 2, "sub is wrong"\n'}
 PASSING = 'from calc import add\n\nassert add(1, 1) == 2, "sub is wrong"\n'

@@ -6,6 +6,7 @@ import re
 
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, review_fields, writes
+from portable import needs_posix
 from project import CALC, CHECK, Project
 from steps import RunCommand
 
@@ -81,6 +82,7 @@ def test_a_change_past_the_limit_names_the_folder_and_costs_nothing(project, sta
     assert done.code == 2 and "mostly in data/dump/" in done.err and not stage.codex.requests
 
 
+@needs_posix
 def test_odd_files_are_accounted_for_and_secrets_stay(project, stage, tmp_path):
     (tmp_path / "outside").write_text("MARKER")
     project.commit({"old.py": f"key = '{KEY}'\n", ".gitattributes": "old.py -diff\n"})

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from lines import finding, review
+from portable import needs_links, put_script
 from project import CALC, Project
 
 from ccbridge.control.cleaning import clean
@@ -30,8 +31,7 @@ def checkout(tmp_path):
 def install(name, script):
     file = Path(os.environ["HOME"], "bin", name)
     file.parent.mkdir(exist_ok=True)
-    file.write_text(f"#!/bin/sh\n{script}\n", encoding="utf-8")
-    file.chmod(0o755)
+    put_script(file, script)
     os.environ["PATH"] = f"{file.parent}{os.pathsep}{os.environ['PATH']}"
     return file
 
@@ -177,6 +177,7 @@ def test_a_fast_forwarded_pull_request_needs_its_recorded_base(checkout, hub):
     assert asked(checkout, pr=7)[1] == "a b"
 
 
+@needs_links
 def test_the_remote_is_the_one_with_the_pull_requests_and_failures_are_named(checkout, hub, tmp_path):
     with pytest.raises(UsageError, match="origin has no pull request 8"):
         asked(checkout, pr=8)
@@ -203,6 +204,7 @@ def test_a_thin_clone_fetches_with_its_own_ssh_command_and_is_not_written(flag, 
     assert asked(clone, pr=7)[1] == "a b r"
 
 
+@needs_links
 def test_a_pull_request_sets_no_rules_even_when_it_is_checked_out(checkout, hub):
     hub.git("switch", "pr")
     (hub.root / "in").mkdir()

@@ -38,7 +38,8 @@ def keep_only(repo: Repo, trees: Iterable[str], spared_seconds: float) -> None:
     with FileLock(repo.store / _LOCK):
         needed = _objects(repo, sorted(repo.present(trees)), [])
         (repo.store / _RECORD).unlink(missing_ok=True)
-        pack = take_objects(repo, needed, repo.store / "objects", lenders)
+        # Under a new name: on Windows, git cannot replace a pack with the same one while it reads that.
+        pack = take_objects(repo, needed, repo.store / "objects", lenders, f"{_PACK}-{os.urandom(4).hex()}")
         # The index goes first, since git takes it for a promise of the pack.
         for file in sorted((repo.store / "objects/pack").glob(f"{_PACK}-*")):
             if file.stem != pack:
@@ -58,15 +59,17 @@ def drop_fetched(repo: Repo, spared_seconds: float) -> None:
                 remove_tree(file)
 
 
-def take_objects(repo: Repo, names: Iterable[str], objects: Path, lenders: Sequence[Path]) -> str | None:
+def take_objects(
+    repo: Repo, names: Iterable[str], objects: Path, lenders: Sequence[Path], pack: str = _PACK
+) -> str | None:
     """Put them in the folder `objects`. Returns the name of the pack, if some could not be linked."""
     if not (packed := [name for name in names if not _link_loose(str(objects), name, lenders)]):
         return None
     (objects / "pack").mkdir(exist_ok=True)
     # With no search for deltas, packed objects are copied as they are.
-    flags = ["-q", "--window=0", "--compression=1", "--delta-base-offset", str(objects / "pack" / _PACK)]
+    flags = ["-q", "--window=0", "--compression=1", "--delta-base-offset", str(objects / "pack" / pack)]
     written = repo.git("-c", "pack.packSizeLimit=0", "pack-objects", *flags, stdin=join_lines(packed))
-    return f"{_PACK}-{written.decode().strip()}"
+    return f"{pack}-{written.decode().strip()}"
 
 
 def _objects(repo: Repo, trees: Sequence[str], apart_from: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ from typing import Literal
 
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import Record
-from ccbridge.system.platform import WINDOWS, patiently, remove_tree, write_durably
+from ccbridge.system.platform import EXECUTABLE_BIT, WINDOWS, despite_read_only, remove_tree, write_durably
 
 _JOURNAL = "journal.json"
 Phase = Literal["untouched", "writing", "undoing"]
@@ -46,7 +46,7 @@ def digest(root: Path, path: str) -> str:
     if not file.is_file():
         return ""
     with file.open("rb") as opened:
-        return f"{hashlib.file_digest(opened, 'sha256').hexdigest()} {file.stat().st_mode & 0o100}"
+        return f"{hashlib.file_digest(opened, 'sha256').hexdigest()} {file.stat().st_mode & EXECUTABLE_BIT}"
 
 
 def first_non_folder(root: Path, path: str) -> Path:
@@ -154,7 +154,7 @@ class Landing:
     def _remove(self, step: FileStep) -> None:
         file = self._root / step.path
         if self._look(step):
-            file.unlink()
+            despite_read_only(file, file.unlink)
         with suppress(OSError):  # as git does, up to the first folder that holds something
             for folder in [file, *file.parents][0 if file.is_dir() else 1 :]:
                 if folder in (self._root, Path.cwd()):
@@ -205,7 +205,7 @@ def _move(source: Path, target: Path) -> None:
     if target.is_dir() and not target.is_symlink():
         for folder, _, _ in os.walk(target, topdown=False):
             os.rmdir(folder)
-    patiently(lambda: source.replace(target))
+    despite_read_only(target, lambda: source.replace(target))
 
 
 def _sync_folders(folders: set[Path]) -> None:

@@ -23,6 +23,7 @@ WINDOWS = sys.platform == "win32"
 LINUX = sys.platform == "linux"
 UNIX_SOCKETS = not WINDOWS  # Windows has them, but Python does not offer them there
 
+EXECUTABLE_BIT = 0 if WINDOWS else 0o100  # Windows has none: Python makes it up from the name
 VENV_BIN = "Scripts" if WINDOWS else "bin"
 TEMP_FOLDERS: tuple[Path, ...] = () if WINDOWS else (Path("/tmp"),)
 TEMP_VARIABLES = ("TEMP", "TMP") if WINDOWS else ("TMPDIR",)
@@ -179,7 +180,7 @@ def remove_tree(path: Path) -> None:
     import shutil
 
     if path.is_symlink() or path.is_file():
-        patiently(lambda: _unlink(path))
+        despite_read_only(path, path.unlink)
     elif path.exists():
         try:
             shutil.rmtree(path)
@@ -191,10 +192,17 @@ def remove_tree(path: Path) -> None:
             patiently(lambda: shutil.rmtree(path))
 
 
-def _unlink(path: Path) -> None:
-    if WINDOWS and not path.is_symlink():
-        path.chmod(0o600)
-    path.unlink()
+def despite_read_only(file: Path, action: Callable[[], object], system: str = sys.platform) -> None:
+    """Windows neither removes nor replaces a read-only file. If that fails all the same, the file stays as it was."""
+    if system != "win32" or file.is_symlink() or not file.is_file() or (mode := file.stat().st_mode) & 0o200:
+        patiently(action, system)
+        return
+    file.chmod(mode | 0o200)
+    try:
+        patiently(action, system)
+    except OSError:
+        file.chmod(mode)
+        raise
 
 
 def write_to_local_socket(address: str, data: bytes, seconds: float) -> None:

@@ -4,7 +4,7 @@ import re
 import shlex
 import sys
 from collections.abc import Sequence
-from pathlib import PurePath
+from pathlib import PurePath, PurePosixPath
 from unicodedata import normalize
 
 _PLAIN_WORD = re.compile(r"[\w@%+=:,./\\-]+")
@@ -49,7 +49,7 @@ def from_folder(folder: PurePath, script: str, system: str = sys.platform) -> st
 def argv_in_folder(folder: str, argv: Sequence[str], system: str = sys.platform) -> list[str]:
     if system == "win32":  # where `env` is ccb's own
         return ["env", "-C", folder, *argv]
-    return ["sh", "-c", from_folder(PurePath(folder), shlex.join(argv), system)]
+    return ["sh", "-c", from_folder(PurePosixPath(folder), shlex.join(argv), system)]
 
 
 def posix_form(path: str | PurePath, system: str = sys.platform) -> str:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pytest
 from lines import BROKEN, WITH_SUB, brief, finding, report, review, runs, writes
+from portable import needs_posix, needs_sh, put_script
 from project import CALC, CHECK, Project, until
 
 from ccbridge.checks.environment import command_environment
 from ccbridge.core.secret_values import assignments, is_secret
+from ccbridge.places import state_home
 
 BUILD = "test -d target || { mkdir target; head -c 2000 /dev/zero > target/out; echo COLD; }\n"
 
@@ -35,6 +37,7 @@ def test_after_the_third_failure_the_reviewer_sees_it(project, stage):
     assert done.outcome == ("exhausted", 1) and "OSError: 2" in stage.codex.requests[1].prompt
 
 
+@needs_sh
 @pytest.mark.parametrize("ignored", ["target\n", ""])
 def test_only_the_first_build_of_a_project_is_cold_for_the_writer(project, stage, ignored):
     project.commit({"build.sh": BUILD, ".gitignore": ignored})
@@ -56,7 +59,7 @@ def test_only_the_first_build_of_a_project_is_cold_for_the_writer(project, stage
 
 def test_the_fresh_copy_is_checked_while_the_review_is_under_way(project, stage):
     def once_checked(request):
-        until(lambda: list(stage.home.glob(".local/state/ccbridge/projects/*/runs/*/round-1/checks/*/*/result.json")))
+        until(lambda: list(state_home().glob("projects/*/runs/*/round-1/checks/*/*/result.json")))
         return review()
 
     stage.claude.play(*writes())
@@ -85,8 +88,7 @@ def test_what_an_earlier_writer_left_does_not_fail_the_baseline(project, stage):
 
 
 def test_an_installer_runs_again_only_when_the_dependencies_change(project, stage):
-    (stage.bin / "npm").write_text("#!/bin/sh\nmkdir -p node_modules; cp package.json node_modules\n")
-    (stage.bin / "npm").chmod(0o755)
+    put_script(stage.bin / "npm", "mkdir -p node_modules; cp package.json node_modules")
     project.commit({"package.json": "{}\n"})
     stage.claude.play(*writes(), *writes({"package.json": "[]\n"}, fixed=["F1"]))
     stage.codex.play(brief(), review("revise", [finding()]), review(closed=["F1"]))
@@ -97,6 +99,7 @@ def test_an_installer_runs_again_only_when_the_dependencies_change(project, stag
     assert [path.parts[-3] for path in done.dir.glob("round-*/warm-1/setup-1")] == ["round-2"]
 
 
+@needs_sh
 @pytest.mark.parametrize(("limit", "kept"), [(10, 2), (3e-6, 1), (0, 0)])
 def test_build_products_stay_within_the_limit_until_clean(project, stage, limit, kept):
     project.commit({"build.sh": BUILD, ".gitignore": "target\n", "ccb.toml": f"keep_gb = {limit}\n"})
@@ -107,6 +110,7 @@ def test_build_products_stay_within_the_limit_until_clean(project, stage, limit,
     assert project.ccb("clean").code == 0 and not list(stage.home.glob(".cache/ccbridge/*/*/app"))
 
 
+@needs_sh
 @pytest.mark.parametrize("since", ["main", "main...HEAD", "origin/main..HEAD", "origin/HEAD", "@{upstream}", "v1"])
 def test_a_check_sees_the_work_as_commits_on_a_branch(project, stage, tmp_path, since):
     project.git("tag", "v1")
@@ -178,6 +182,7 @@ def test_values_are_read_from_settings_files_of_each_kind(line):
     assert ("A", "the value") in list(assignments(f"# settings\r\n{line}\r\n"))
 
 
+@pytest.mark.needs_sandbox
 def test_a_failing_baseline_names_what_differs_and_resume_takes_the_settings(project, stage):
     os.environ["SERVICE_TOKEN"] = "hunter-two"
     script = 'cat settings.local; mkdir -p ~/.cache/some-linter/x && test -n "$SERVICE_TOKEN" && test -f settings.local'
@@ -205,6 +210,7 @@ def test_settings_that_would_open_the_wrong_place_are_refused(project, stage, se
     assert done.code == 2 and f"`{setting.split()[0]}` names" in done.err and not stage.codex.requests
 
 
+@pytest.mark.needs_sandbox
 def test_a_writable_home_does_not_open_ccbs_records(project, stage):
     stage.codex.play(brief(blocker="stop"))
     script = "for f in ~ ~/.local/state/ccbridge ..; do touch $f/new && echo $f; done 2>/dev/null"
@@ -215,6 +221,7 @@ def test_a_writable_home_does_not_open_ccbs_records(project, stage):
 GENERATOR = {"make.sh": "(date +%N; cat input.txt) > made.txt\n", "input.txt": "a\n", "made.txt": "0\na\n"}
 
 
+@needs_sh
 def test_a_file_that_setup_regenerates_from_the_work_is_delivered(project, stage):
     project.commit(GENERATOR)
     stage.claude.play(*writes({"input.txt": "b\n"}), runs("sh make.sh"), report(files=["made.txt"]))
@@ -224,6 +231,7 @@ def test_a_file_that_setup_regenerates_from_the_work_is_delivered(project, stage
     assert project.read("made.txt").endswith("\nb\n")
 
 
+@needs_sh
 def test_a_regenerated_file_that_the_writer_made_up_is_not_accepted(project, stage):
     project.commit(GENERATOR | {"make.sh": "echo $(date +%N) $(cat input.txt) > made.txt\n", "made.txt": "0 a\n"})
     stage.claude.play(*writes({"input.txt": "b\n", "made.txt": "1 wrong\n"}), report())
@@ -232,6 +240,7 @@ def test_a_regenerated_file_that_the_writer_made_up_is_not_accepted(project, sta
     assert done.outcome == ("exhausted", 1) and "setup regenerates made.txt" in done.json["reason"]
 
 
+@needs_posix
 def test_a_submodule_is_no_change_and_a_nested_venv_lends_its_python(project, stage, tmp_path):
     project.git("submodule", "add", Project(tmp_path / "lib").with_sample().root, "vendor/lib")
     venv.create(project.commit({".gitignore": ".cache\n.venv\n"}).root / "backend/.venv", symlinks=True)
@@ -243,6 +252,7 @@ def test_a_submodule_is_no_change_and_a_nested_venv_lends_its_python(project, st
     assert done.outcome == ("accepted", 0) and done.json["checks"][0]["output"] == "calc.py\n"
 
 
+@needs_sh
 def test_a_regenerated_file_that_is_not_delivered_is_named(project, stage):
     project.commit(GENERATOR)
     stage.claude.play(*writes())
@@ -254,6 +264,7 @@ def test_a_regenerated_file_that_is_not_delivered_is_named(project, stage):
     )
 
 
+@needs_sh
 def test_what_only_a_cold_build_rewrites_is_not_blamed_on_the_next_writer(project, stage):
     project.commit({"build.sh": f"test -d target || date +%N > stamp\n{BUILD}", "stamp": "0\n", ".gitignore": "target"})
     for _ in range(2):
@@ -271,6 +282,7 @@ def test_an_edit_of_the_same_size_is_not_hidden_by_bytecode(project, stage):
     assert done.outcome == ("accepted", 0) and done.json["rounds"] == 1 and len(stage.claude.requests) == 4
 
 
+@needs_sh
 def test_the_leads_question_does_not_wait_for_the_baseline(project, stage):
     stage.codex.play(brief(blocker="A or B?"))
     began = time.monotonic()

@@ -7,6 +7,7 @@ import signal
 import psutil
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, untestable, writes
+from portable import needs_posix, needs_sh
 from project import CALC, CHECK, finish, until
 from steps import RunCommand
 
@@ -82,6 +83,7 @@ def test_approval_does_not_outweigh_the_rest_of_the_review(project, stage, verdi
     assert project.relay("--rounds", "1").outcome == ("exhausted", 1)
 
 
+@needs_sh
 def test_a_protected_change_is_undone_before_the_checks_and_becomes_a_finding(project, stage):
     project.commit({"check.sh": f"{CHECK}\n", "package.json": "{}\n"})
     cheat = {"calc.py": "broken(\n", "check.sh": "true\n", "package.json": "[]\n"}
@@ -106,6 +108,7 @@ def test_checks_do_not_see_an_ignored_file_that_the_writer_made(project, stage):
     assert (done.dir / "round-1/author/not-in-patch/real.local").read_text() == CALC
 
 
+@needs_sh
 def test_a_check_that_rewrites_the_work_is_not_a_pass(project, stage):
     stage.claude.play(*writes(), report())
     stage.codex.play(brief(), review())
@@ -149,6 +152,7 @@ def test_a_check_that_already_failed_is_told_to_both(project, stage):
     assert project.read("calc.py") == WITH_SUB
 
 
+@pytest.mark.needs_sandbox
 def test_checks_are_sandboxed_and_get_no_secrets(project, stage):
     os.environ["DEPLOY_TOKEN"] = "hunter2"
     stage.codex.play(brief(blocker="stop"))
@@ -196,6 +200,7 @@ def test_the_schema_can_move_into_the_prompt(project, stage):
     assert all(request.schema is None for request in [*stage.claude.requests, *stage.codex.requests])
 
 
+@needs_posix
 def test_ctrl_c_keeps_half_written_work_and_leaves_no_process(project, stage):
     stage.codex.play(brief())
     stage.claude.play(Write({"calc.py": WITH_SUB}), Say("never", delay=120))
@@ -237,6 +242,7 @@ def test_bad_input_is_one_line_and_costs_nothing(project, stage, files, argument
     assert project.fingerprint() == before and project.ccb("runs").out == "No runs yet.\n"
 
 
+@needs_posix
 @pytest.mark.parametrize("check", ["pytest", "npm test", "make test"])
 def test_a_check_that_would_import_the_checkout_is_refused(project, stage, tmp_path, check):
     venv = tmp_path / "venv"

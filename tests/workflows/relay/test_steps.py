@@ -1,7 +1,6 @@
 """A plan as steps: side by side, merged and checked again, and held only by what they need."""
 
 import random
-import signal
 import subprocess
 import threading
 import time
@@ -11,6 +10,7 @@ from itertools import count
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, usage_limit, writes
 from planned import LAST, Crew, planned
+from portable import KILLED
 from project import CALC, CHECK, Project, finish, until
 
 from ccbridge.core.plan_tasks import OwnTask
@@ -213,7 +213,7 @@ def test_kills_at_random_moments_lose_no_accepted_step(project, stage):
         with suppress(subprocess.TimeoutExpired):
             worker.wait(dice.random() * (1 + number / 3))
         worker.kill()
-        assert finish(worker).code == -signal.SIGKILL
+        assert finish(worker).code == KILLED
         steps = project.ccb("show", "--json").json["steps"]
         assert "running" not in [step["outcome"] for step in steps]
         for name in (step["title"] for step in steps if step["outcome"] == "accepted"):

@@ -2,6 +2,7 @@
 
 from lines import WITH_SUB, finding, proves, report, review
 from planned import LAST, Crew, planned
+from portable import needs_sh
 from project import CALC, until
 
 WRONG_SUB = {"calc.py": CALC + "\n\ndef sub(a, b):\n    return a + b\n"}
@@ -26,6 +27,7 @@ def test_a_later_step_cannot_break_an_earlier_steps_proof(project, stage):
     assert "sub is wrong" in crew.turns("writer", "two")[1]
 
 
+@needs_sh
 def test_the_last_writer_cannot_quietly_weaken_a_steps_test(project, stage):
     crew = Crew(stage, planned("one"))
     crew.writers["one"] = lambda request: {"one.py": "V = 1\n", "test_one.py": "import one\nassert one.V == 1\n"}

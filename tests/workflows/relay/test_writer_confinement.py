@@ -10,6 +10,8 @@ from steps import NativeCall, RunCommand
 
 from ccbridge.demo.script import Read
 
+pytestmark = pytest.mark.needs_sandbox
+
 
 def test_the_shell_reaches_no_credentials_and_writes_nowhere_else(project, stage):
     secrets = [".ssh/id_ed25519", ".aws/credentials", ".netrc", ".claude/.credentials.json", ".codex/.credentials.json"]

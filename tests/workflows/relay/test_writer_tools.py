@@ -10,6 +10,9 @@ from steps import McpCall, NativeCall
 
 from ccbridge.checks.protection import PROTECTED, Protection
 from ccbridge.demo.script import Read, Say, Write
+from ccbridge.places import state_home
+
+pytestmark = pytest.mark.needs_sandbox
 
 NOTEBOOK = {
     "cells": [{"id": "a", "cell_type": "code", "source": "old", "metadata": {}, "outputs": [], "execution_count": 1}],
@@ -123,7 +126,7 @@ def test_without_its_session_a_writer_gets_the_diff_and_the_summaries(project, s
     author, reviewer = seats(stage, writer)
 
     def lose_session(request):
-        [transcript] = stage.home.glob(".local/state/ccbridge/projects/*/runs/*/round-1/author/*/session/*.jsonl")
+        [transcript] = state_home().glob("projects/*/runs/*/round-1/author/*/session/*.jsonl")
         transcript.unlink() if harm == "deleted" else transcript.write_bytes(b"x" * transcript.stat().st_size)
         return review("revise", [finding()])
 
