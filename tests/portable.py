@@ -46,6 +46,11 @@ def require_sh():
     return shutil.which("sh") or pytest.skip("sh is not installed")
 
 
+def require_tmux():
+    if WINDOWS:
+        pytest.skip("Windows has no tmux")
+
+
 def put_script(path, script):
     """A program in sh, which on Windows comes with Git."""
     sh = require_sh()

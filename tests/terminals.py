@@ -3,6 +3,7 @@
 import json
 from contextlib import contextmanager
 
+from portable import require_tmux
 from project import Project, until
 from steps import McpCall
 
@@ -63,6 +64,7 @@ def onboard(stage, *roots):
 
 @contextmanager
 def started(project: Project, *arguments):
+    require_tmux()
     session = PaneSession(project.root, "bridge")
     try:
         done = project.ccb("start", "--claude-args", MANUAL, *arguments)
@@ -74,6 +76,7 @@ def started(project: Project, *arguments):
 
 @contextmanager
 def opened_by_hand(project, claude, codex):
+    require_tmux()
     session = PaneSession(project.root, "by-hand")
     try:
         session.mux("new-session", "-d", "-s", session.name, "-x", "200", "-y", "50", "-c", str(project.root), claude)

@@ -6,6 +6,7 @@ import subprocess
 
 import psutil
 import pytest
+from portable import needs_posix, require_tmux
 from project import Project, until
 from steps import McpCall, NativeCall, RunCommand
 from terminals import ESCALATED, FETCH, Pane, heard, onboard, send, started
@@ -131,6 +132,7 @@ def test_only_the_watched_thread_of_the_chosen_slot_is_woken(project, stage):
 @pytest.fixture
 def stand_ins(stage):
     """Agents that only show their arguments."""
+    require_tmux()
     for side in ("claude", "codex"):
         (stage.bin / side).write_text(f'#!/bin/sh\necho "{side} got $*"\nexec sleep 600\n')
 
@@ -174,6 +176,7 @@ def test_a_slot_names_its_session_and_the_watch_does_not_keep_that_alive(project
         other.stop()
 
 
+@needs_posix
 def test_without_a_multiplexer_the_two_commands_are_printed(project, stage):
     (stage.bin / "git").symlink_to(shutil.which("git"))
     done = project.ccb("start", "--codex-args", "-m small", env={**os.environ, "PATH": str(stage.bin)})

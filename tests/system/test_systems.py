@@ -60,6 +60,12 @@ def test_the_checkout_is_recognised_in_each_windows_spelling(text, named):
     assert spelling.names_folder(APP, text, "win32") == named
 
 
+@pytest.mark.parametrize("path", [r"C:\Users\Zoë\app\src\a.py", "c:/users/zoë/app/src/a.py", r"src\a.py"])
+def test_a_path_that_an_agent_names_on_windows_becomes_gits(path):
+    assert spelling.git_name(APP, path, "win32") == "src/a.py"
+    assert spelling.without_folder(APP, f"pytest {path}", "win32").replace("\\", "/") == "pytest src/a.py"
+
+
 @pytest.mark.parametrize("text", ["/users/zoë/App", "/Users/Zoe\u0308/app"])
 def test_case_and_accents_make_another_name_only_on_linux(text):
     folder = PurePosixPath("/Users/Zoë/app")
@@ -105,6 +111,10 @@ def test_a_windows_deny_rule_reaches_the_copy(path):
     original, *in_copy = moved_rule(f"Read({path})", APP.parent, APP, "win32")
     assert original.startswith("Read(//") and not set(":\\") & set(original)
     assert "Read(/keys/**)" in in_copy
+
+
+def test_a_denied_path_outside_the_checkout_is_a_pattern_with_slashes():
+    assert [spelling.native_form(path, "win32") for path in (r"C:\a/b/*", "/c/a/b/*")] == ["C:/a/b/*"] * 2
 
 
 def test_a_deny_rule_for_another_drive_does_not():

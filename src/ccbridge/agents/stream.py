@@ -10,6 +10,7 @@ from ccbridge.core.errors import TurnFailure
 from ccbridge.core.records import AgentName
 from ccbridge.core.text import one_line
 from ccbridge.system.process import supervise
+from ccbridge.system.spelling import without_folder
 
 Event = dict[str, Any]
 
@@ -61,5 +62,5 @@ def end_of_stderr(turn: Turn, env: Mapping[str, str]) -> str:
 
 def report(turn: Turn, activity: str) -> None:
     for root in {turn.worktree, turn.worktree.resolve()}:
-        activity = activity.replace(f"{root}/", "")
+        activity = without_folder(root, activity)
     turn.on_progress(one_line(activity, 100))

@@ -1,6 +1,5 @@
 """Parses a command, runs it in a copy and filters what it prints. A writer's tool server waits for this to load."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from ccbridge.core.secrets import mask
 from ccbridge.core.text import printable
 from ccbridge.system import process
 from ccbridge.system.programs import plain_shell_command
-from ccbridge.system.spelling import join_command, split_command
+from ccbridge.system.spelling import join_command, split_command, without_folder
 
 _LOG_BYTES = 8_000_000
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
@@ -55,7 +54,7 @@ class Shell:
         finally:
             output = self._filter(log) if log.exists() else ""
         # Paths are made relative, or the writer would look for them in another copy than its own.
-        return Ran(done.exit_code, done.timed_out, done.seconds, output.replace(os.path.join(self.copy, ""), ""))
+        return Ran(done.exit_code, done.timed_out, done.seconds, without_folder(self.copy, output))
 
     def _filter(self, log: Path) -> str:
         output = mask_values(mask(printable(log.read_text(encoding="utf-8", errors="replace"))), self.private_values)

@@ -96,7 +96,9 @@ class WriterTools:
         path = written.parent.resolve() / written.name
         if root not in path.parents:
             raise Refused(f"{name} is not inside your working folder.")
-        if path.relative_to(root).as_posix() in Patterns(["/.git", *self.forbidden_paths]):
+        # Windows has other names for a file, such as `GIT~1` and `.git.`.
+        real, forbidden = path if path.is_symlink() else path.resolve(), Patterns(["/.git", *self.forbidden_paths])
+        if root not in real.parents or any(each.relative_to(root).as_posix() in forbidden for each in (path, real)):
             raise Refused(f"You may not change {name}.")
         return path
 

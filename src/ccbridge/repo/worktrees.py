@@ -22,6 +22,7 @@ from ccbridge.repo.keeping import keep
 from ccbridge.repo.line_ends import without_phantoms
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage, too_much_for_a_turn
 from ccbridge.system.platform import remove_tree
+from ccbridge.system.spelling import git_name
 
 _LINE_CHARACTERS = 300
 
@@ -130,7 +131,7 @@ class Worktree:
 
     def from_root(self, path: str) -> str:
         """For a path that an agent named, perhaps as its tools show it."""
-        return path.removeprefix(f"{self.path}/").removeprefix("./")
+        return git_name(self.path, path).removeprefix("./")
 
     def git(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         return self.repo.git(*arguments, work_tree=self.path, index=self.index, stdin=stdin, ok=ok)

@@ -2,11 +2,11 @@
 
 import json
 import re
-import shlex
 from contextlib import suppress
 
 from ccbridge.server import run_arguments as shapes
 from ccbridge.server.tools import Arguments, Json
+from ccbridge.system.spelling import split_command
 
 # For each command: its tool, that tool's arguments, the one that the command takes by position, and any that are fixed.
 _TOOLS: dict[str, tuple[str, type[Arguments], str, Json]] = {
@@ -29,7 +29,7 @@ _QUOTED = re.compile(r"`(ccb [^`\n]+)`")
 def as_call(command: str, more: dict[str, Json] | None = None) -> str | None:
     """`more` has further arguments, by tool."""
     with suppress(ValueError, KeyError, StopIteration):
-        program, name, *rest = shlex.split(command.replace(' --check "COMMAND"', ""), comments=True)
+        program, name, *rest = split_command(command.replace(' --check "COMMAND"', ""), comments=True)
         tool, shape, positional, fixed = _TOOLS[name if program == "ccb" else ""]
         fields, words, given = shape.model_json_schema()["properties"], iter(rest), dict(fixed)
         for word in words:

@@ -11,10 +11,10 @@ _PLAIN_WORD = re.compile(r"[\w@%+=:,./\\-]+")
 _SPECIAL_IN_DOUBLE_QUOTES = frozenset('"$`')
 
 
-def split_command(text: str, system: str = sys.platform) -> list[str]:
+def split_command(text: str, system: str = sys.platform, *, comments: bool = False) -> list[str]:
     """Raises ValueError for an unclosed quote."""
     words = shlex.shlex(text, posix=True)
-    words.whitespace_split, words.commenters = True, ""
+    words.whitespace_split, words.commenters = True, "#" if comments else ""
     if system == "win32":
         words.escape = ""  # A backslash separates folders there.
     return list(words)
@@ -60,8 +60,10 @@ def posix_form(path: str | PurePath, system: str = sys.platform) -> str:
 
 
 def native_form(path: str, system: str = sys.platform) -> str:
-    """The reverse of `posix_form`."""
-    return re.sub(r"^/([A-Za-z]):?/", lambda drive: f"{drive[1].upper()}:/", path) if system == "win32" else path
+    """The reverse of `posix_form`, but still with slashes."""
+    if system != "win32":
+        return path
+    return re.sub(r"^/([A-Za-z]):?/", lambda drive: f"{drive[1].upper()}:/", path.replace("\\", "/"))
 
 
 def folded(text: str, system: str = sys.platform) -> str:
@@ -77,6 +79,23 @@ def names_folder(folder: PurePath, text: str, system: str = sys.platform) -> boo
         spellings = set(slashed)
     text = folded(text, system)
     return any(re.search(rf"{re.escape(folded(each, system))}(?![\w.-])", text) for each in spellings)
+
+
+def without_folder(folder: str | PurePath, text: str, system: str = sys.platform) -> str:
+    """The text, with each path inside the folder made relative."""
+    if system != "win32":
+        return text.replace(f"{folder}/", "")
+    parts = map(re.escape, str(folder).replace("\\", "/").split("/"))
+    return re.sub(r"[\\/]+".join([*parts, ""]), "", text, flags=re.IGNORECASE)
+
+
+def git_name(folder: PurePath, path: str, system: str = sys.platform) -> str:
+    """A path that an agent named, perhaps as its tools show it, from the folder and with git's slashes."""
+    return (
+        without_folder(folder, path.replace("\\", "/"), system)
+        if system == "win32"
+        else path.removeprefix(f"{folder}/")
+    )
 
 
 def _quoted(word: str) -> str:

@@ -8,6 +8,7 @@ from ccbridge.core.admission import Admitted, Heard, Reader, admit
 from ccbridge.core.ledger import Cited, Ledger
 from ccbridge.core.replies import Finding, Severity
 from ccbridge.runs.run import Run
+from ccbridge.system.spelling import git_name
 
 
 def open_ledger(run: Run) -> Ledger:
@@ -53,7 +54,7 @@ def snapshot_reader(run: Run, *trees: str) -> Reader:
 def relative_citations(findings: Iterable[Finding], worktree: Path) -> None:
     """Agents sometimes cite the absolute path that their tools show them."""
     for finding in findings:
-        finding.file = finding.file and finding.file.removeprefix(f"{worktree}/")
+        finding.file = finding.file and git_name(worktree, finding.file)
 
 
 def measured_finding(severity: Severity, path: str, title: str, content: str, recommendation: str) -> Cited:

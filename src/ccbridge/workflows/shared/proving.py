@@ -27,7 +27,7 @@ from ccbridge.runs.known_proofs import known_proofs
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system.process import Group
-from ccbridge.system.spelling import join_command
+from ccbridge.system.spelling import join_command, without_folder
 from ccbridge.workflows.shared.prompting import Prompts
 from ccbridge.workflows.shared.recording import RunRecorder
 from ccbridge.workflows.shared.reviewable import diff_about
@@ -138,7 +138,7 @@ class Prover:
         def require_all(reply: Proofs) -> None:
             for offer in reply.proofs:
                 offer.files = list(map(copy.from_root, offer.files))
-                offer.command = (offer.command or "").replace(f"{copy.path}/", "").replace(str(copy.path), ".").strip()
+                offer.command = without_folder(copy.path, offer.command or "").replace(str(copy.path), ".").strip()
             answered = {offer.finding_id.strip().upper() for offer in reply.proofs}
             if silent := [entry.id for entry in entries if entry.id not in answered]:
                 raise InvalidReply(f"`proofs` needs an entry for {', '.join(silent)}")
@@ -255,7 +255,7 @@ class Prover:
 
     def _whole_output(self, result: CheckResult) -> str:
         log = self.run.folder.path / result.log
-        return log.read_text(encoding="utf-8").replace(f"{self._clean.copy.path}/", "") if log.is_file() else ""
+        return without_folder(self._clean.copy.path, log.read_text(encoding="utf-8")) if log.is_file() else ""
 
 
 def _setup_problem(failed: CheckResult) -> str:
