@@ -168,6 +168,6 @@ def test_under_a_policy_that_allows_them_turns_and_checks_stay_confined(unseen_p
     assert "approve" in desk.take("codex")
     assert len(stage.codex.requests) == 3 and "\n42" in stage.codex.requests[-1].tool_results[0]
     assert not outside.exists()
-    launcher = sandbox.launcher(sandbox.filesystem_profile([desk.worktree], [], []))
+    launcher = sandbox.launcher(sandbox.filesystem_profile([desk.worktree], [], []), os.environ)
     check = subprocess.run([*launcher, "cat", secret], cwd=desk.worktree, capture_output=True, text=True)
     assert "Permission denied" in check.stderr

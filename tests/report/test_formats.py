@@ -9,6 +9,7 @@ import subprocess
 import pytest
 from conftest import IN_CI
 from lines import WITH_SUB, brief, finding, review, writes
+from portable import IS_ROOT, needs_links
 
 from ccbridge.demo.script import HttpError
 from ccbridge.system.platform import LINUX
@@ -61,6 +62,7 @@ def test_fail_on(changed, stage, verdict, fail_on, code):
     assert changed.ccb("review", "--fail-on", fail_on).code == code
 
 
+@needs_links
 @pytest.mark.parametrize("route", ["direct", "link", "attributes"])
 def test_a_change_cannot_set_the_rules_of_its_own_review(project, route):
     project.write({"linked.toml": "", "CLAUDE.md": "Be strict."})
@@ -91,7 +93,7 @@ def test_the_page_shows_the_run_as_text_in_a_real_browser(project, stage, tmp_pa
         browser,
         "--headless",
         *offline,
-        *["--no-sandbox"] * (os.geteuid() == 0),
+        *["--no-sandbox"] * IS_ROOT,
         "--dump-dom",
         tmp_path / "run.html",
     ]

@@ -17,8 +17,9 @@ from ccbridge.checks.shell import Shell
 from ccbridge.core.errors import CcbError
 from ccbridge.core.patterns import Patterns
 from ccbridge.core.text import cut, duration
-from ccbridge.system.platform import join_parents_group, remove_tree, shell_command
+from ccbridge.system.platform import join_parents_group, remove_tree
 from ccbridge.system.process import isolated_python
+from ccbridge.system.programs import shell_command
 
 OUTPUT_CHARACTERS = 16_000
 
@@ -28,7 +29,7 @@ TOOLS = {
         "Run a shell command in your working folder, in the sandbox and environment of ccb's checks, and get its exit "
         "code and output. Use it to test, format, install, generate, move and delete. Each call starts anew in the "
         "project's root, and what it leaves running is ended. Colour codes are removed from the output.",
-        {"command": "The command line"},
+        {"command": f"The command line, for {Path(shell_command('')[0]).stem}"},
     ),
     "delete_file": ("Delete a file or folder in your working folder.", {"path": "What to delete"}),
     "move_file": (
@@ -95,7 +96,9 @@ class WriterTools:
         path = written.parent.resolve() / written.name
         if root not in path.parents:
             raise Refused(f"{name} is not inside your working folder.")
-        if path.relative_to(root).as_posix() in Patterns(["/.git", *self.forbidden_paths]):
+        # Windows has other names for a file, such as `GIT~1` and `.git.`.
+        real, forbidden = path if path.is_symlink() else path.resolve(), Patterns(["/.git", *self.forbidden_paths])
+        if root not in real.parents or any(each.relative_to(root).as_posix() in forbidden for each in (path, real)):
             raise Refused(f"You may not change {name}.")
         return path
 

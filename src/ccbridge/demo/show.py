@@ -44,4 +44,4 @@ def _with_sample(project: Path) -> Repo:
 
 def _write(project: Path, files: dict[str, str]) -> None:
     for name, text in files.items():
-        (project / name).write_text(text, encoding="utf-8")
+        (project / name).write_bytes(text.encode())

@@ -11,7 +11,7 @@ from ccbridge.demo.script import ModelStep, Reply, Write
 from ccbridge.demo.stage import Stage
 from ccbridge.repo.git import Repo
 from ccbridge.system import process
-from ccbridge.system.platform import join_command
+from ccbridge.system.spelling import join_command
 from ccbridge.workflows.fix.records import FixRequest
 from ccbridge.workflows.plan.records import PlanRequest
 from ccbridge.workflows.relay.steps.records import StepsRequest

@@ -30,6 +30,7 @@ from ccbridge.agents.failures import overflow
 from ccbridge.agents.installed import complaint, describe, private_folder, probe
 from ccbridge.agents.stream import end_of_stderr, follow
 from ccbridge.core.errors import TurnFailure, UsageError
+from ccbridge.system.platform import TEMP_VARIABLES
 
 _HEADLESS = ("--json", "--skip-git-repo-check")
 _NEEDED_FLAGS = (*_HEADLESS, "--ephemeral", "--output-schema", "--disable")
@@ -126,7 +127,8 @@ class Codex:
             thread.restore()
             events = CodexEvents(turn, trace, thread.started if keeps_thread else lambda thread_id: None)
             # On macOS the sandbox refuses a writable folder whose path has a link in it.
-            env = self._env | {"TMPDIR": os.path.realpath(temp)} | (NO_REPOSITORY if turn.access.unreadable else {})
+            env = self._env | dict.fromkeys(TEMP_VARIABLES, os.path.realpath(temp))
+            env |= NO_REPOSITORY if turn.access.unreadable else {}
             env |= {"RUST_LOG": LOG_FILTER} if turn.must_see_all else {}
             try:
                 follow("codex", self._command(turn, keeps_thread=keeps_thread), env, turn, trace, events.add)

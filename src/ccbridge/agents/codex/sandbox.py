@@ -2,18 +2,22 @@
 
 import glob
 import os
-import shlex
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ccbridge.agents.codex.policy import obstacles
 from ccbridge.agents.codex.settings import CODEX, override
 from ccbridge.agents.environment import turn_environment
-from ccbridge.agents.installed import complaint, probe, state_folder
+from ccbridge.agents.installed import complaint, private_folder, probe, state_folder
 from ccbridge.core.errors import UsageError
 from ccbridge.system import macos
+from ccbridge.system.platform import WINDOWS
+from ccbridge.system.process import env_command
+from ccbridge.system.programs import empty_command
 
 PROGRAM = CODEX.name
+_MANAGED = "--include-managed-config"  # without it, a named profile escapes an administrator's requirements
 # In each writable folder, Codex 0.173 blocks these names with empty folders unless they are named too. A command that
 # ends removes them, which fails another that is just starting, and one that is stopped leaves them behind.
 _RESERVED = (".git", ".codex", ".agents", ".aws")
@@ -23,6 +27,12 @@ SANDBOX_REMEDY = macos.sandbox_remedy() or (
 )
 WITHOUT_SANDBOX = "To run checks without it, set `sandbox = false` in ccb.toml."
 WITHOUT_CODEX = "Codex takes no turn without it; `review` and `ask` work with `--reviewer claude`."
+
+if WINDOWS:
+    SANDBOX_REMEDY = (
+        'On Windows only the elevated sandbox can hide files. For Codex\'s turns, set `sandbox = "elevated"` under '
+        "[windows] in its config.toml. Checks cannot use that one; under WSL both work."
+    )
 
 
 class SandboxUnavailable(UsageError):
@@ -39,9 +49,17 @@ def require_sandbox(env: Mapping[str, str] | None = None) -> None:
         if "confine checks" in obstacle.prevents:
             raise SandboxUnavailable(f"{obstacle.explain('codex', ['confine checks'])} Ask your administrator.")
     env = env or turn_environment("codex", os.environ) | {"CODEX_HOME": str(_empty_codex_home())}
-    done = probe([program, "sandbox", "--include-managed-config", "-P", ":read-only", "--", "true"], env)
+    done = probe([program, "sandbox", _MANAGED, *trial_profile(), "--", *empty_command()], env)
     if done.returncode != 0:
         raise SandboxUnavailable(f"Codex's sandbox cannot start: {complaint(done)}. {SANDBOX_REMEDY}")
+
+
+def trial_profile(system: str = sys.platform) -> list[str]:
+    """Windows' usual sandbox starts, but refuses each command that has a denied path, as all of ccb's have."""
+    if system != "win32":
+        return ["-P", ":read-only"]
+    filesystem = filesystem_profile([], [private_folder()], [])
+    return [*override("permissions.trial", {"filesystem": filesystem}), "-P", "trial"]
 
 
 def filesystem_profile(
@@ -66,15 +84,19 @@ def _as_pattern(path: Path) -> str:
     return f"{escaped}/**" if escaped != str(path) and path.is_dir() else escaped
 
 
-def launcher(filesystem: Mapping[str, str]) -> list[str]:
-    """What goes before a command to run it with this access to files, and with the network on."""
+def launcher(filesystem: Mapping[str, str], variables: Mapping[str, str]) -> list[str]:
+    """What goes before a command that has these variables, to run it with this access to files and the network on."""
     profile = override("permissions.check", {"filesystem": filesystem, "network": {"enabled": True}})
-    outside = ["/usr/bin/env", f"CODEX_HOME={_empty_codex_home()}", f"PATH={os.environ['PATH']}"]
-    # Without the flag, a named profile escapes an administrator's requirements.
-    sandbox = [CODEX.locate(), "sandbox", "--include-managed-config", *profile, "-P", "check", "--"]
-    # The shell expands these before Codex starts, so the check gets back the two values that it was given.
-    inside = '/usr/bin/env -u CODEX_HOME ${CODEX_HOME+"CODEX_HOME=$CODEX_HOME"} "PATH=$PATH" "$@"'
-    return ["/bin/sh", "-c", f"exec {shlex.join(outside + sandbox)} {inside}", "sandboxed"]
+    # Codex needs two values of its own, and the command gets back those that it was given.
+    for_codex = {"CODEX_HOME": _empty_codex_home(), "PATH": os.environ["PATH"]}
+    outside = [*env_command(), *(f"{name}={value}" for name, value in for_codex.items())]
+    inside = [
+        *env_command(),
+        "-u",
+        "CODEX_HOME",
+        *(f"{name}={variables[name]}" for name in for_codex if name in variables),
+    ]
+    return [*outside, CODEX.locate(), "sandbox", _MANAGED, *profile, "-P", "check", "--", *inside]
 
 
 def _empty_codex_home() -> Path:
