@@ -148,7 +148,7 @@ def test_a_background_run_refuses_what_it_cannot_honour(app, flags):
 def test_apply_to_a_read_only_checkout_is_refused_before_any_turn(app, monkeypatch):
     worktree = worktree_of(app)
     spec = stored_run(worktree, "relay", None, patch_for(worktree, {"calc.py": WITH_SUB})).spec_as(RelaySpec)
-    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # root may write anywhere
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK and os.path.exists(path))  # root may write
     with pytest.raises(UsageError, match="--apply cannot write"):
         preflight(Repo(app.root), spec.changed(apply=True))
 

@@ -48,7 +48,9 @@ def test_claudes_skill_approves_a_review_but_not_writing_code(project, stage, by
 
 @pytest.mark.parametrize("by_plugin", [False, True])
 def test_codex_gets_its_own_skills_and_its_own_side(project, stage, connect, by_plugin):
-    stage.configure_codex(tables=f'[projects."{project.root}"]\ntrust_level = "trusted"')
+    # A plugin cannot set this, and on a busy machine no Python starts within Codex's one second.
+    patience = "mcp_optional_startup_grace_ms = 60000" * by_plugin
+    stage.configure_codex(patience, tables=f'[projects."{project.root}"]\ntrust_level = "trusted"')
     if by_plugin:
         run(project, "codex", "plugin", "marketplace", "add", MARKETPLACE)
         run(project, "codex", "plugin", "add", "ccb@ccbridge")

@@ -7,11 +7,12 @@ from typing import Any
 
 import click
 
-from ccbridge.workflows.shared.inputs import MAX_TASK_CHARACTERS, STDIN, read_stdin
-
 
 def or_stdin(_: click.Context, parameter: click.Parameter, text: str) -> str:
     """The callback of a parameter that is text and never a file."""
+    # Not at the top: `ccb mcp` imports this file, and its host will not wait.
+    from ccbridge.workflows.shared.inputs import MAX_TASK_CHARACTERS, STDIN, read_stdin
+
     return read_stdin(parameter.name or "text", MAX_TASK_CHARACTERS).strip() if text == STDIN else text
 
 
