@@ -12,10 +12,15 @@ from functools import cache
 
 from ccbridge.system import platform
 
+if sys.platform == "linux":
+    _FAMILY = socket.AF_UNIX
+else:
+    _FAMILY = socket.AF_INET
+
 
 class Bell(socket.socket):
     def __init__(self) -> None:
-        super().__init__(socket.AF_UNIX if sys.platform == "linux" else socket.AF_INET, socket.SOCK_DGRAM)
+        super().__init__(_FAMILY, socket.SOCK_DGRAM)
         self.setblocking(False)
         name = f"ccbridge-{os.urandom(12).hex()}" if platform.LINUX else "0"
         self.bind(_address(name))

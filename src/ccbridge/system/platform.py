@@ -117,9 +117,10 @@ def wait_for(child: subprocess.Popen[bytes]) -> int:
 
 
 def collect_orphans() -> None:
-    with suppress(ChildProcessError):
-        while sys.platform == "linux":
-            os.wait()
+    if sys.platform == "linux":
+        with suppress(ChildProcessError):
+            while True:
+                os.wait()
 
 
 def has_descendants(family: str) -> bool:
