@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from portable import require_sh
 from project import Project
 
 from ccbridge.install.status_line import install_hud
@@ -14,6 +15,7 @@ from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import SLOT_VARIABLE
 from ccbridge.places import make_project_home
 from ccbridge.statusline import figures
+from ccbridge.system.programs import empty_command
 
 LOCAL = ".claude/settings.local.json"
 SESSION = {
@@ -54,7 +56,7 @@ def test_missing_figures(app, sent):
 
 def test_unread_messages_and_only_living_runs(app):
     assert app.ccb("send", "--to", "claude", "Hello").code == 0
-    with subprocess.Popen(["true"]) as ended:
+    with subprocess.Popen(empty_command()) as ended:
         pass
     markers = {"aaa": f"{os.getpid()} relay\nclaude writing\ncodex reviewing\n", "bbb": f"{ended.pid} plan"}
     Project(make_project_home(app.root) / "active").write(markers)
@@ -82,7 +84,9 @@ def test_the_users_own_line_still_shows_and_comes_back(app, is_local, removal):
     assert app.ccb("statusline").code == 0
     assert install_hud(app.root) == []
     setting = json.loads(app.read(LOCAL))["statusLine"]
-    shown = subprocess.run(setting["command"], shell=True, input=json.dumps(SESSION), capture_output=True, text=True)
+    shown = subprocess.run(
+        [require_sh(), "-c", setting["command"]], input=json.dumps(SESSION), capture_output=True, text=True
+    )
     assert (shown.stdout, setting["padding"]) == (f"Opus\n{LINE}\n", 2)
     assert app.ccb(*removal).code == 0
     assert app.fingerprint() == before

@@ -1,6 +1,8 @@
 """init, uninstall and health, over settings that the user already has."""
 
 import json
+import os
+import re
 import subprocess
 import tomllib
 from pathlib import Path
@@ -36,7 +38,7 @@ def everything(app):
 
 
 def trust(project):
-    project.stage.configure_codex(tables=f'[projects."{project.root}"]\ntrust_level = "trusted"')
+    project.stage.configure_codex(tables=f"[projects.'{project.root}']\ntrust_level = 'trusted'")
 
 
 def test_init_is_safe_to_repeat_and_uninstall_leaves_no_trace(app):
@@ -108,7 +110,7 @@ def test_a_replaced_server_comes_back_with_its_comments_after_an_upgrade(app):
 )
 def test_a_bad_file_is_named_and_nothing_changes(app, name, text):
     before = everything(app.write({name: text}))
-    with pytest.raises(UsageError, match=name):
+    with pytest.raises(UsageError, match=re.escape(os.path.normpath(name))):
         register(app.root, "default", force=True)
     assert everything(app) == before and registered_slots(app.root) == []
 

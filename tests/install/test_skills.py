@@ -48,7 +48,7 @@ def test_claudes_skill_approves_a_review_but_not_writing_code(project, stage, by
 
 @pytest.mark.parametrize("by_plugin", [False, True])
 def test_codex_gets_its_own_skills_and_its_own_side(project, stage, connect, by_plugin):
-    stage.configure_codex(tables=f'[projects."{project.root}"]\ntrust_level = "trusted"')
+    stage.configure_codex(tables=f"[projects.'{project.root}']\ntrust_level = 'trusted'")
     if by_plugin:
         run(project, "codex", "plugin", "marketplace", "add", MARKETPLACE)
         run(project, "codex", "plugin", "add", "ccb@ccbridge")

@@ -6,7 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from portable import WINDOWS
+from portable import WINDOWS, needs_sh
 from project import Project
 from test_repo import apply, worktree_of
 
@@ -231,6 +231,7 @@ def test_a_cut_off_apply_that_the_user_has_reverted_stays_reverted(app, pending,
     assert files_of(app) == before
 
 
+@needs_sh
 def test_what_apply_would_refuse_is_known_as_soon_as_it_is_written(app):
     for key in ("clean", "smudge"):
         app.git("config", f"filter.rot.{key}", "tr a-z n-za-m")

@@ -90,8 +90,9 @@ def _skill_items(root: Path) -> list[SetupItem]:
 
 def codex_distrust(root: Path) -> str | None:
     """What to tell the user while Codex ignores the project's settings."""
-    projects = load_config().get("projects", {})
-    levels = (projects.get(str(folder), {}).get("trust_level") for folder in (root, Repo(root).main_checkout))
+    projects = {os.path.normcase(path): table for path, table in load_config().get("projects", {}).items()}
+    folders = map(os.path.normcase, (root, Repo(root).main_checkout))
+    levels = (projects.get(folder, {}).get("trust_level") for folder in folders)
     if next(filter(None, levels), None) == "trusted":
         return None
     return "Codex does not trust this project yet, so it ignores the server. Run `codex` here and choose to trust it."

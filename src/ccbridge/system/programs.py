@@ -26,7 +26,7 @@ def find_program(name: str, cwd: Path | None, env: Mapping[str, str] | None, sys
 def _is_program(file: str, system: str) -> bool:
     if system == "win32":  # a Store app's alias is a link that cannot be followed
         return os.path.lexists(file) and not os.path.isdir(file)
-    return os.access(file, os.X_OK) and not os.path.isdir(file)
+    return os.path.isfile(file) and os.access(file, os.X_OK)
 
 
 def argument_read_as_code(argv: Sequence[str], system: str = sys.platform) -> str | None:
