@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from lines import review
+from portable import needs_sh
 from steps import McpCall, NativeCall
 
 from ccbridge.demo.script import Say
@@ -25,7 +26,7 @@ def test_claude_validates_strictly(project, folder):
     run(project, "claude", "plugin", "validate", "--strict", folder)
 
 
-@pytest.mark.parametrize("by_plugin", [False, True])
+@pytest.mark.parametrize("by_plugin", [False, pytest.param(True, marks=needs_sh)])  # a hook approves the plugin's tools
 def test_claudes_skill_approves_a_review_but_not_writing_code(project, stage, by_plugin):
     server = "plugin_ccb_ccb" if by_plugin else "ccb"
     if by_plugin:
