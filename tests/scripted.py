@@ -70,7 +70,7 @@ class Stage(stage.Stage):
 
     def wrap(self, name, before="", after=""):
         """Runs Python code around each start of the real CLI. It may change `arguments` and `code`."""
-        start = f"code = subprocess.call([{str(stage.real_cli(name))!r}, *arguments])"
+        start = f"code = subprocess.call([{str(self.real[name])!r}, *arguments])"
         lines = ["import os, subprocess, sys", "arguments = sys.argv[1:]", before, start, after, "sys.exit(code)"]
         put_program(self.bin / name, "\n".join(lines))
 

@@ -14,14 +14,13 @@ from test_agents import APPROVE, both, desk, put  # noqa: F401
 from ccbridge.agents.codex.sandbox import SandboxUnavailable, require_sandbox
 from ccbridge.agents.codex.settings import require_confined_rules
 from ccbridge.core.errors import UsageError
-from ccbridge.demo.stage import real_cli
 
 KEY = "a-dummy-key-that-sits-in-the-environment"
 
 
 def wrap(stage, name, before):
     """Runs a line of shell before each start of the real CLI."""
-    put_script(stage.bin / name, f'{before}\nexec {shlex.quote(str(real_cli(name)))} "$@"')
+    put_script(stage.bin / name, f'{before}\nexec {shlex.quote(str(stage.real[name]))} "$@"')
 
 
 @both

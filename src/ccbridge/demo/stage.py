@@ -78,7 +78,7 @@ class Stage:
 
     def __enter__(self) -> Self:
         self.bin.mkdir(exist_ok=True)
-        real = {name: real_cli(name) for name in _SOURCES}
+        self.real = real = {name: real_cli(name) for name in _SOURCES}
         folders = [self.bin, *(program.parent for program in real.values() if WINDOWS)]
         for name in () if WINDOWS else real:
             launcher = self.bin / name
