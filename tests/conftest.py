@@ -22,6 +22,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs_sandbox: the test runs commands in Codex's sandbox")
 
 
+def pytest_xdist_auto_num_workers():
+    return (os.cpu_count() or 1) + 1  # tests also wait, for terminals, timeouts and the disk
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("needs_sandbox"):

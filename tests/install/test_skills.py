@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from lines import review
+from portable import needs_sh
 from steps import McpCall, NativeCall
 
 from ccbridge.demo.script import Say
@@ -25,7 +26,7 @@ def test_claude_validates_strictly(project, folder):
     run(project, "claude", "plugin", "validate", "--strict", folder)
 
 
-@pytest.mark.parametrize("by_plugin", [False, True])
+@pytest.mark.parametrize("by_plugin", [False, pytest.param(True, marks=needs_sh)])  # a hook approves the plugin's tools
 def test_claudes_skill_approves_a_review_but_not_writing_code(project, stage, by_plugin):
     server = "plugin_ccb_ccb" if by_plugin else "ccb"
     if by_plugin:
@@ -50,7 +51,7 @@ def test_claudes_skill_approves_a_review_but_not_writing_code(project, stage, by
 def test_codex_gets_its_own_skills_and_its_own_side(project, stage, connect, by_plugin):
     # A plugin cannot set this, and on a busy machine no Python starts within Codex's one second.
     patience = "mcp_optional_startup_grace_ms = 60000" * by_plugin
-    stage.configure_codex(patience, tables=f'[projects."{project.root}"]\ntrust_level = "trusted"')
+    stage.configure_codex(patience, tables=f"[projects.'{project.root}']\ntrust_level = 'trusted'")
     if by_plugin:
         run(project, "codex", "plugin", "marketplace", "add", MARKETPLACE)
         run(project, "codex", "plugin", "add", "ccb@ccbridge")
