@@ -1,6 +1,7 @@
 """Every test runs in an environment built from nothing, with a home of its own."""
 
 import os
+import signal
 import subprocess
 from unittest import mock
 
@@ -16,6 +17,8 @@ IN_CI = os.environ.get("CI") == "true"
 
 
 def pytest_configure(config):
+    # A shell's `&` has Ctrl+C ignored, and so would every program that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Codex's workspace sandbox may write anywhere in /tmp, which would hide an escape from a test's folder.
     if not WINDOWS:
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")

@@ -78,6 +78,8 @@ def unseen_policy(stage, tmp_path):
         ("codex", OLDER, 'default_permissions = ":danger-full-access"', "answer, confine checks"),
         ("codex", OLDER, 'approval_policy = "untrusted"', "answer"),
         ("codex", OLDER, 'sandbox_mode = "workspace-write"\n[mcp_servers.docs]\ncommand = "docs"', ""),
+        ("codex", OLDER, 'approvals_reviewer = "auto_review"', "answer"),
+        ("claude", SETTINGS, {"permissions": {"deny": ["Read(**)"]}}, "answer"),
         ("claude", "managed-mcp.json", {}, "answer"),
         ("claude", "managed-settings.d/10.json", RULES_ONLY, "write code, write a plan"),
         ("claude", SETTINGS, RULES_ONLY | {"permissions": {"allow": ["mcp__ccb__*", "Edit(**)"]}}, ""),

@@ -17,6 +17,7 @@ from ccbridge import places
 from ccbridge.checks import confinement, diagnosis
 from ccbridge.checks.protection import PROTECTED, Protection
 from ccbridge.config import Settings
+from ccbridge.core.patterns import Patterns
 from ccbridge.core.secrets import Credentials
 from ccbridge.repo.git import Repo
 from ccbridge.repo.obstacles import _in_the_way
@@ -98,3 +99,8 @@ def test_a_check_that_the_sandbox_cannot_run_is_told_with_the_choices(output, mo
         monkeypatch.setattr(diagnosis, name, lambda *_: "")
     first, *_ = diagnosis.differences(SimpleNamespace(settings=Settings()), output)
     assert first.startswith("The sandbox cannot run") and "`sandbox = false`" in first
+
+
+@pytest.mark.parametrize(("pattern", "path"), [("stra?e.key", "straße.key"), ("[äß].key", "ß.key"), ("*[À-ß]", "Ä")])
+def test_a_letter_stays_one_letter_in_a_pattern(pattern, path):
+    assert path in Patterns([pattern])

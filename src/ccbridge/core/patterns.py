@@ -50,7 +50,7 @@ def fold(name: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return text if text.isascii() else fold(text)
+    return text if text.isascii() else unicodedata.normalize("NFC", text)  # folding would make two letters of ß
 
 
 def literal(path: str) -> str:

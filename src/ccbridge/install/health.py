@@ -34,7 +34,7 @@ def examine(root: Path) -> list[HealthCheck]:
         "settings": partial(_settings, root),
         "registration": partial(_registration, root),
         **{name: partial(_cli, name, root) for name in AGENTS},
-        "sandbox": _sandbox,
+        "sandbox": lambda: _sandbox(root),
         "multiplexer": _multiplexer,
         "store": partial(_store, root),
     }
@@ -85,11 +85,14 @@ def _cli(name: AgentName, root: Path) -> Results:
     yield "ok", f"{agent.version}, with every flag that ccb needs; uses {agent.account}"
 
 
-def _sandbox() -> Results:
+def _sandbox(root: Path) -> Results:
     try:
         sandbox.require_sandbox()
     except sandbox.SandboxUnavailable as error:
-        yield "failed", f"{error} {sandbox.WITHOUT_SANDBOX}"
+        if load_settings(root).sandbox:
+            yield "failed", f"{error} {sandbox.WITHOUT_SANDBOX}"
+        else:
+            yield "warning", f"{error} Your checks run without it, but Codex's turns and --prove need it."
     else:
         yield "ok", "Codex's sandbox starts"
 

@@ -20,7 +20,10 @@ def managed_settings(home: Path) -> Tables:
     folder = managed.claude_folder()
     files = [folder / "managed-settings.json", *sorted(folder.glob("managed-settings.d/[!.]*.json"))]
     tables = read_tables([*files, home / "remote-settings.json"], lambda text: json.loads(text.strip() or "{}"))
-    return tables | managed.preferences("com.anthropic.claudecode")
+    tables |= managed.preferences("com.anthropic.claudecode")
+    for file in (file for file, table in tables.items() if not isinstance(table.get("permissions") or {}, dict)):
+        raise managed.unreadable(file, TypeError("`permissions` is not an object"))
+    return tables
 
 
 def rules(tables: Tables, *kinds: str) -> list[str]:
@@ -45,7 +48,7 @@ def obstacles(home: Path) -> Iterator[Obstacle]:
                 yield Obstacle(("write a plan",), file, f"{voided} `Edit(**)`")
         refused = rules({file: table}, "deny", "ask")
         for tool, work in _NEEDED_TOOLS.items():
-            if tool in refused:
+            if any(re.fullmatch(rf"{tool}(\([./]*\*+\))?", rule) for rule in refused):
                 yield Obstacle(work, file, f"a `deny` or `ask` rule covers all of `{tool}`")
         if _covers_tools(refused):
             yield Obstacle(("write code",), file, f"a `deny` or `ask` rule covers ccb's tools, `mcp__{SERVER}`")

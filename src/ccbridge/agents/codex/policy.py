@@ -27,15 +27,18 @@ def requirements() -> Tables:
 
 
 def obstacles() -> Iterator[Obstacle]:
-    for file, table in requirements().items():
+    tables = requirements()
+    # One file may forbid `never`, and another choose who approves.
+    must_ask = any(_forbids_never(table) for table in tables.values())
+    for file, table in tables.items():
         key, approvals = _allowed(table, "allowed_approval_policies", "approval_policy")
-        if approvals and "never" not in approvals:
-            # A turn falls back to the first. With `on-request` it stays in the sandbox, unless a model approves.
-            if approvals[0] != "on-request":
-                yield Obstacle(("answer",), file, f"`{key}` makes commands wait for an approval that nobody can give")
-            key, reviewers = _allowed(table, "allowed_approvals_reviewers", "approvals_reviewer")
-            if reviewers and "user" not in reviewers:
-                yield Obstacle(("answer",), file, f"`{key}` lets a model approve leaving the sandbox")
+        # A turn falls back to the first. With `on-request` it stays in the sandbox, unless a model approves.
+        if _forbids_never(table) and approvals[0] != "on-request":
+            yield Obstacle(("answer",), file, f"`{key}` makes commands wait for an approval that nobody can give")
+        key, reviewers = _allowed(table, "allowed_approvals_reviewers", "approvals_reviewer")
+        # Codex warns of a requirement, but not of this value, and the account's policy may forbid `never` unseen.
+        if reviewers and "user" not in reviewers and (must_ask or key == "approvals_reviewer"):
+            yield Obstacle(("answer",), file, f"`{key}` lets a model approve leaving the sandbox")
         key, modes = _allowed(table, "allowed_sandbox_modes", "sandbox_mode")
         if modes and "workspace-write" not in modes:
             yield Obstacle(ALL_WORK[1:], file, f"`{key}` does not allow `workspace-write`")
@@ -68,6 +71,11 @@ class Replaced:
         return "approval_policy" in self._values and (
             self._values["approval_policy"] != "OnRequest" or "approvals_reviewer" in self._values
         )
+
+
+def _forbids_never(table: Mapping[str, Any]) -> bool:
+    approvals = _allowed(table, "allowed_approval_policies", "approval_policy")[1]
+    return bool(approvals) and "never" not in approvals
 
 
 def _allowed(table: Mapping[str, Any], listing: str, single: str) -> tuple[str, list[Any]]:

@@ -50,6 +50,8 @@ def require_sandbox(env: Mapping[str, str] | None = None) -> None:
             raise SandboxUnavailable(f"{obstacle.explain('codex', ['confine checks'])} Ask your administrator.")
     env = env or turn_environment("codex", os.environ) | {"CODEX_HOME": str(_empty_codex_home())}
     done = probe([program, "sandbox", _MANAGED, *trial_profile(), "--", *empty_command()], env)
+    if b"unexpected argument" in done.stderr:
+        raise UsageError(f"`codex` is too old: {complaint(done)}. Run `codex update`.")
     if done.returncode != 0:
         raise SandboxUnavailable(f"Codex's sandbox cannot start: {complaint(done)}. {SANDBOX_REMEDY}")
 
