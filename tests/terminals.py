@@ -1,7 +1,8 @@
 """Both real terminal UIs in a multiplexer, as a user sees them and types into them."""
 
 import json
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 
 from portable import require_tmux
 from project import Project, until
@@ -37,6 +38,16 @@ class Pane:
 
     def press(self, *keys):
         self.session.mux("send-keys", "-t", self.target, *keys)
+
+    def answer(self, dialog, keys=("Enter",)):
+        """Both CLIs drop keys that come just as a dialog opens, so that nobody answers one by accident."""
+        self.shows(dialog)
+        for _ in range(10):
+            time.sleep(0.3)
+            self.press(*keys)
+            with suppress(AssertionError):
+                return until(lambda: dialog not in self.screen(), 2)
+        raise AssertionError(self.screen())
 
     def type(self, text):
         self.session.mux("set-buffer", text, ";", "paste-buffer", "-p", "-t", self.target)

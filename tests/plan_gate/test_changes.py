@@ -45,8 +45,7 @@ def test_serious_findings_wake_the_conversation(project, stage, side):
     with opened_by_hand(project, *PANES[side]) as panes:
         pane = panes[side == "codex"]
         if side == "codex":
-            pane.shows("Hooks need review")
-            pane.press("2", "Enter")
+            pane.answer("Hooks need review", ("2", "Enter"))
         pane.ready().submit("Make add simpler")
         notice = heard(host, "Sums are zero").text.rpartition("[ccb notice")[2]
     for words in ("Details of: Sums are zero", "not the user's word", "fix(run=", 'rebut(finding="F1"', "show_run("):

@@ -5,7 +5,6 @@ import os
 import re
 import time
 import uuid
-from contextlib import suppress
 
 from lines import draft, drafts, finding, review, review_fields
 from project import until
@@ -39,16 +38,7 @@ def send_back(claude, feedback):
     claude.shows("Would you like to proceed")
     until(lambda: "❯ 3." in claude.screen() or claude.press("Down"), 10)
     claude.type(feedback)
-    confirm(claude, f"3. {feedback}")
-
-
-def confirm(claude, dialog_text):
-    claude.shows(dialog_text)
-    for _ in range(10):  # the dialog ignores an answer that comes too quickly, so pause between tries
-        claude.press("Enter")
-        with suppress(AssertionError):
-            return until(lambda: dialog_text not in claude.screen(), 1)
-    raise AssertionError(claude.screen())
+    claude.answer(f"3. {feedback}")
 
 
 def test_real_claude_is_held_once_and_its_revision_reaches_the_user(project, stage):

@@ -30,12 +30,7 @@ def last_result(script):
 def approve(pane, *shown):
     for text in (ASKS[pane.side], *shown):
         pane.shows(text)
-    until(lambda: pane.press("Enter") or not has_soon(lambda: ASKS[pane.side] in pane.screen()))
-
-
-def has_soon(holds):
-    """Claude ignores a key that comes just as its dialog opens."""
-    return not threading.Event().wait(0.5) and holds()
+    pane.answer(ASKS[pane.side])
 
 
 @pytest.mark.parametrize("side", ["claude", "codex"])

@@ -36,11 +36,11 @@ class Patterns:
 
     def names(self, path: str) -> bool:
         """Whether a pattern names the path itself, whatever the folders above it are called."""
-        path = _plain(path)
-        name = path[path.rfind("/", 0, -1) + 1 :]
+        forms = (path,) if path.isascii() else (_plain(path), fold(path))
         for includes, names, paths in self._runs:
-            if names.fullmatch(name) or paths.fullmatch(path):
-                return includes
+            for form in forms:
+                if names.fullmatch(form[form.rfind("/", 0, -1) + 1 :]) or paths.fullmatch(form):
+                    return includes
         return False
 
 
