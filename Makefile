@@ -9,7 +9,7 @@ demo: $(INSTALLED)
 	$(BIN)/ccb demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist=worksteal
 
 test-kills: $(INSTALLED)
 	CCB_TEST_KILLS=200 $(BIN)/pytest -n auto tests/control/test_kills.py

@@ -25,6 +25,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs_sandbox: the test runs commands in Codex's sandbox")
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1  # tests also wait, for terminals, timeouts and the disk
 
