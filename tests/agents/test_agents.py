@@ -33,7 +33,7 @@ both_with_tools = pytest.mark.parametrize("name", ["claude", pytest.param("codex
 
 def put(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+    path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
     return path
 
 

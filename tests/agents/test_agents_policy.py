@@ -3,12 +3,16 @@
 # ruff: noqa: F811
 
 import base64
+import json
 import os
 import plistlib
 import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -139,6 +143,27 @@ def test_a_macs_managed_preferences_are_read(tmp_path, monkeypatch):
     monkeypatch.setattr(managed, "ROOT", tmp_path)
     monkeypatch.setattr(managed, "preferences", lambda domain: preferences(domain, "darwin"))
     assert all(list(adapter.obstacles()) for adapter in ADAPTERS.values())
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"HKEY_LOCAL_MACHINE": RULES_ONLY}, {"HKEY_LOCAL_MACHINE"}),
+        ({"HKEY_CURRENT_USER": RULES_ONLY}, {"HKEY_CURRENT_USER"}),
+        ({"HKEY_LOCAL_MACHINE": {"model": "opus"}, "HKEY_CURRENT_USER": RULES_ONLY}, set()),
+    ],
+)
+def test_claudes_policy_in_the_windows_registry_is_read(values, named, monkeypatch):
+    def open_key(hive, key):
+        if hive not in values:
+            raise FileNotFoundError
+        return nullcontext(json.dumps(values[hive]))
+
+    hives = {name: name for name in ("HKEY_LOCAL_MACHINE", "HKEY_CURRENT_USER")}
+    winreg = SimpleNamespace(OpenKey=open_key, QueryValueEx=lambda text, name: (text, 1), **hives)
+    monkeypatch.setitem(sys.modules, "winreg", winreg)
+    monkeypatch.setattr(managed, "registry", partial(managed.registry, platform="win32"))
+    assert {str(each.file).partition("\\")[0] for each in ADAPTERS["claude"].obstacles()} == named
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,14 @@ def read_tables(files: Iterable[Path], parse: Callable[[str], Any]) -> Tables:
     for file in files:
         try:
             if file.exists():
-                tables[file] = dict(parse(read_text(file)))
-        except (OSError, ValueError, TypeError) as error:
+                tables[file] = parse_table(file, read_text(file), parse)
+        except OSError as error:
             raise unreadable(file, error) from error
     return tables
+
+
+def parse_table(source: Path, text: str, parse: Callable[[str], Any]) -> dict[str, Any]:
+    try:
+        return dict(parse(text))
+    except (ValueError, TypeError) as error:
+        raise unreadable(source, error) from error

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,20 @@ def preferences(domain: str, platform: str = sys.platform) -> dict[Path, dict[st
             except (OSError, ValueError, TypeError, ExpatError) as error:
                 raise unreadable(file, error) from error
     return found
+
+
+def registry(hive: str, key: str, name: str, platform: str = sys.platform) -> dict[Path, str]:
+    """A value that Windows' group policy or device management has set, by its key."""
+    if platform != "win32":
+        return {}
+    winreg, place = import_module("winreg"), Path(f"{hive}\\{key}")
+    try:
+        with winreg.OpenKey(getattr(winreg, hive), key) as opened:
+            return {place: str(winreg.QueryValueEx(opened, name)[0])}
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise unreadable(place, error) from error
 
 
 def unreadable(file: Path, error: Exception) -> UsageError:

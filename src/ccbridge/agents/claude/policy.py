@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
-from ccbridge.agents.policy import Obstacle, Tables, Work, read_tables
+from ccbridge.agents.policy import Obstacle, Tables, Work, parse_table, read_tables
 from ccbridge.system import managed
 
 SERVER = "ccb"
@@ -19,11 +20,21 @@ def managed_settings(home: Path) -> Tables:
     """`home` is Claude's, where it keeps what the organisation's server last sent."""
     folder = managed.claude_folder()
     files = [folder / "managed-settings.json", *sorted(folder.glob("managed-settings.d/[!.]*.json"))]
-    tables = read_tables([*files, home / "remote-settings.json"], lambda text: json.loads(text.strip() or "{}"))
-    tables |= managed.preferences("com.anthropic.claudecode")
+    tables = read_tables([*files, home / "remote-settings.json"], _parse)
+    tables |= managed.preferences("com.anthropic.claudecode") | _in_registry("HKEY_LOCAL_MACHINE")
+    tables = tables or _in_registry("HKEY_CURRENT_USER")  # Claude reads this one only when there is no other
     for file in (file for file, table in tables.items() if not isinstance(table.get("permissions") or {}, dict)):
         raise managed.unreadable(file, TypeError("`permissions` is not an object"))
     return tables
+
+
+def _parse(text: str) -> Any:
+    return json.loads(text.strip() or "{}")
+
+
+def _in_registry(hive: str) -> Tables:
+    values = managed.registry(hive, r"SOFTWARE\Policies\ClaudeCode", "Settings")
+    return {key: parse_table(key, text, _parse) for key, text in values.items()}
 
 
 def rules(tables: Tables, *kinds: str) -> list[str]:

@@ -26,12 +26,12 @@ SANDBOX_REMEDY = macos.sandbox_remedy() or (
     "try it with `codex sandbox -- true`."
 )
 WITHOUT_SANDBOX = "To run checks without it, set `sandbox = false` in ccb.toml."
-WITHOUT_CODEX = "Codex takes no turn without it; `review` and `ask` work with `--reviewer claude`."
+WITHOUT_CODEX = "Codex takes no turn without its sandbox; `review --reviewer claude` and `ask --to claude` need none."
 
 if WINDOWS:
     SANDBOX_REMEDY = (
         'On Windows only the elevated sandbox can hide files. For Codex\'s turns, set `sandbox = "elevated"` under '
-        "[windows] in its config.toml. Checks cannot use that one; under WSL both work."
+        "[windows] in its config.toml. Checks are sandboxed only under WSL."
     )
 
 
