@@ -12,6 +12,12 @@ from steps import for_codex
 from ccbridge.demo import anthropic, script, stage
 from ccbridge.demo.script import Json, ModelStep
 
+# Only Windows' elevated sandbox hides files, and an administrator must set it up for each home.
+_UNCONFINED = """
+if arguments[0] == "sandbox": sys.exit(0)
+arguments = [each.replace('="ccbridge-turn"', '=":danger-full-access"') for each in arguments]
+"""
+
 
 @dataclass(frozen=True)
 class ModelRequest:
@@ -62,8 +68,7 @@ class Stage(stage.Stage):
         return self
 
     def _do_without_sandbox(self):
-        """Only Windows' elevated sandbox hides files, and an administrator must set it up for each home."""
-        self.wrap("codex", 'if arguments[0] == "sandbox": sys.exit(0)')
+        self.wrap("codex")
         settings = Path(self.env["LOCALAPPDATA"], "ccbridge/ccbridge/ccb.toml")
         settings.parent.mkdir(parents=True, exist_ok=True)
         settings.write_text("sandbox = false\n", encoding="utf-8")
@@ -71,6 +76,7 @@ class Stage(stage.Stage):
     def wrap(self, name, before="", after=""):
         """Runs Python code around each start of the real CLI. It may change `arguments` and `code`."""
         start = f"code = subprocess.call([{str(self.real[name])!r}, *arguments])"
+        before += _UNCONFINED if WINDOWS and name == "codex" else ""
         lines = ["import os, subprocess, sys", "arguments = sys.argv[1:]", before, start, after, "sys.exit(code)"]
         put_program(self.bin / name, "\n".join(lines))
 

@@ -186,10 +186,10 @@ def test_nobodys_extensions_run_in_claude(desk, stage):
 
 def test_nobodys_extensions_run_in_codex(desk, stage):
     ran = desk.folder / "ran"
-    server = f'command = "touch"\nargs = ["{ran}"]\nrequired = true\n'
+    server = f'command = "touch"\nargs = ["{ran.as_posix()}"]\nrequired = true\n'
     agent = desk.connect("codex")
     stage.configure_codex(
-        top=f'notify = ["touch", "{ran}"]',
+        top=f'notify = ["touch", "{ran.as_posix()}"]',
         tables=f"[mcp_servers.'a.b \"c\" é']\n{server}[projects.'{desk.worktree}']\ntrust_level = 'trusted'",
     )
     put(desk.worktree / ".codex/config.toml", f'model = "project-model"\n[mcp_servers.project]\n{server}')

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, writes
-from portable import needs_posix
+from portable import KILLED, needs_posix
 from project import CALC, CHECK, Done, Project, finish, until
 
 from ccbridge.demo.script import Say, Write
@@ -64,15 +64,16 @@ class Relay:
 
     def kill_when(self, condition, delay=0):
         arguments = ["resume"] if self.state() else ["relay", "Add sub", "--check", CHECK]
+        earlier = self.state().get("starts", 0)
         worker = self.project.start(*arguments)
         try:
-            until(lambda: worker.poll() is not None or (self.state().get("pid") == worker.pid and condition()))
+            until(lambda: worker.poll() is not None or (self.state().get("starts", 0) > earlier and condition()))
             with suppress(subprocess.TimeoutExpired):
                 worker.wait(delay)
         finally:
             worker.kill()
         done = finish(worker)
-        assert done.code == -signal.SIGKILL or self.state()["outcome"] == "accepted", done.out + done.err
+        assert done.code == KILLED or self.state()["outcome"] == "accepted", done.out + done.err
 
     def kill_after(self, steps, delay=0):
         self.kill_when(lambda: len(self.journalled()) >= steps, delay)
