@@ -9,12 +9,13 @@ from pathlib import Path
 from portable import WINDOWS, put_program
 from steps import for_codex
 
+from ccbridge.agents.codex.sandbox import TRIAL_CODE
 from ccbridge.demo import anthropic, script, stage
 from ccbridge.demo.script import Json, ModelStep
 
 # Only Windows' elevated sandbox hides files, and an administrator must set it up for each home.
-_UNCONFINED = """
-if arguments[0] == "sandbox": sys.exit(0)
+_UNCONFINED = f"""
+if arguments[0] == "sandbox": sys.exit({TRIAL_CODE})
 arguments = [each.replace('="ccbridge-turn"', '=":danger-full-access"') for each in arguments]
 """
 

@@ -67,7 +67,7 @@ def onboard(stage, *roots):
         "projects": {str(root): {"hasTrustDialogAccepted": True} for root in roots},
     }
     (stage.home / ".claude.json").write_text(json.dumps(claude))
-    trusted = "".join(f'[projects."{root}"]\ntrust_level = "trusted"\n' for root in roots)
+    trusted = "".join(f'[projects.{json.dumps(str(root))}]\ntrust_level = "trusted"\n' for root in roots)
     features = "[features]\ndaemon_auto_start = false\n"
     stage.configure_codex("check_for_update_on_startup = false", trusted + features)
     stage.claude.default = stage.codex.default = Say("Nothing more to do.")

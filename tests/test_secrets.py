@@ -188,6 +188,7 @@ def test_a_reading_room_has_the_latest_commits_and_no_older_object(app, monkeypa
     assert Project(room.path).git("show", oldest, check=False) == ""
 
 
+@pytest.mark.needs_sandbox
 def test_a_reviewer_finds_no_secret_and_no_export_shows_one(project, stage, tmp_path):
     (stage.home / ".ssh").mkdir()
     (stage.home / ".ssh/id_ed25519").write_text("HOME-SECRET")
@@ -241,6 +242,7 @@ def test_the_users_words_arrive_whole_and_a_mask_is_not_delivered(project, stage
     assert not any(secret in done.out + done.err + page.read_text() for secret in (KEY, "hunter-two"))
 
 
+@pytest.mark.needs_sandbox
 def test_a_plan_reads_nothing_private_and_may_not_gain_a_mask(project, stage):
     project.commit(DENY | PRIVATE).write({".env": "A=ROOT-SECRET"})
     stage.claude.play(*drafts(f"Use {MASK}."), *drafts())

@@ -62,8 +62,9 @@ def test_broken_settings_are_named(name, file, desk, stage):
         desk.connect(name)
 
 
-def test_a_sandbox_that_cannot_start_is_refused_with_its_reason(desk, stage):
-    wrap(stage, "codex", 'if [ "$1" = sandbox ]; then echo "bwrap: no namespaces" >&2; exit 1; fi')
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_sandbox_that_runs_nothing_is_refused_with_its_reason(desk, stage, code):
+    stage.wrap("codex", f'if "sandbox" in arguments: os.write(2, b"bwrap: no namespaces"); sys.exit({code})')
     for attempt in (require_sandbox, lambda: desk.connect("codex", check_sandbox=True)):
         with pytest.raises(SandboxUnavailable, match="bwrap: no namespaces"):
             attempt()

@@ -15,7 +15,7 @@ from ccbridge.live.mailbox import Mailbox
 from ccbridge.live.slots import SLOT_VARIABLE
 from ccbridge.places import make_project_home
 from ccbridge.statusline import figures
-from ccbridge.system.programs import empty_command
+from ccbridge.system.programs import exit_command
 
 LOCAL = ".claude/settings.local.json"
 SESSION = {
@@ -56,7 +56,7 @@ def test_missing_figures(app, sent):
 
 def test_unread_messages_and_only_living_runs(app):
     assert app.ccb("send", "--to", "claude", "Hello").code == 0
-    with subprocess.Popen(empty_command()) as ended:
+    with subprocess.Popen(exit_command(0)) as ended:
         pass
     markers = {"aaa": f"{os.getpid()} relay\nclaude writing\ncodex reviewing\n", "bbb": f"{ended.pid} plan"}
     Project(make_project_home(app.root) / "active").write(markers)

@@ -57,6 +57,7 @@ def test_codex_gets_its_own_skills_and_its_own_side(project, stage, connect, by_
         run(project, "codex", "plugin", "add", "ccb@ccbridge")
     else:
         project.ccb("init")
+        assert all(f"XDG_{kind}_HOME" in project.read(".codex/config.toml") for kind in ("STATE", "CONFIG", "CACHE"))
     stage.codex.play(McpCall("ccb", "send_message", {"text": "Hello from Codex"}), Say("Done"))
 
     run(project, "codex", "exec", prompt="Hello")

@@ -105,7 +105,7 @@ def test_nothing_starts_in_print_mode_or_against_the_users_no(project, stage, mo
     with monkeypatch.context() as printing:
         printing.setenv("CLAUDE_CODE_SESSION_ATTENDED", "0")
         turn(project.commit(ON), BROKEN)
-    user_settings_path().parent.mkdir(parents=True)
+    user_settings_path().parent.mkdir(parents=True, exist_ok=True)
     user_settings_path().write_text('review_changes = "never"')
     turn(project, {"calc.py": WITH_SUB})
     assert stage.codex.requests == []

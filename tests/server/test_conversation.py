@@ -97,7 +97,7 @@ def test_only_the_window_that_asked_gets_the_result_in_plan_mode_and_in_a_named_
 def test_ccb_adds_under_4_kb_to_claudes_requests_with_one_slot_or_many(project, stage):
     def size():
         stage.claude.play(Say("Hello"))
-        waiting = os.environ | {"MCP_CONNECTION_NONBLOCKING": "false"}
+        waiting = os.environ | {"MCP_CONNECTION_NONBLOCKING": "false", "MCP_CONNECT_TIMEOUT_MS": "60000"}
         subprocess.run(
             ["claude", "-p"], env=waiting, input=b"Hi", cwd=project.root, check=True, capture_output=True, timeout=90
         )

@@ -165,7 +165,7 @@ def test_what_runs_or_writes_is_shown_to_the_user_first(project, stage, connect)
             ("relay", {"allow": [], "apply": True, "branch": None, "checks": ["fourth"], "task": "x"}, "fourth"),
             ("relay", {"checks": ["true" + " " * 60 + "cut-off"], "task": "x"}, "cut-off"),
             ("review", {"prove": True}, "run tests"),
-            ("plan", {"topic": "x", "out": "docs/x"}, "docs/x"),
+            ("plan", {"topic": "x", "out": "docs/x"}, os.path.normpath("docs/x")),
         ]:
             message, result = answering(codex, codex.begin(tool, **arguments), "decline")
             assert shown in message and "approval" in result["error"]

@@ -93,8 +93,7 @@ class Checker:
     ) -> CheckResult | None:
         """The setup command that failed, if one did. What earlier commands left is never the cause."""
         self.workspace.show(snapshot, from_nothing=from_nothing)
-        record = self.copy.record
-        was_used = bool(record.installed) or record.warm or record.touched
+        was_used = not self.workspace.is_empty
         failed = self._run_setup(step, snapshot, group)
         return self.set_up(step, snapshot, group, from_nothing=True) if failed and was_used else failed
 

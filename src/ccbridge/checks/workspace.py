@@ -43,9 +43,9 @@ class Workspace:
         if self.copy.record.copied != self.copied:
             self.copy.record.copied = self.copied
             self.copy.save()
-        self.copy.reset(snapshot, keep_products=not from_nothing)
+        was_used = self.copy.reset(snapshot, keep_products=not from_nothing)
         self._holds(snapshot)
-        self.is_empty = from_nothing
+        self.is_empty = from_nothing or not was_used
 
     def adopt(self, snapshot: str) -> None:
         """As `show`, when the files are known to be the snapshot's already. It spares two passes over them."""

@@ -68,9 +68,9 @@ def plain_shell_command(script: str, system: str = sys.platform) -> list[str]:
     return ["cmd", "/c", script] if system == "win32" else ["sh", "-c", script]
 
 
-def empty_command(system: str = sys.platform) -> list[str]:
-    """Does nothing, and succeeds."""
-    return ["cmd", "/d", "/c", "exit", "0"] if system == "win32" else ["true"]
+def exit_command(code: int, system: str = sys.platform) -> list[str]:
+    """Does nothing, and exits with this code."""
+    return ["cmd", "/d", "/c", "exit", str(code)] if system == "win32" else ["/bin/sh", "-c", f"exit {code}"]
 
 
 def path_python(system: str = sys.platform) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from lines import BROKEN, WITH_SUB, brief, finding, report, review, runs, writes
-from portable import needs_posix, needs_sh, put_script
+from portable import WINDOWS, needs_posix, needs_sh, put_script
 from project import CALC, CHECK, Project, until
 
 from ccbridge.checks.environment import command_environment
@@ -87,6 +87,14 @@ def test_what_an_earlier_writer_left_does_not_fail_the_baseline(project, stage):
     assert done.json["baseline"][0]["passed"] and done.json["warnings"] == []
 
 
+def test_what_a_failed_setup_left_does_not_fail_the_next(project, stage):
+    stage.codex.play(brief(blocker="Which?"))
+    make = """python -c 'import os; os.mkdir("made.local")'"""
+    failed = project.relay("--setup", make, "--setup", "python -m nosuch")
+    assert failed.code == 2 and "No module named nosuch\nCorrect it" in failed.err
+    assert project.relay("--setup", make).outcome == ("blocked", 3)
+
+
 def test_an_installer_runs_again_only_when_the_dependencies_change(project, stage):
     put_script(stage.bin / "npm", "mkdir -p node_modules; cp package.json node_modules")
     project.commit({"package.json": "{}\n"})
@@ -134,7 +142,7 @@ def test_paths_are_short_enough_for_a_socket_and_only_ci_is_set(project, stage):
 
     assert done.outcome == ("accepted", 0)
     added = set(json.loads(logs(done, "round-1/checks")[0])) - set(os.environ)
-    assert added - {"PWD"} == {"CI"}
+    assert "CI" in added and (WINDOWS or added <= {"CI", "PWD"}), "Windows adds variables of its own"
     assert all("CI=true" in script.requests[-1].text for script in (stage.claude, stage.codex))
 
 

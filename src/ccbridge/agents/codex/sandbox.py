@@ -14,9 +14,10 @@ from ccbridge.core.errors import UsageError
 from ccbridge.system import macos
 from ccbridge.system.platform import WINDOWS
 from ccbridge.system.process import env_command
-from ccbridge.system.programs import empty_command
+from ccbridge.system.programs import exit_command
 
 PROGRAM = CODEX.name
+TRIAL_CODE = 42  # not 0: a sandbox that ran nothing, or lost a command's exit code, would pass every check
 _MANAGED = "--include-managed-config"  # without it, a named profile escapes an administrator's requirements
 # In each writable folder, Codex 0.173 blocks these names with empty folders unless they are named too. A command that
 # ends removes them, which fails another that is just starting, and one that is stopped leaves them behind.
@@ -49,10 +50,10 @@ def require_sandbox(env: Mapping[str, str] | None = None) -> None:
         if "confine checks" in obstacle.prevents:
             raise SandboxUnavailable(f"{obstacle.explain('codex', ['confine checks'])} Ask your administrator.")
     env = env or turn_environment("codex", os.environ) | {"CODEX_HOME": str(_empty_codex_home())}
-    done = probe([program, "sandbox", _MANAGED, *trial_profile(), "--", *empty_command()], env)
+    done = probe([program, "sandbox", _MANAGED, *trial_profile(), "--", *exit_command(TRIAL_CODE)], env)
     if b"unexpected argument" in done.stderr:
         raise UsageError(f"`codex` is too old: {complaint(done)}. Run `codex update`.")
-    if done.returncode != 0:
+    if done.returncode != TRIAL_CODE:
         raise SandboxUnavailable(f"Codex's sandbox cannot start: {complaint(done)}. {SANDBOX_REMEDY}")
 
 

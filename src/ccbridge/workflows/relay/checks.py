@@ -19,6 +19,7 @@ from ccbridge.workflows.relay.records import RelaySpec, RelayState
 from ccbridge.workflows.shared.proving import Prover, restrictions_on_proofs
 from ccbridge.workflows.shared.recording import RunRecorder
 
+_LAST_LINES = 10
 _FAILED_BEFORE = "already failed before any change"
 _ONLY_HERE = f"If a check {_FAILED_BEFORE} only here"
 # A new test may never end on the old code. A probe gets this many times the slowest command so far, and a margin.
@@ -64,11 +65,10 @@ class RunChecks:
             return
         self._is_measuring = True
         if failed := self._warm.set_up(self._baseline_step, self._base, self.run.group):
-            raise UsageError(
-                f"The setup command `{failed.command}` fails on the untouched project ({failed.summary}: "
-                f"{one_line(failed.output[-600:], 600)}). Correct it, then run again. "
-                + " ".join(differences(self._warm.workspace, failed.output))
-            )
+            problem = f"The setup command `{failed.command}` fails on the untouched project ({failed.summary})."
+            ending = [f"  {one_line(line, 300)}" for line in failed.output.splitlines() if line.strip()][-_LAST_LINES:]
+            remedies = ["Correct it, then run again.", *differences(self._warm.workspace, failed.output)]
+            raise UsageError("\n".join([problem, *ending, " ".join(remedies)]))
         self._warm.refuse_wrong_tree()
 
     @contextmanager
