@@ -1,4 +1,4 @@
-"""Usage: python -m bench [messages] [workflows] [tools] [--sizes N ...]. Linux only. It uses a throw-away home."""
+"""Usage: python -m bench [PART ...] [--sizes N ...] [--trees PATH ...]. Linux only. It uses a throw-away home."""
 
 import argparse
 import os
@@ -9,8 +9,11 @@ from pathlib import Path
 from scripted import Stage
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", default=["messages", "workflows", "tools"])
-parser.add_argument("--sizes", type=int, nargs="*", default=[100, 1000, 5000, 50_000], help="files in a repository")
+parser.add_argument("parts", nargs="*", default=["spending", "workflows", "tools", "messages"])
+parser.add_argument("--sizes", type=int, nargs="*", default=[1000, 50_000], help="files in a made repository")
+parser.add_argument(
+    "--trees", type=lambda text: Path(text).resolve(), nargs="*", default=[], help="repositories to clone"
+)
 options = parser.parse_args()
 
 print("| Work | ccb | Floor | Ratio | Note |\n|---|---|---|---|---|")
@@ -19,5 +22,5 @@ for part in options.parts:
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Stage(Path(folder)) as stage:
         os.environ.clear()
         os.environ.update(stage.env)
-        for row in import_module(f"bench.{part}").rows(stage, options.sizes):
+        for row in import_module(f"bench.{part}").rows(stage, [*options.sizes, *options.trees]):
             print(row, flush=True)

@@ -15,7 +15,7 @@ from scripted import Stage
 
 from bench.driver import CCB, Client
 from bench.measuring import Row, medians, seconds
-from bench.projects import Project
+from bench.projects import Project, Source
 from ccbridge.core.records import AGENTS
 from ccbridge.demo.script import Say
 from ccbridge.live.mailbox import Mailbox
@@ -76,7 +76,7 @@ class Pair:
         return sum(time.clock_gettime(~side.server.pid * 8 + 2) for side in self.sides)
 
 
-def rows(stage: Stage, sizes: list[int]) -> Iterator[Row]:
+def rows(stage: Stage, sources: list[Source]) -> Iterator[Row]:
     project = Project(stage.folder / "bridge", 10)
     yield from _bridge(project.root)
     yield from _start(project.root)

@@ -8,77 +8,28 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from lines import brief, review
 from planned import Crew, planned
 from scripted import Stage
 
+from bench.jobs import rounds_of
 from bench.measuring import Row, medians, seconds
-from bench.projects import BRIEF, Project, agreeable, rounds_of, verdict
+from bench.projects import Project, Source, projects
 
 _BARE_CODEX = ("codex", "exec", "--json", "--ephemeral", "-s", "read-only", "-")
 _COLD_SECONDS = 3
-_PLAN = "## Decision\nA queue.\n## Rejected alternatives\nCron is slow.\n"
 
 
-def rows(stage: Stage, sizes: list[int]) -> Iterator[Row]:
-    stage.codex.default = verdict()
+def rows(stage: Stage, sources: list[Source]) -> Iterator[Row]:
+    stage.codex.default = review()
+    for project in projects(stage.folder, sources):
+        yield from _reviews(project)
+        yield from _relay(stage, project)
     small = Project(stage.folder / "small", 100)
-    yield from _spend(stage, small)
-    yield from _second_review(stage, small)
     yield from _large_review(stage, small)
     yield from _builds(stage, small)
     yield from _steps(stage, small)
     yield from _many_runs(small)
-    for files in sizes:
-        project = Project(stage.folder / f"files{files}", files)
-        yield from _reviews(project, files)
-        yield from _relay(stage, project, files)
-        shutil.rmtree(project.root)
-
-
-def _spend(stage: Stage, project: Project) -> Iterator[Row]:
-    def measure(work: str, *arguments: str) -> Row:
-        stage.claude.requests.clear()
-        stage.codex.requests.clear()
-        results: list[dict] = []
-        took = seconds(lambda: results.append(project.ccb(*arguments)))
-        prompts = sorted(Path(results[0]["dir"]).rglob("request.md"), key=lambda path: path.stat().st_mtime)
-        sizes = ", ".join(f"{path.stat().st_size / 1000:.1f}" for path in prompts)
-        requests = len(stage.claude.requests) + len(stage.codex.requests)
-        sent = sum(len(json.dumps(each.body)) for each in [*stage.claude.requests, *stage.codex.requests]) / 1000
-        return Row(work, took, "s", note=f"model requests: {requests}, {sent:.0f} kB in all; prompts of {sizes} kB")
-
-    project.edit(10)
-    project.ccb("review", "--reviewer", "codex")
-    yield measure("`review`, 10 files", "review", "--fresh")
-    project.run("codex", "exec", "review", "--uncommitted")
-    ours, native = (len(json.dumps(each.body)) / 1000 for each in stage.codex.requests[-2:])
-    yield Row(
-        "A review's first request, with its diff", ours, "kB", native, "against `codex review`'s, without; target 1"
-    )
-    yield measure("`ask`", "ask", "Is this sound?")
-    project.restore()
-    for work, writer, reviewer in (("relay", stage.claude, stage.codex), ("codify", stage.codex, stage.claude)):
-        author, reviews = rounds_of("new.py", "x = 1", 2)
-        writer.play(*author)
-        reviewer.play(BRIEF, *reviews)
-        yield measure(f"`{work}`, 2 rounds", work, "Add x", "--check", "true")
-    author, reviews = rounds_of("draft.md", _PLAN, 2)
-    stage.claude.play(*author)
-    stage.codex.play(*reviews)
-    yield measure("`plan`, 2 rounds", "plan", "Jobs")
-    stage.claude.default = stage.codex.default = agreeable
-    yield measure("`debate`, 2 rounds and the division", "debate", "How?")
-    stage.codex.default = verdict()
-
-
-def _second_review(stage: Stage, project: Project) -> Iterator[Row]:
-    sizes = []
-    for files, lines in ((10, 200), (1, 5)):
-        project.edit(files, lines)
-        project.ccb("review")
-        sizes.append(len(stage.codex.requests[-1].prompt) / 1000)
-    project.restore()
-    yield Row("Second prompt, 5-line fix to 2,000 lines", sizes[1], "kB", sizes[0], "against the first; target 0.25")
 
 
 def _large_review(stage: Stage, project: Project) -> Iterator[Row]:
@@ -86,9 +37,9 @@ def _large_review(stage: Stage, project: Project) -> Iterator[Row]:
     for number in range(309):
         (project.root / f"new{number}.py").write_text(text[number * 20_000 :][:20_000], encoding="utf-8")
     stage.codex.requests.clear()
-    stage.codex.default = verdict(delay=2)
+    stage.codex.default = replace(review(), delay=2)
     took = seconds(lambda: project.ccb("review", "--fresh"))
-    parts, stage.codex.default = len(stage.codex.requests), verdict()
+    parts, stage.codex.default = len(stage.codex.requests), review()
     note = f"against {parts} parts in turn; target 0.33; {project.peak:.0f} MiB"
     project.restore()
     yield Row("Review of 6 MB in 309 files, 2 s model", took, "s", parts * 2, note)
@@ -99,7 +50,7 @@ def _builds(stage: Stage, project: Project) -> Iterator[Row]:
     for work, rounds in (("a first relay of 3 rounds", 3), ("the next relay", 1)):
         author, reviews = rounds_of("new.py", "x = 1", rounds)
         stage.claude.play(*author)
-        stage.codex.play(BRIEF, *(replace(review, delay=_COLD_SECONDS + 1) for review in reviews))
+        stage.codex.play(brief(), *(replace(each, delay=_COLD_SECONDS + 1) for each in reviews))
         result = project.ccb("relay", "Add x", "--check", build)
         waited = _seconds_when(result, lambda steps: bool(steps) and all("/check-" in step for step in steps))
         yield Row(f"Waiting for builds in {work}", waited, "s", _COLD_SECONDS, "against a cold build; reviews of 4 s")
@@ -110,7 +61,7 @@ def _steps(stage: Stage, project: Project) -> Iterator[Row]:
     together, in_turn = (
         project.ccb("relay", "Six parts", "--steps", "--jobs", jobs, "--check", "true")["seconds"] for jobs in "61"
     )
-    stage.codex.default = verdict()
+    stage.codex.default = review()
     yield Row("Six steps with `--jobs 6`, 4 s turns", together, "s", in_turn, "against `--jobs 1`; target 0.33")
 
 
@@ -139,30 +90,28 @@ def _many_runs(project: Project) -> Iterator[Row]:
     yield Row("`show`, 1,000 runs", show, "s", floor, "against bare Python")
 
 
-def _reviews(project: Project, files: int) -> Iterator[Row]:
+def _reviews(project: Project) -> Iterator[Row]:
     project.edit(1)
-    yield Row(
-        f"First review ever, {files:,} files", seconds(lambda: project.ccb("review")), "s", note="copies the tree"
-    )
-    for changed in [10] if files < 5000 else [1, 100, 2000]:
+    yield Row(f"First review ever, {project.size}", seconds(lambda: project.ccb("review")), "s", note="copies the tree")
+    for changed in [10] if len(project.paths) < 5000 else [1, 2000]:
         project.restore()
         project.edit(changed)
         ours, floor = medians(
             lambda: project.ccb("review", "--fresh"),
             lambda: project.run(*_BARE_CODEX, stdin="Review"),
-            times=7 if changed == 10 else 3,
+            times={1: 7, 10: 15}.get(changed, 3),
         )
         target = "target 2.5; " if changed == 10 else ""
-        yield Row(f"Review of {changed:,} in {files:,} files", ours, "s", floor, f"{target}{project.peak:.0f} MiB")
+        yield Row(f"Review of {changed:,} in {project.size}", ours, "s", floor, f"{target}{project.peak:.0f} MiB")
     project.restore()
 
 
-def _relay(stage: Stage, project: Project, files: int) -> Iterator[Row]:
+def _relay(stage: Stage, project: Project) -> Iterator[Row]:
     rounds = 4
     author, reviews = rounds_of("new.py", "x = 1", rounds)
     stage.claude.play(*author)
-    stage.codex.play(BRIEF, *reviews)
+    stage.codex.play(brief(), *reviews)
     result = project.ccb("relay", "Add x", "--check", "true", "--rounds", str(rounds))
     own = _seconds_when(result, lambda steps: not steps, since="round-") / rounds
     note = f"between its turns and checks; whole run {result['seconds']:.1f} s; {project.peak:.0f} MiB"
-    yield Row(f"ccb's own time per relay round, {files:,} files", own, "s", note=note)
+    yield Row(f"ccb's own time per relay round, {project.size}", own, "s", note=note)

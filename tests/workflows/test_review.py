@@ -138,6 +138,17 @@ def test_both_review_blind_and_no_finding_is_lost_in_any_format(branch, stage):
         assert done.code == 1 and all(text in done.out for text in ("of: Sign", "of: Order", "medium", "high", "DOUBT"))
 
 
+def test_a_second_review_is_not_sent_what_was_taken_back(branch, stage):
+    long = "".join(f"value_{n} = {n} + {n}\n" for n in range(2000))
+    stage.codex.default = review()
+    branch.write({"big.py": long, "gone.py": f"# gone\n{long.upper()}", "calc.py": WITH_SUB + long}).ccb("review")
+    (branch.root / "gone.py").unlink()
+    assert branch.write({"big.py": "value = 1\n", "calc.py": WITH_SUB}).ccb("review").code == 0
+    second = stage.codex.requests[-1].prompt
+    assert "+value = 1" in second and "+def sub" in second and "b/gone.py\n@@ the change no longer touches" in second
+    assert "value_" not in second.lower()
+
+
 def test_a_second_review_gets_the_ledger_and_only_what_changed(branch, stage):
     branch.write({"big.py": "".join(f"value_{n} = {n} + {n}\n" for n in range(2000))})
     style = finding("Bad name", line=5, quote="def sub(a, b):")

@@ -20,6 +20,7 @@ from ccbridge.workflows.shared.generated import sift
 MAX_DIFF_CHARACTERS = 10_000_000
 MAX_CHANGED_BYTES = 200_000_000
 _BACKGROUND_CHARACTERS = 60_000
+_LONG_EDIT = 2000
 _LONG_FILE = 20_000
 _MOST_DELETED_BYTES = 1_000_000
 _DIGEST = re.compile(r"[0-9a-f]{32,}|(?<=sha\d{3}-)[A-Za-z0-9+/=]{40,}|(?<=h1:)[A-Za-z0-9+/=]{40,}")
@@ -69,12 +70,28 @@ def reviewable(
     listed = {each.path for each in whole.skipped} - {diff.change.path for diff in whole.diffs}
     listed |= since.generated - whole.generated  # nothing is left out without being listed
     edits = [d for d in since.diffs if unseen.isdisjoint(d.change.paths) and d.change.path not in listed]
+    from_base = {diff.change.path: diff for diff in whole.diffs}
+    edits = [_shortest(diff, from_base, whole.changed) for diff in edits]
     edited = {diff.change.path for diff in edits}
     rest = [diff for diff in whole.diffs if diff.change.path not in edited]
     whole.seen_before = [d.change.path for d in rest if earlier_seen.get(d.change.path) == d.change.version]
     whole.diffs = [*edits, *(diff for diff in rest if earlier_seen.get(diff.change.path) != diff.change.version)]
     whole.is_follow_up = bool(earlier_seen)
     return whole
+
+
+def _shortest(edit: FileDiff, from_base: Mapping[str, FileDiff], changed: Collection[str]) -> FileDiff:
+    """An edit that takes back much of what was reviewed is longer than what remains of the change."""
+    path, remaining = edit.change.path, from_base.get(edit.change.path)
+    if len(edit.text) < _LONG_EDIT or any(each.change.old_path != path for each in (edit, remaining or edit)):
+        return edit
+    if path not in changed:
+        header = edit.text.partition("\n")[0]
+        return FileDiff(edit.change, f"{header}\n@@ the change no longer touches this file @@\n")
+    if remaining and len(remaining.text) * 2 < len(edit.text):
+        note = "\nMuch of what was reviewed here is gone. This is all that the change now does to it.\n"
+        return FileDiff(remaining.change, remaining.text.replace("\n", note, 1))
+    return edit
 
 
 def diff_about(repo: Repo, spec: Spec, trees: tuple[str, str], files: Collection[str | None] | None) -> str:
