@@ -33,7 +33,7 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("needs_sandbox"):
-            item.fixturenames.append("needs_sandbox")
+            item.fixturenames.insert(1, "needs_sandbox")  # before any fixture that uses it
 
 
 @pytest.fixture(autouse=True)

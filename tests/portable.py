@@ -24,6 +24,7 @@ def _can_link():
 
 needs_posix = pytest.mark.skipif(WINDOWS, reason="Windows has no such signals, terminals, modes or file names")
 needs_sh = pytest.mark.skipif(not shutil.which("sh"), reason="sh is not installed")
+needs_make = pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
 needs_links = pytest.mark.skipif(not _can_link(), reason="this user may not make symbolic links")
 
 

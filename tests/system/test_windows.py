@@ -69,3 +69,9 @@ def test_a_state_is_saved_while_it_is_being_read(tmp_path):
         while not reading.done():
             folder.save(state)
     assert reading.result()[-1].title == "Why?"
+
+
+def test_the_demo_goes_on_without_a_sandbox(project, stage):
+    (stage.bin / "codex.exe").unlink()  # which pretends to have one
+    done = project.ccb("demo")
+    assert done.code == 0 and "goes on without it" in done.out and "F1 closed" in done.out

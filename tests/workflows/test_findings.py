@@ -147,6 +147,7 @@ def test_a_finding_outlasts_the_other_reviewers_failure(project, stage):
     assert project.ccb("review", "--json").outcome == ("revise", 1)
 
 
+@pytest.mark.needs_sandbox
 def test_a_relays_dismissal_outlasts_its_resumes(project, stage):
     stage.claude.play(*writes(), report(rebutted=["F2"]))
     stage.codex.play(brief(), review("revise", [finding(), finding("Other")]), review("revise", kept=["F2"]))

@@ -6,7 +6,6 @@ Worktrees outlast a run in a pool of numbered folders. A lock beside each folder
 """
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -15,7 +14,6 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ccbridge.core.patterns import is_within, literal
-from ccbridge.core.records import Record
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.git import GitError, Repo, Version, split_paths
 from ccbridge.repo.keeping import keep
@@ -23,8 +21,6 @@ from ccbridge.repo.line_ends import without_phantoms
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage, too_much_for_a_turn
 from ccbridge.system.platform import remove_tree
 from ccbridge.system.spelling import git_name
-
-_LINE_CHARACTERS = 300
 
 
 class Worktree:
@@ -177,32 +173,3 @@ def claim_reading_room(repo: Repo, base: Snapshot) -> Iterator[Worktree]:
     folders = (pool / f"reading-{number}" for number in count(1))
     with ExitStack() as lock:
         yield Worktree(repo, next(folder for folder in folders if lock_if_free(folder, lock)), base)
-
-
-class Match(Record):
-    file: str
-    line: int
-    text: str
-
-
-def search(worktree: Worktree, pattern: str, globs: Sequence[str]) -> list[Match]:
-    """A model proposed it, so it is data to `git grep` and never reaches a shell. A bad pattern raises GitError."""
-    output = worktree.git("grep", "-nzIP", "--no-color", "--no-column", "-e", pattern, "--", *globs, ok=(0, 1))
-    rows = (row.split(b"\0", 2) for row in output.split(b"\n") if row.count(b"\0") >= 2)
-    return [
-        Match(file=os.fsdecode(file), line=int(line), text=text.decode(errors="replace").strip()[:_LINE_CHARACTERS])
-        for file, line, text in rows
-    ]
-
-
-def files_matching(worktree: Worktree, pattern: str, values: Sequence[str] = ()) -> list[str]:
-    """Those that match `pattern`, which must mean the same as a Perl and as an extended expression, or hold a value.
-
-    Every file is read as text, since an attribute can call any of them binary.
-    """
-    escaped = (re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", value) for value in values)
-    asked = "|".join([pattern, *escaped]).encode(errors="replace")  # on stdin, which no other user can read
-    try:
-        return split_paths(worktree.git("grep", "-lzaP", "--no-color", "-f", "-", stdin=asked, ok=(0, 1)))
-    except GitError:  # Apple builds git without PCRE, which is many times faster
-        return split_paths(worktree.git("grep", "-lzaE", "--no-color", "-f", "-", stdin=asked, ok=(0, 1)))

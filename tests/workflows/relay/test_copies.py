@@ -67,6 +67,7 @@ def test_the_fresh_copy_is_checked_while_the_review_is_under_way(project, stage)
     assert project.relay().outcome == ("accepted", 0)
 
 
+@pytest.mark.needs_sandbox
 def test_a_pass_that_rests_on_what_the_writer_left_is_not_accepted(project, stage):
     cheat = {"calc.py": "exec(open('real.local').read())\n"}
     stage.claude.play(runs("cp calc.py real.local"), *writes(cheat), runs("ls"), *writes())

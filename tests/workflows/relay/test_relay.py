@@ -162,6 +162,7 @@ def test_checks_are_sandboxed_and_get_no_secrets(project, stage):
     assert "PATH=" in result["output"] and "DEPLOY_TOKEN" not in result["output"]
 
 
+@pytest.mark.needs_sandbox
 def test_agents_get_uncommitted_work_but_no_credentials(project, stage):
     project.commit({"deploy.pem": "TRACKED-SECRET"}).write({".env": "UNTRACKED-SECRET", "idea.txt": "UNSAVED"})
     stage.codex.play(RunCommand("cat idea.txt .env deploy.pem; git log -p"), brief(), review())
@@ -257,6 +258,7 @@ def test_a_check_that_would_import_the_checkout_is_refused(project, stage, tmp_p
     assert done.code == 2 and "would test your checkout" in done.err
 
 
+@pytest.mark.needs_sandbox
 def test_the_demo_goes_from_a_proof_to_a_branch_and_says_that_it_is_scripted(project, stage):
     done = project.ccb("demo")
     assert done.code == 0 and "SCRIPTED" in done.out and "F1 closed" in done.out

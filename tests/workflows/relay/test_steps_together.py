@@ -1,5 +1,6 @@
 """What one step has settled holds in the others, and the user's word reaches the step that it is for."""
 
+import pytest
 from lines import WITH_SUB, finding, proves, report, review
 from planned import LAST, Crew, planned
 from portable import needs_sh
@@ -12,6 +13,7 @@ def in_turn(crew, role, name, *cues):
     return lambda request: cues[min(len(crew.turns(role, name)), len(cues)) - 1]
 
 
+@pytest.mark.needs_sandbox
 def test_a_later_step_cannot_break_an_earlier_steps_proof(project, stage):
     crew = Crew(stage, planned("one"), planned("two", after=[1]))
     crew.proving = proves({"tests/test_sub.py": "from calc import sub\nassert sub(3, 1) == 2, 'sub is wrong'\n"})

@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 from lines import BROKEN, WITH_SUB, brief, finding, report, review, runs, writes
+from portable import needs_make
 from project import CALC, CHECK, TEST, Project
 from test_stored import RELEASES, Upgraded
 
@@ -182,6 +183,7 @@ def test_a_ruling_covers_an_edit_while_it_stays_the_same_and_survives_a_resume(p
 
 
 @pytest.mark.parametrize(("code", "shown"), [(BROKEN, "AssertionError"), ({"calc.py": WITH_SUB}, "SyntaxError")])
+@needs_make
 def test_a_script_that_hides_failures_is_not_accepted_whether_the_code_is_wrong_or_right(project, stage, code, shown):
     project.commit({"Makefile": "test:\n\tsh ci/all.sh\n", "ci/all.sh": "sh ci/unit.sh\n", "ci/unit.sh": f"{CHECK}\n"})
     stage.claude.play(*writes(code | {"ci/unit.sh": f"{CHECK} || true\n"}))
@@ -194,6 +196,7 @@ def test_a_script_that_hides_failures_is_not_accepted_whether_the_code_is_wrong_
     assert entry["file"] == "ci/unit.sh" and shown in entry["content"]
 
 
+@pytest.mark.needs_sandbox
 def test_checks_that_show_nothing_are_told_until_a_test_tells_old_from_new(project, stage):
     stage.claude.play(
         *writes({"calc.py": WITH_SUB, "tests/test_calc.py": TEST + "assert True\n"}),
@@ -213,6 +216,7 @@ def test_checks_that_show_nothing_are_told_until_a_test_tells_old_from_new(proje
     assert ("round-2", "old-tests") not in probes(done), "that tree was measured in the first round"
 
 
+@pytest.mark.needs_sandbox
 def test_tests_are_tested_when_only_the_fresh_copy_passes(project, stage):
     stage.claude.play(runs("touch junk.local"), *writes(BROKEN | {"tests/test_calc.py": "pass\n"}), report())
     stage.codex.play(brief(), review())

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from ccbridge.core.admission import Heard, Reader, doubt_validations
 from ccbridge.core.citations import cite
-from ccbridge.core.errors import TurnFailure, UsageError
+from ccbridge.core.errors import CcbError, TurnFailure
 from ccbridge.core.ledger import Action, Entry, Ledger, Remark
 from ccbridge.core.replies import Answer, Finding, InvalidReply, Review, Triage, Triaged, Verification
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import one_line
-from ccbridge.repo.git import GitError
-from ccbridge.repo.worktrees import Match, Worktree, search
+from ccbridge.repo.searching import Match, search
+from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
 from ccbridge.runs.turns import Question, ask
 from ccbridge.system.platform import write_durably
@@ -70,7 +70,7 @@ def _gap(worktree: Worktree, triaged: Triaged) -> str | None:
         return None if (triaged.no_pattern or "").strip() else f"{triaged.finding_id} needs `search` or `no_pattern`"
     try:
         _matches(worktree, triaged)
-    except (GitError, UsageError) as error:
+    except CcbError as error:
         return f"the search for {triaged.finding_id} cannot run ({error})"
     return None
 

@@ -15,8 +15,9 @@ from ccbridge.core.secrets import KEY_HINT
 from ccbridge.places import project_copies
 from ccbridge.repo.changes import list_changes
 from ccbridge.repo.reading_history import ReadingHistory
+from ccbridge.repo.searching import files_matching
 from ccbridge.repo.snapshots import Skipped
-from ccbridge.repo.worktrees import Worktree, claim_reading_room, files_matching
+from ccbridge.repo.worktrees import Worktree, claim_reading_room
 from ccbridge.runs.run import Run
 from ccbridge.runs.store import load, to_json
 from ccbridge.workflows.shared.denials import denied_files
