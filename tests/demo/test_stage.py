@@ -29,7 +29,7 @@ def script(stage, agent):
 def ask(stage, agent, tmp_path):
     def run(*flags):
         argv = [*COMMANDS[agent].split(), *flags]
-        return subprocess.run(argv, input='Add "é"', cwd=tmp_path, capture_output=True, text=True, timeout=60)
+        return subprocess.run(argv, input='Add "é"', cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=60)
 
     return run
 

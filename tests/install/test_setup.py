@@ -142,7 +142,7 @@ def test_the_real_cli_sends_without_a_prompt(project, side, tool):
     script = getattr(project.stage, side)
     script.play(McpCall("ccb", tool, {"text": "Hello"}), Say("Done"))
     argv = ["claude", "-p", "--permission-mode", "dontAsk"] if side == "claude" else ["codex", "exec"]
-    done = subprocess.run(argv, input="Greet", cwd=checkout.root, capture_output=True, text=True, timeout=90)
+    done = subprocess.run(argv, input="Greet", cwd=checkout.root, capture_output=True, encoding="utf-8", timeout=90)
     assert done.returncode == 0, done.stderr
     assert "message_id" in script.requests[-1].tool_results[-1]
 

@@ -17,7 +17,7 @@ CLAUDE = ("claude", "-p", "--permission-mode", "dontAsk")
 
 
 def run(project, *argv, prompt=""):
-    done = subprocess.run(argv, input=prompt, cwd=project.root, capture_output=True, text=True, timeout=90)
+    done = subprocess.run(argv, input=prompt, cwd=project.root, capture_output=True, encoding="utf-8", timeout=90)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

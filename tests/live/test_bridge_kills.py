@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import psutil
 from client import Client
+from portable import needs_posix
 from project import Project
 
 KILLS = 200
@@ -54,6 +55,7 @@ class Forked:
         """The reader sees the end of its pipe."""
 
 
+@needs_posix
 def test_no_sent_message_is_lost(tmp_path):
     app, chance = Project(tmp_path / "app").with_sample(), random.Random(5)
     orders, theirs = socket.socketpair()

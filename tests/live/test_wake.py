@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from portable import needs_posix
 from project import until
 from steps import NativeCall, RunCommand
 from terminals import ESCALATED, FETCH, MANUAL, heard, onboard, opened_by_hand, send
@@ -34,6 +35,7 @@ def test_terminals_opened_by_hand_are_woken_and_keep_their_drafts(project, stage
             pane.shows("a draft")
 
 
+@needs_posix
 def test_on_the_shared_server_a_thread_that_was_quit_is_not_woken(project, stage):
     other = project.root.with_name("app2")
     other.mkdir()

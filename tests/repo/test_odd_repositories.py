@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from lines import WITH_SUB, brief, writes
-from portable import needs_posix
+from portable import WINDOWS, needs_posix, needs_sh
 from project import CALC, Project
 from test_repo import apply, worktree_of
 
@@ -200,13 +200,14 @@ NAMES = ["a b.py", 'q"uote\\.py', "-rf", ":(top)x", "*.py", "new\nline.py", "tab
 
 def test_odd_names(app):
     names = NAMES if sys.platform == "linux" else NAMES[:-1]  # macOS allows only UTF-8
+    names = [name for name in names if not (WINDOWS and set(name) & set('":*\n\t'))]
     round_trip(app, dict.fromkeys(names, "odd\n"))
     assert reviewed(app) == sorted(names)
     assert prepare(Repo(app.root), ReviewRequest()).model_dump_json()
 
 
 def test_an_odd_name_for_the_checkout_itself(tmp_path):
-    app = Project(tmp_path / 'my: "app" é').with_sample()
+    app = Project(tmp_path / ("my; 'app' é" if WINDOWS else 'my: "app" é')).with_sample()
     round_trip(app, {"calc.py": "edited\n"})
     assert reviewed(app) == ["calc.py"]
 
@@ -295,6 +296,7 @@ def test_a_folder_that_holds_ignored_files_does_not_become_a_file(app):
     assert app.fingerprint() == before
 
 
+@needs_sh
 def test_a_file_behind_a_filter_is_taken_as_stored_and_never_overwritten(app):
     for key in ("clean", "smudge"):
         app.git("config", f"filter.secret.{key}", "tr a-z n-za-m")

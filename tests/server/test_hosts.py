@@ -35,7 +35,7 @@ class Host:
             argv = ["codex", "exec", *([] if self.is_new else ["resume", "--last"]), "-"]
         self.is_new = False
         subprocess.run(
-            argv, input=prompt, cwd=self.project.root, text=True, check=True, capture_output=True, timeout=120
+            argv, input=prompt, cwd=self.project.root, encoding="utf-8", check=True, capture_output=True, timeout=120
         )
         results = self.script.requests[-1].tool_results
         return results[-1] if results else None
@@ -154,6 +154,7 @@ def answering(client, number, action):
     return question["params"]["message"], client.result(number)
 
 
+@pytest.mark.needs_sandbox
 def test_what_runs_or_writes_is_shown_to_the_user_first(project, stage, connect):
     project.commit({"Makefile": "test:\n\ttrue\n", "ccb.toml": "chekcs = 1\n"}).write({"a.py": "A = 1\n"})
     codex = Client(project, "codex", capabilities={"elicitation": {}}).ready()

@@ -213,9 +213,9 @@ def test_a_failing_baseline_names_what_differs_and_resume_takes_the_settings(pro
     assert (stage.home / ".cache/some-linter/x").is_dir()
 
 
-@pytest.mark.parametrize("setting", ['writable = ["."]', 'writable = ["~/.local/state/ccbridge"]', 'copy = ["../x"]'])
+@pytest.mark.parametrize("setting", ['writable = ["."]', 'writable = ["STATE"]', 'copy = ["../x"]'])
 def test_settings_that_would_open_the_wrong_place_are_refused(project, stage, setting):
-    done = project.write({"ccb.toml": setting}).relay()
+    done = project.write({"ccb.toml": setting.replace("STATE", state_home().as_posix())}).relay()
     assert done.code == 2 and f"`{setting.split()[0]}` names" in done.err and not stage.codex.requests
 
 
