@@ -67,6 +67,7 @@ def test_the_fresh_copy_is_checked_while_the_review_is_under_way(project, stage)
     assert project.relay().outcome == ("accepted", 0)
 
 
+@pytest.mark.needs_sandbox
 def test_a_pass_that_rests_on_what_the_writer_left_is_not_accepted(project, stage):
     cheat = {"calc.py": "exec(open('real.local').read())\n"}
     stage.claude.play(runs("cp calc.py real.local"), *writes(cheat), runs("ls"), *writes())
@@ -212,9 +213,9 @@ def test_a_failing_baseline_names_what_differs_and_resume_takes_the_settings(pro
     assert (stage.home / ".cache/some-linter/x").is_dir()
 
 
-@pytest.mark.parametrize("setting", ['writable = ["."]', 'writable = ["~/.local/state/ccbridge"]', 'copy = ["../x"]'])
+@pytest.mark.parametrize("setting", ['writable = ["."]', 'writable = ["STATE"]', 'copy = ["../x"]'])
 def test_settings_that_would_open_the_wrong_place_are_refused(project, stage, setting):
-    done = project.write({"ccb.toml": setting}).relay()
+    done = project.write({"ccb.toml": setting.replace("STATE", state_home().as_posix())}).relay()
     assert done.code == 2 and f"`{setting.split()[0]}` names" in done.err and not stage.codex.requests
 
 
