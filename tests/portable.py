@@ -47,6 +47,11 @@ def require_sh():
     return shutil.which("sh") or pytest.skip("sh is not installed")
 
 
+def require_links():
+    if not _can_link():
+        pytest.skip("this user may not make symbolic links")
+
+
 def require_tmux():
     if WINDOWS:
         pytest.skip("Windows has no tmux")

@@ -61,7 +61,8 @@ def test_a_description_has_the_work_and_nothing_local(app, monkeypatch):
     run.grow()
     assert "not accepted" not in shown(app)
     run.apply()
-    assert f"evidence: {run.folder.path}" in (run.folder.path / "report.md").read_text().replace("\\", "")
+    whole = (run.folder.path / "report.md").read_text(encoding="utf-8")
+    assert f"evidence: {run.folder.path}".replace("\\", "") in whole.replace("\\", "")
 
 
 def test_a_review_keeps_its_form_without_local_paths(app):

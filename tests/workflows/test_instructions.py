@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from lines import WITH_SUB, brief, finding, review, writes
+from portable import require_links
 from project import Project
 
 from ccbridge.agents.claude.instructions import imports, paths
@@ -34,6 +35,7 @@ def put(project, files):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.unlink(missing_ok=True)
         if isinstance(content, str) and content.startswith("-> "):
+            require_links()
             file.symlink_to(Path(content[3:]).expanduser())
         elif content is not None:
             project.write({file: content})

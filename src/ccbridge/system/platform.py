@@ -52,6 +52,11 @@ def home_variables(home: Path, system: str = sys.platform) -> dict[str, str]:
     return {name: os.environ[name] for name in kept if name in os.environ} | own
 
 
+def is_anybodys(folder: Path, system: str = sys.platform) -> bool:
+    """Whether every user may write in it. On Windows the mode says so of all folders."""
+    return system != "win32" and bool(folder.stat().st_mode & 0o002)
+
+
 def tool_caches(home: Path) -> list[Path]:
     """What package managers must write, without the folders that hold their programs or settings."""
     cache, data = {

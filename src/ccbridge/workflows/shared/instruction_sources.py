@@ -49,7 +49,7 @@ class Sources:
             parts = (self._named(Path(path)) if os.path.isabs(path) else path).split("/")
             for depth in range(1, len(parts) + 1):
                 if (link := self._link("/".join(parts[:depth]))) is not None:
-                    path = posixpath.join("/".join(parts[: depth - 1]) or "/" * (not parts[0]), link, *parts[depth:])
+                    path = Path("/".join([*parts[: depth - 1], ""]), link, *parts[depth:]).as_posix()
                     break
             else:
                 return "/".join(parts)
@@ -181,5 +181,5 @@ class Sources:
         private = [*home_credentials(self._spec.settings), *(Path.home() / name for name in REGISTRY_SETTINGS)]
         # The CLIs' folders hold the user's instructions too.
         private += [] if real.lower().endswith(".md") else private_paths()
-        is_listed = is_within(real, *(os.path.realpath(path) for path in private))
+        is_listed = is_within(real, *(Path(os.path.realpath(path)).as_posix() for path in private))
         return is_listed or is_credential(Path("/"), real.lstrip("/"), self._credentials)

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import stat
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from ccbridge.core.text import some
 from ccbridge.repo.git import Repo
 from ccbridge.runs.state import Instruction, Spec
 from ccbridge.runs.store import SpecT
+from ccbridge.system.platform import is_anybodys
 from ccbridge.workflows.shared.instruction_sources import LeftOut, Sources
 
 MOST_CHARACTERS = 120_000  # half of a review's request
@@ -145,7 +145,7 @@ class _Search:
 
     def _personal(self) -> Iterator[_Wanted]:
         for name, cli in self.clis.items():
-            homes = [os.path.realpath(folder) for folder in (Path.home(), ADAPTERS[name].home())]
+            homes = [folder.resolve().as_posix() for folder in (Path.home(), ADAPTERS[name].home())]
             for place in map(Path.as_posix, cli.personal):
                 is_folder = os.path.isdir(place)
                 for path in self.sources.markdown_in(place) if is_folder else [place]:
@@ -159,7 +159,7 @@ class _Search:
         """Such a folder may be another repository, or anybody's, so its files reach only the Markdown in it."""
         repo = self.sources.repo
         for folder in reversed(repo.root.parents[:-1]):
-            if folder != repo.main_checkout and not folder.stat().st_mode & stat.S_IWOTH:
+            if folder != repo.main_checkout and not is_anybodys(folder):
                 for each in self._in_folder(folder.as_posix()):
                     if self.clis[each.cli].looks_above:
                         yield replace(each, folder="", reach=(literal(folder.as_posix().lstrip("/")) + "/**/*.md",))
@@ -206,7 +206,7 @@ class _Search:
         reach = wanted.reach if os.path.isabs(real) else ()  # the project's file, however it was reached
         for name, cli in self.clis.items():
             for number, written in enumerate(_imports_of(cli, wanted, text)):
-                path = posixpath.normpath(posixpath.join(posixpath.dirname(real), written))
+                path = Path(os.path.normpath(os.path.join(posixpath.dirname(real), written))).as_posix()
                 place = (*wanted.place, number)
                 yield _Wanted(path, name, wanted.folder, wanted.globs, reach=reach, place=place, importer=wanted.path)
 
