@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -77,14 +78,20 @@ def _secrets(settings: Iterable[tuple[str, str]]) -> list[str]:
 def _public(repo: Repo, tree: str, base: Snapshot, values: Iterable[str]) -> set[str]:
     # Keys are long and many. It is the words, such as `localhost` or `postgres`, that a project may hold too.
     words = sorted((value for value in values if "\n" not in value and not _is_key(value)), key=len)
-    asked = "\n".join(words[:_MOST_SEARCHED]).encode(errors="replace")
-    shown = [tree, "--", *(f":(exclude,literal){each.path}" for each in base.withheld)]
-    found = b""
+    found = ""
     with suppress(CcbError):  # then more is masked; a run that is ending must still be able to say so
-        found = repo.git("grep", "-IFoh", "--no-color", "-f", "-", *shown, stdin=asked, ok=(0, 1)) if words else b""
-        found += repo.git("ls-tree", "-rz", "--name-only", base.tree) if words else b""
-    public = f"{found.decode(errors='replace')} {repo.root}"
+        if words:
+            found = _held(repo, tree, tuple(words[:_MOST_SEARCHED]), tuple(each.path for each in base.withheld))
+            found += "\0".join(repo.files(base.tree))
+    public = f"{found} {repo.root}"
     return {value for value in values if value in public}
+
+
+@lru_cache(maxsize=4)  # it reads every file, and each copy of a run asks the same
+def _held(repo: Repo, tree: str, words: tuple[str, ...], withheld: tuple[str, ...]) -> str:
+    shown = [tree, "--", *(f":(exclude,literal){path}" for path in withheld)]
+    asked = "\n".join(words).encode(errors="replace")
+    return repo.git("grep", "-IFoh", "--no-color", "-f", "-", *shown, stdin=asked, ok=(0, 1)).decode(errors="replace")
 
 
 def _is_key(value: str) -> bool:

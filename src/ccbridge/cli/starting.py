@@ -13,7 +13,6 @@ from ccbridge.cli.options import allow_option, json_option, or_stdin, rounds_opt
 from ccbridge.cli.output import finish, print_run, watching
 from ccbridge.control.background import detach_worker
 from ccbridge.control.launch import Origin, launch, prepare, refuse_nesting, resume_work
-from ccbridge.control.resuming import Wishes, reopen, tell_running
 from ccbridge.control.worker import preflight
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
@@ -109,6 +108,8 @@ def resume(
     \b
     ccb resume --note "Keep the cache in process; one server is all we will have"
     """
+    from ccbridge.control.resuming import Wishes, reopen, tell_running
+
     refuse_nesting()
     repo = Repo(Path.cwd())
     folder = find_run(repo, run)

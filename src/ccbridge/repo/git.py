@@ -159,6 +159,7 @@ class Repo:
         # The checkout that a linked worktree came from, or else this one.
         self.main_checkout = self.common_dir.resolve().parent if self.common_dir.name == ".git" else self.root
         self.object_format = told[3] if self.has_git else "sha1"
+        self._last_listed = "", b""
 
     def git(
         self,
@@ -200,7 +201,10 @@ class Repo:
         return self.has_git and not self.tracks(path)
 
     def files(self, tree: str) -> list[str]:
-        return split_paths(self.git("ls-tree", "-rz", "--name-only", tree))
+        """`tree` is an id. A run asks about the same one many times."""
+        if (last := self._last_listed)[0] != tree:
+            last = self._last_listed = tree, self.git("ls-tree", "-rz", "--name-only", tree)
+        return split_paths(last[1])
 
     def versions(self, tree: str, wanted: Container[str] | None = None) -> dict[str, Version]:
         """By path: of the `wanted` files in the tree, or else of all."""

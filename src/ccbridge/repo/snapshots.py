@@ -5,6 +5,8 @@ import re
 import stat
 from collections import Counter
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from ccbridge.core.errors import UsageError
@@ -103,8 +105,10 @@ def _has_uncommitted_secret(repo: Repo, path: str) -> bool:
 
 
 def changed_paths(repo: Repo, folder: Path, index: Path, *flags: str) -> list[str]:
-    listed = ["--modified", "--others", "--exclude-standard", *EXCLUDE_FLAGS, *flags]
-    listing = repo.git("ls-files", "-z", *listed, work_tree=folder, index=index)
+    list_files = partial(repo.git, "ls-files", "-z", work_tree=folder, index=index)
+    with ThreadPoolExecutor(1) as pool:  # each is a pass over the whole tree
+        modified = pool.submit(list_files, "--modified")
+        listing = list_files("--others", "--exclude-standard", *EXCLUDE_FLAGS, *flags) + modified.result()
     return without_phantoms(repo, folder, index, list(dict.fromkeys(split_paths(listing))))
 
 

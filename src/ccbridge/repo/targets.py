@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -123,25 +124,29 @@ def commit_subjects(repo: Repo, target: Target) -> list[str]:
 def unlisted(repo: Repo, paths: Sequence[str]) -> list[Skipped]:
     """What sits among these files without git ever mentioning it, or ccb taking it: pipes, sockets, installs."""
     known = set(paths)
-    innermost = set(filter(None, map(posixpath.dirname, paths)))
-    folders = {"", *(f"{above}/" for folder in innermost for above in accumulate(folder.split("/"), posixpath.join))}
+    innermost = {path.rpartition("/")[0] for path in paths} - {""}
+    folders = {"", *(f"{above}/" for folder in innermost for above in accumulate(folder.split("/"), "{}/{}".format))}
     found = {}
     for folder in folders:
-        if not os.access(repo.root / folder, os.R_OK | os.X_OK) or not (repo.root / folder).is_dir():
-            continue
-        with os.scandir(repo.root / folder) as entries:
-            for entry in entries:
-                path = folder + entry.name
-                if path in known or entry.is_file(follow_symlinks=False) or entry.is_symlink():
-                    continue
-                if not entry.is_dir():
-                    found[path] = Skipped(path=path, reason="not a regular file")
-                elif f"{entry.name}/" in INSTALLED and f"{path}/" not in folders:
-                    found[f"{path}/"] = Skipped(path=f"{path}/", reason="installed dependencies")
-                elif not os.access(entry.path, os.R_OK | os.X_OK):
-                    found[f"{path}/"] = Skipped(path=f"{path}/", reason="cannot be read", source=True)
+        for entry in _neither_files_nor_links(f"{repo.root}/{folder}"):
+            path = folder + entry.name
+            if path in known:
+                continue
+            if not entry.is_dir():
+                found[path] = Skipped(path=path, reason="not a regular file")
+            elif f"{entry.name}/" in INSTALLED and f"{path}/" not in folders:
+                found[f"{path}/"] = Skipped(path=f"{path}/", reason="installed dependencies")
+            elif not os.access(entry.path, os.R_OK | os.X_OK):
+                found[f"{path}/"] = Skipped(path=f"{path}/", reason="cannot be read", source=True)
     ignored = repo.git("check-ignore", "-z", "--stdin", stdin=join_paths(found), ok=(0, 1)) if found else b""
     return [found[path] for path in sorted(found.keys() - split_paths(ignored))]
+
+
+def _neither_files_nor_links(folder: str) -> list[os.DirEntry[str]]:
+    """None of a folder that cannot be read: the listing of the one above names it."""
+    with suppress(PermissionError, FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        return [entry for entry in entries if not (entry.is_symlink() or entry.is_file())]
+    return []
 
 
 def newly_ignored(repo: Repo, old: str, changed: Collection[str]) -> list[Skipped]:

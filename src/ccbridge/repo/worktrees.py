@@ -8,6 +8,7 @@ Worktrees outlast a run in a pool of numbered folders. A lock beside each folder
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from ccbridge.core.patterns import is_within, literal
 from ccbridge.repo.changes import list_changes
-from ccbridge.repo.git import GitError, Repo, Version, split_paths
+from ccbridge.repo.git import GitError, Repo, Version, join_paths, split_paths
 from ccbridge.repo.keeping import keep
 from ccbridge.repo.line_ends import without_phantoms
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot, cannot_store, changed_paths, stage, too_much_for_a_turn
@@ -53,7 +54,8 @@ class Worktree:
         for submodule in self.base.absent_submodules if was_used else ():
             remove_tree(self.path / submodule)  # git cleans nothing inside one
         shown = self.repo.edit_tree(tree, {}, self.hidden, missing_ok=True) if self.hidden else tree
-        self.git("read-tree", "--reset", "-u", shown)
+        if not (was_used and self._rewrite_differing(shown)):
+            self.git("read-tree", "--reset", "-u", shown)
         if was_used and keep_products:
             self.git("clean", "-ffdq", *EXCLUDE_FLAGS, *self._excluded())
         elif was_used:
@@ -131,6 +133,19 @@ class Worktree:
 
     def git(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         return self.repo.git(*arguments, work_tree=self.path, index=self.index, stdin=stdin, ok=ok)
+
+    def _rewrite_differing(self, tree: str) -> bool:
+        """If only plain files differ or are missing. `read-tree` takes several times as long on a large tree."""
+        compare = partial(self.git, "diff-index", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
+        fields = split_paths(compare("--cached", tree, "--") + compare(tree, "--"))  # the index, and the folder
+        rows = {path: header[1:].split() for header, path in zip(fields[::2], fields[1::2], strict=True)}
+        wanted = {path: Version(mode, blob) for path, (mode, _, blob, *_) in rows.items()}
+        if not all(version.is_file for version in wanted.values()):
+            return False
+        if wanted:
+            self.repo.set_versions(self.index, wanted)
+            self.git("checkout-index", "-fuz", "--stdin", stdin=join_paths(wanted))
+        return True
 
     def _take_from(self, source: Path | str, paths: Sequence[str], earlier: str) -> str:
         return self._kept(self.repo.edit_tree(source, self.repo.versions(earlier, set(paths)), removed=paths))

@@ -10,7 +10,6 @@ from ccbridge.report.findings import describe_findings
 from ccbridge.runs.lifecycle import RUNNING
 from ccbridge.runs.state import Said, State
 from ccbridge.runs.store import DRAFT, RunFolder
-from ccbridge.workflows.relay.records import RelayState
 
 
 def describe(state: State, folder: RunFolder, status: str | None = None, *, whole: bool = False) -> Iterator[Block]:
@@ -24,7 +23,7 @@ def describe(state: State, folder: RunFolder, status: str | None = None, *, whol
     )
     if state.parent:
         yield Block("item", f"a part of run {state.parent}")
-    if isinstance(state, RelayState):
+    if state.writes_code:
         yield from _deliveries(state)
     for name, usage in state.usage.items():
         cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f} at API prices"
@@ -43,7 +42,10 @@ def describe(state: State, folder: RunFolder, status: str | None = None, *, whol
         yield Block("code", "\n".join(commands))
 
 
-def _deliveries(state: RelayState) -> Iterator[Block]:
+def _deliveries(state: State) -> Iterator[Block]:
+    from ccbridge.workflows.relay.records import RelayState  # which a review need not wait for
+
+    assert isinstance(state, RelayState)
     if state.branch:
         yield Block("item", f"{'on' if state.is_on_branch else 'earlier work is on'} the branch {state.branch}")
     if state.committed:

@@ -2,6 +2,8 @@
 
 import os
 from contextlib import suppress
+from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 
 from ccbridge.core.errors import CcbError
@@ -42,11 +44,15 @@ class Listing:
         )
         return text if self._is_first else None
 
-    def describe(self) -> list[Json]:
-        listed = {
+    @cached_property
+    def _described(self) -> dict[str, Json]:
+        return {
             name: tool.describe(name, self._side, is_loaded=self._is_alone and name in _LOADED)
             for name, tool in self.tools.items()
         }
+
+    def describe(self) -> list[Json]:
+        listed = deepcopy(self._described)
         if writing := [
             listed[name] for name, tool in self.tools.items() if issubclass(tool.arguments, WritingArguments)
         ]:

@@ -1,8 +1,11 @@
-"""Prompts are Markdown templates. A run reads its own copy, so an upgrade cannot change one while it runs."""
+"""Prompts are Markdown templates. A process reads them once, so an upgrade cannot change one while it runs."""
 
 import hashlib
+import os
+import sys
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -30,30 +33,32 @@ def prompt_hashes() -> dict[str, str]:
 @dataclass(frozen=True)
 class Prompts:
     spec: Spec
-    folders: tuple[Path, ...] = _PACKAGED
 
     @classmethod
     def of(cls, run: Run, *, is_for_turn: bool = True) -> Self:
         if is_for_turn:
             run.take_notes()
-        if run.spec.prompts == prompt_hashes():
-            return cls(run.spec, (run.folder.path / "prompts",))
-        # A template reads Python names, so another version's cannot be filled in. Its copy stays as evidence.
-        run.warn("This run began under another version of ccb, and goes on with this version's prompts.")
+        if run.spec.prompts != prompt_hashes():
+            # A template reads Python names, so another version's cannot be filled in. Its copy stays as evidence.
+            run.warn("This run began under another version of ccb, and goes on with this version's prompts.")
         return cls(run.spec)
 
     def render(self, name: str, seat: str | None = None, **values: Any) -> str:
         """`seat` is who will read it. The caller has the conversation and the project's instructions already."""
-        template = _environment(self.folders).get_template(f"{name}.md")
+        template = _environment().get_template(f"{name}.md")
         return template.render(spec=self.spec, to_caller=seat == CALLER, **values)
 
 
 @cache
-def _environment(folders: tuple[Path, ...]) -> "Environment":
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+def _environment() -> "Environment":
+    from jinja2 import DictLoader, Environment, FileSystemBytecodeCache, StrictUndefined, __version__
 
+    # Compiling them is a tenth of a small review. Like Python's own bytecode, they are kept where that is possible.
+    folder = Path(cache_from_source(__file__)).parent
+    is_kept = os.access(folder, os.W_OK) and not sys.dont_write_bytecode
     environment = Environment(
-        loader=FileSystemLoader(folders),
+        loader=DictLoader(packaged_prompts()),
+        bytecode_cache=FileSystemBytecodeCache(str(folder), f"%s.jinja-{__version__}.pyc") if is_kept else None,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
