@@ -1,4 +1,4 @@
-"""The runs that this conversation waits for. Each result goes to it, and to no other, once."""
+"""The runs that this conversation waits for. Each result goes to it, and to no other."""
 
 import asyncio
 import json
@@ -131,6 +131,7 @@ def follow(side: Side, folder: RunFolder) -> Followed:
 
 
 def followed_runs(repo: Repo) -> list[RunFolder]:
-    """The latest first."""
+    """The latest first, and those that this conversation started before those that it only waited for."""
     stored = {folder.id: folder for folder in list_runs(repo)}
-    return [stored[run] for run in reversed(_followed) if run in stored]
+    runs = sorted(reversed(_followed), key=lambda run: not _followed[run].is_own)
+    return [stored[run] for run in runs if run in stored]
