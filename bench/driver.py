@@ -9,7 +9,11 @@ from pathlib import Path
 from typing import Any, Self
 
 CCB = (sys.executable, "-P", "-m", "ccbridge")
-_HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
+_HELLO = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {"elicitation": {}},
+    "clientInfo": {"name": "bench", "version": "1"},
+}
 
 
 class Client:
@@ -61,5 +65,9 @@ class Client:
     def _result(self, number: int) -> Any:
         while number not in self._answers:
             message = json.loads(self._output.readline())
-            self._answers[message.get("id")] = message
+            if message.get("method") == "elicitation/create":  # a dialog, which the user accepts at once
+                answer = {"jsonrpc": "2.0", "id": message["id"], "result": {"action": "accept"}}
+                self.write(json.dumps(answer).encode() + b"\n")
+            else:
+                self._answers[message.get("id")] = message
         return self._answers.pop(number)["result"]
