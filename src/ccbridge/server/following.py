@@ -133,5 +133,5 @@ def follow(side: Side, folder: RunFolder) -> Followed:
 def followed_runs(repo: Repo) -> list[RunFolder]:
     """The latest first, and those that this conversation started before those that it only waited for."""
     stored = {folder.id: folder for folder in list_runs(repo)}
-    runs = sorted(reversed(_followed), key=lambda run: not _followed[run].is_own)
-    return [stored[run] for run in runs if run in stored]
+    runs = sorted(_followed, key=lambda run: _followed[run].is_own)
+    return [stored[run] for run in reversed(runs) if run in stored]
