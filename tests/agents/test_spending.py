@@ -1,6 +1,7 @@
 """What a turn costs before it has read anything, and how hard it thinks."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -15,7 +16,8 @@ OWN_PROMPT = "ccb has started you"
 
 
 def test_a_review_with_its_diff_is_no_larger_than_codexs_own_without(project, stage):
-    stage.configure_codex(tables="[features.multi_agent_v2]\nenabled = true")
+    features = "multi_agent_v2 token_budget request_permissions_tool deferred_executor context_management"
+    stage.configure_codex(tables="[features]\n" + "".join(f"{name} = true\n" for name in features.split()))
     project.write({f"new{n}.py": f"setting_{n} = compute(default, limit)\n" * 5 for n in range(10)})
     stage.codex.default = review()
     assert "default model, high effort" in project.ccb("review").out
@@ -23,7 +25,8 @@ def test_a_review_with_its_diff_is_no_larger_than_codexs_own_without(project, st
     subprocess.run(["codex", "exec", "review", "--uncommitted"], cwd=project.root, input=b"", capture_output=True)
     ours, native = (json.dumps(request.body) for request in stage.codex.requests)
     assert "setting_9" in ours and len(ours) <= len(native)
-    assert not any(tool in ours for tool in ("spawn_agent", "request_user_input", "create_goal"))
+    unserved = "spawn_agent request_user_input create_goal new_context request_permissions wait_for_environment"
+    assert [tool for tool in unserved.split() if tool in ours] == []
     assert stage.codex.requests[0].body["reasoning"]["effort"] == "high"
 
 
@@ -31,8 +34,10 @@ def test_only_readers_get_ccbs_prompt_and_the_users_choices_hold(project, stage)
     stage.configure_codex('model_reasoning_effort = "medium"')
     stage.codex.play(HttpError(400, {"detail": "Instructions are not valid"}), brief(), review())
     stage.claude.play(*writes(), review())
+    os.environ["CLAUDE_CODE_EFFORT_LEVEL"] = "max"
+    assert "no effort `hihg`" in project.relay("--effort", "hihg").err
     done = project.relay("--model", "sonnet", "--effort", "claude=low", "--apply")
-    project.ccb("review", "--reviewer", "claude")
+    assert "max effort" in project.ccb("review", "--reviewer", "claude").out
     assert [OWN_PROMPT in request.text for request in stage.codex.requests] == [True, False, False]
     assert [OWN_PROMPT in request.text for request in stage.claude.requests] == [False, False, True]
     assert stage.codex.requests[-1].body["reasoning"]["effort"] == done.json["models"]["codex"]["effort"] == "medium"

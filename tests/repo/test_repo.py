@@ -174,3 +174,18 @@ def test_a_reused_worktree_follows_changed_attributes(app):
     worktree_of(app)
     reused = worktree_of(app.commit({".gitattributes": "calc.py eol=crlf\n"}))
     assert (reused.path / "calc.py").read_bytes() == CALC.replace("\n", "\r\n").encode()
+
+
+@pytest.mark.parametrize(
+    "damage", [{"calc.py": "edited\n"}, {"calc.py": None}, {"new.py": None}, {".gitattributes": "* text eol=crlf\n"}]
+)
+def test_a_reset_undoes_whatever_was_done_in_a_copy(app, damage):
+    worktree = worktree_of(app.commit({".gitattributes": "*.bat eol=crlf\n"}))
+    copy = Project(worktree.path)
+    before = copy.fingerprint()
+    copy.write({"calc.py": "the work\n"} | {name: "more work\n" for name in damage if name == "new.py"})
+    worktree.snapshot()
+    for name, text in damage.items():
+        copy.write({name: text}) if text else (copy.root / name).unlink()
+    worktree.reset(worktree.base.tree)
+    assert copy.fingerprint() == before and worktree.touched() == []

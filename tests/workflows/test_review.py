@@ -149,6 +149,14 @@ def test_a_second_review_is_not_sent_what_was_taken_back(branch, stage):
     assert "value_" not in second.lower()
 
 
+def test_a_second_review_sees_the_deletion_that_makes_a_copy_a_rename(project, stage):
+    long = "".join(f"value_{n} = {n} + {n}\n" for n in range(200))
+    stage.codex.default = review()
+    project.commit({"old.py": long}).write({"new.py": long}).ccb("review")
+    (project.root / "old.py").unlink()
+    assert "-value_199" in project.ccb("review", "--dry-run").out
+
+
 def test_a_second_review_gets_the_ledger_and_only_what_changed(branch, stage):
     branch.write({"big.py": "".join(f"value_{n} = {n} + {n}\n" for n in range(2000))})
     style = finding("Bad name", line=5, quote="def sub(a, b):")

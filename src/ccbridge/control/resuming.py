@@ -7,7 +7,7 @@ from typing import Any
 
 from ccbridge.config import Settings
 from ccbridge.control.dismissing import with_dismissals
-from ccbridge.control.run_settings import with_flags
+from ccbridge.control.run_settings import CHOICES, with_flags
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import Outcome
 from ccbridge.repo.git import Repo
@@ -92,7 +92,8 @@ def _passed_on(repo: Repo, child: RunFolder, parent: _Reopened, wishes: Wishes) 
     spec = spec_of(child)
     rounds = wishes.rounds if spec.rounds_setting and (wishes.rounds or 0) > child.state().rounds else None
     replacements = wishes.replacements if spec.writes_code else Replacements()
-    part = _reopened(repo, child, replace(wishes, rounds=rounds, replacements=replacements))
+    limits = {name: value for name, value in wishes.limits.items() if name not in CHOICES}  # it has the parent's agents
+    part = _reopened(repo, child, replace(wishes, rounds=rounds, replacements=replacements, limits=limits))
     part.spec = part.spec.changed(notes=spec.notes)  # it will take the parent's, which has all the questions
     # Resuming after a pause or a crash is no answer to a question that a step has asked.
     part.is_answered &= parent.state.outcome in lifecycle.ASKING or bool(wishes.note.strip() or wishes.allow)

@@ -8,13 +8,13 @@ from ccbridge.config import Settings
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import AGENTS
 
-_CHOICES = ("model", "effort")
+CHOICES = ("model", "effort")
 _OF_CLAUDE = re.compile("claude|opus|sonnet|haiku", re.IGNORECASE)
 
 
 def with_flags(settings: Settings, agents: Sequence[str], flags: Mapping[str, Any]) -> Settings:
-    settings = settings.overridden(**{name: value for name, value in flags.items() if name not in _CHOICES})
-    for name in _CHOICES:
+    settings = settings.overridden(**{name: value for name, value in flags.items() if name not in CHOICES})
+    for name in CHOICES:
         for given in flags.get(name, ()):
             whom, value = _addressed(name, given, agents)
             tables = {agent: getattr(settings, agent).model_copy(update={name: value}) for agent in whom}

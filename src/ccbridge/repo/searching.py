@@ -1,8 +1,11 @@
 """Searching the files of a worktree."""
 
 import json
+import os
 import re
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from ccbridge.core.errors import UsageError
 from ccbridge.core.records import Record
@@ -23,12 +26,18 @@ class Match(Record):
 
 def search(worktree: Worktree, pattern: str, globs: Sequence[str]) -> list[Match]:
     """A model proposed it, so it may be malformed or never end. Not `git grep`: Apple builds git without PCRE."""
-    job = json.dumps([pattern, split_paths(worktree.git("ls-files", "-z", "--", *globs))]).encode()
-    argv = process.isolated_python(matching_lines.__file__)
-    done = process.capture(argv, cwd=worktree.path, stdin=job, seconds=_SECONDS)
-    if done.returncode:
-        raise UsageError(one_line(done.stderr.decode(errors="replace").strip().rpartition("\n")[2]))
-    return [Match(file=file, line=line, text=text) for file, line, text in json.loads(done.stdout)]
+    names = split_paths(worktree.git("ls-files", "-z", "--", *globs))
+    with tempfile.TemporaryDirectory(dir=worktree.folder) as folder:
+        job, found, errors = (Path(folder, name) for name in ("job", "found", "errors"))
+        job.write_text(json.dumps([pattern, names]), encoding="utf-8")
+        argv = process.isolated_python(matching_lines.__file__)
+        done = process.supervise(
+            argv, cwd=worktree.path, env=os.environ, seconds=_SECONDS, stdin=job, stdout=found, stderr=errors
+        )
+        if done.exit_code:
+            problem = errors.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+            raise UsageError(f"it took over {_SECONDS} seconds" if done.timed_out else one_line(problem))
+        return [Match(file=file, line=line, text=text) for file, line, text in json.loads(found.read_bytes())]
 
 
 def files_matching(worktree: Worktree, pattern: str, values: Sequence[str] = ()) -> list[str]:

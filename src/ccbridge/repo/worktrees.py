@@ -140,7 +140,8 @@ class Worktree:
         fields = split_paths(compare("--cached", tree, "--") + compare(tree, "--"))  # the index, and the folder
         rows = {path: header[1:].split() for header, path in zip(fields[::2], fields[1::2], strict=True)}
         wanted = {path: Version(mode, blob) for path, (mode, _, blob, *_) in rows.items()}
-        if not all(version.is_file for version in wanted.values()):
+        # `checkout-index` would go by an edited .gitattributes.
+        if not all(version.is_file and not path.endswith(".gitattributes") for path, version in wanted.items()):
             return False
         if wanted:
             self.repo.set_versions(self.index, wanted)

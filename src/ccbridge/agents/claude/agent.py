@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -17,6 +18,7 @@ from ccbridge.agents.contract import READER_PROMPT, Connection, Session, ToolSer
 from ccbridge.agents.environment import NO_REPOSITORY, turn_environment
 from ccbridge.agents.installed import describe, private_folder
 from ccbridge.agents.stream import end_of_stderr, follow
+from ccbridge.core.errors import UsageError
 
 _HEADLESS = ("--print", "--output-format", "stream-json", "--verbose")
 _CONFINED = ("--restricted", "--strict-mcp-config", "--disable-slash-commands", "--permission-prompts", "none")
@@ -24,6 +26,7 @@ _REVIEWER = ("--tools", "Read,Glob,Grep", "--permission-mode", "dontAsk")
 _WRITER = ("--tools", "Read,Glob,Grep,Edit,Write,NotebookEdit", "--permission-mode")
 _PER_TURN = ("--settings", "--json-schema", "--disallowedTools", "--model", "--effort", "--mcp-config")
 _SESSION = ("--no-session-persistence", "--resume")
+_EFFORT = "CLAUDE_CODE_EFFORT_LEVEL"
 _WITHOUT_GIT = NO_REPOSITORY | {"CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1"}
 _NEEDED = [word for word in _HEADLESS + _CONFINED + _WRITER + _PER_TURN + _SESSION if word.startswith("--")]
 
@@ -36,15 +39,19 @@ class Claude:
         self._carried = carry_over(connection.checkout, own_local_settings=is_own)
         env = turn_environment("claude", os.environ | self._carried.env)
         env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"  # or `@path` in a prompt would inline that file
+        if settings.effort:
+            env.pop(_EFFORT, None)  # which outranks the flag
+        self._effort = settings.effort or env.get(_EFFORT) or self._carried.settings.get("effortLevel")
         with ThreadPoolExecutor() as pool:
             account = pool.submit(choose_account, self._program, env, self._carried, use_api_key=settings.use_api_key)
             version, usage = describe(self._program, env, ["--version"], ["--help"])
             self.version = version.strip().partition(" ")[0]
             CLAUDE.require_support(self.version, _NEEDED, usage)
+            _require_known(settings.effort, usage)
             self.account, self._env = account.result()
 
     def take(self, turn: Turn, trace: Trace) -> str:
-        events, trace.effort = ClaudeEvents(turn, trace), self._settings.effort
+        events, trace.effort = ClaudeEvents(turn, trace), self._effort
         transcript = _open_transcript(turn) if turn.keeps_session else None
         env = self._env | (_WITHOUT_GIT if turn.access.unreadable else {})
         env |= {"DISABLE_COMPACT": "1"} if turn.must_see_all else {}  # a summary would be paid for and thrown away
@@ -75,6 +82,13 @@ class Claude:
         if deny := deny + hiding(turn.access.unreadable, turn.worktree):
             argv += ["--disallowedTools", *deny]
         return argv + _serving(turn.access.server) if turn.access.server else argv
+
+
+def _require_known(effort: str | None, usage: str) -> None:
+    """Claude would go on at its default level."""
+    levels = re.search(r"--effort <\w+>[^(-]*\((\w+(?:,\s+\w+)+)\)", usage)
+    if effort and levels and effort not in (known := re.findall(r"\w+", levels[1])):
+        raise UsageError(f"Claude has no effort `{effort}`. Choose one of {', '.join(known)}.")
 
 
 def _serving(server: ToolServer) -> list[str]:

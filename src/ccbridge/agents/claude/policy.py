@@ -22,7 +22,8 @@ def managed_settings(home: Path) -> Tables:
     files = [folder / "managed-settings.json", *sorted(folder.glob("managed-settings.d/[!.]*.json"))]
     tables = read_tables([*files, home / "remote-settings.json"], _parse)
     tables |= managed.preferences("com.anthropic.claudecode") | _in_registry("HKEY_LOCAL_MACHINE")
-    tables = tables or _in_registry("HKEY_CURRENT_USER")  # Claude reads this one only when there is no other
+    if not any(tables.values()):  # Claude reads this one only when there is no other
+        tables |= _in_registry("HKEY_CURRENT_USER")
     for file in (file for file, table in tables.items() if not isinstance(table.get("permissions") or {}, dict)):
         raise managed.unreadable(file, TypeError("`permissions` is not an object"))
     return tables

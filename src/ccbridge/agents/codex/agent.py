@@ -37,15 +37,22 @@ _NEEDED_FLAGS = (*_HEADLESS, "--ephemeral", "--output-schema", "--disable")
 # With the last one on, a refused connection is retried for ever.
 _FEATURES_OFF = ("hooks", "plugins", "apps", "unbounded_connection_retries")
 _FEATURES_OFF_IF_KNOWN = (
+    "agent_message_board",
+    "agent_message_board_mcp",
     "browser_use",
     "computer_use",
+    "context_management",
+    "default_mode_request_user_input",
+    "deferred_executor",
     "goals",
     "image_generation",
     "memories",
     "multi_agent_v2",  # which outranks `agents.enabled`
+    "request_permissions_tool",
     "shell_snapshot",
     "skill_mcp_dependency_install",
     "sleep_tool",
+    "token_budget",  # whose tool drops the request from the context
 )
 _SETTINGS = (
     *override("approval_policy", "never"),  # the flag of this name is silently ignored

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from ccbridge.core.admission import Heard, Reader, doubt_validations
 from ccbridge.core.citations import cite
-from ccbridge.core.errors import CcbError, TurnFailure
+from ccbridge.core.errors import TurnFailure, UsageError
 from ccbridge.core.ledger import Action, Entry, Ledger, Remark
 from ccbridge.core.replies import Answer, Finding, InvalidReply, Review, Triage, Triaged, Verification
 from ccbridge.core.secrets import mask
 from ccbridge.core.text import one_line
+from ccbridge.repo.git import GitError
 from ccbridge.repo.searching import Match, search
 from ccbridge.repo.worktrees import Worktree
 from ccbridge.runs.run import Run
@@ -70,7 +71,7 @@ def _gap(worktree: Worktree, triaged: Triaged) -> str | None:
         return None if (triaged.no_pattern or "").strip() else f"{triaged.finding_id} needs `search` or `no_pattern`"
     try:
         _matches(worktree, triaged)
-    except CcbError as error:
+    except (GitError, UsageError) as error:
         return f"the search for {triaged.finding_id} cannot run ({error})"
     return None
 

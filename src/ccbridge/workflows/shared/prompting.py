@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import cache_from_source
@@ -53,12 +54,17 @@ class Prompts:
 def _environment() -> "Environment":
     from jinja2 import DictLoader, Environment, FileSystemBytecodeCache, StrictUndefined, __version__
 
-    # Compiling them is a tenth of a small review. Like Python's own bytecode, they are kept where that is possible.
-    folder = Path(cache_from_source(__file__)).parent
-    is_kept = os.access(folder, os.W_OK) and not sys.dont_write_bytecode
+    class Kept(FileSystemBytecodeCache):
+        """Compiling them is a tenth of a small review. Like Python's bytecode, they are kept where that is possible."""
+
+        def dump_bytecode(self, bucket: Any) -> None:
+            with suppress(OSError):
+                super().dump_bytecode(bucket)
+
+    kept = Kept(os.path.dirname(cache_from_source(__file__)), f"%s.jinja-{__version__}.pyc")
     environment = Environment(
         loader=DictLoader(packaged_prompts()),
-        bytecode_cache=FileSystemBytecodeCache(str(folder), f"%s.jinja-{__version__}.pyc") if is_kept else None,
+        bytecode_cache=None if sys.dont_write_bytecode else kept,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -71,7 +71,8 @@ def reviewable(
     listed |= since.generated - whole.generated  # nothing is left out without being listed
     edits = [d for d in since.diffs if unseen.isdisjoint(d.change.paths) and d.change.path not in listed]
     from_base = {diff.change.path: diff for diff in whole.diffs}
-    edits = [_shortest(diff, from_base, whole.changed) for diff in edits]
+    changed = {path for change in list_changes(repo, old, new) for path in change.paths}  # both ends of a rename
+    edits = [_shortest(diff, from_base, changed) for diff in edits]
     edited = {diff.change.path for diff in edits}
     rest = [diff for diff in whole.diffs if diff.change.path not in edited]
     whole.seen_before = [d.change.path for d in rest if earlier_seen.get(d.change.path) == d.change.version]
