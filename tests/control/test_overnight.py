@@ -44,6 +44,7 @@ def test_a_blocked_scope_takes_the_users_answer(project, stage):
     stage.codex.play(brief(blocker="Which currency?"), brief(), review())
     stage.claude.play(*writes())
     assert project.relay().outcome == ("blocked", 3)
+    assert project.ccb("clean", "--days", "0", "--json").json["removed"] == []
     assert project.ccb("resume", "--note", "Euros", "--json").outcome == ("accepted", 0)
     assert "Euros" in stage.codex.requests[1].text and "Euros" in stage.claude.requests[0].text
 

@@ -148,6 +148,7 @@ def test_the_real_cli_sends_without_a_prompt(project, side, tool):
 
 
 def test_health_gives_every_problem_its_remedy(project):
+    assert project.ccb("health").code == 0, "the commands need no init"
     trust(project)
     project.ccb("init", "--auto-reply")
     good = project.ccb("health")

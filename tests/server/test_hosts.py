@@ -198,7 +198,7 @@ def test_what_runs_or_writes_is_shown_to_the_user_first(project, stage, connect)
         ("ccb diff 3fa", 'show_run(part="diff", run="3fa")'),
         ("ccb resume 3fa --allow a --allow 'b c' --rounds 4", 'answer_run(run="3fa", allow=["a", "b c"], rounds=4)'),
         ("ccb review --base dev src --prove   # once it is fixed", 'review(base="dev", paths=["src"], prove=true)'),
-        ('ccb relay --plan 3fa --check "COMMAND"', 'relay(plan_run="3fa")'),
+        ("ccb relay --plan 3fa --steps   # for a large plan", 'relay(plan_run="3fa", steps=true)'),
         ('ccb ask --continue "QUESTION"', 'ask(follow_up=true, question="QUESTION")'),
         ("ccb resume 3fa --max-tokens 10", None),
         ("git log --stat work --", None),

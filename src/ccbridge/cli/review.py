@@ -179,6 +179,7 @@ def _preview(request: WorkflowRequest, how: RunOptions) -> NoReturn:
             Block("heading", f"Dry run: {spec.task}"),
             Block("item", f"{size}, to {' and '.join(spec.reviewers)}"),
         ]
+        blocks += [] if shown["requests"] else [Block("item", "no text has changed that a review has not seen")]
         blocks += [
             Block("item", f"not sent: {each['path']} ({each['reason']})", "warning") for each in shown["skipped"]
         ]

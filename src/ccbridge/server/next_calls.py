@@ -29,7 +29,7 @@ _QUOTED = re.compile(r"`(ccb [^`\n]+)`")
 def as_call(command: str, more: dict[str, Json] | None = None) -> str | None:
     """`more` has further arguments, by tool."""
     with suppress(ValueError, KeyError, StopIteration):
-        program, name, *rest = split_command(command.replace(' --check "COMMAND"', ""), comments=True)
+        program, name, *rest = split_command(command, comments=True)
         tool, shape, positional, fixed = _TOOLS[name if program == "ccb" else ""]
         fields, words, given = shape.model_json_schema()["properties"], iter(rest), dict(fixed)
         for word in words:

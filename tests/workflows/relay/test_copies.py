@@ -92,7 +92,7 @@ def test_what_a_failed_setup_left_does_not_fail_the_next(project, stage):
     stage.codex.play(brief(blocker="Which?"))
     make = """python -c 'import os; os.mkdir("made.local")'"""
     failed = project.relay("--setup", make, "--setup", "python -m nosuch")
-    assert failed.code == 2 and "No module named nosuch\nCorrect it" in failed.err
+    assert failed.code == 2 and "No module named nosuch\nThe setup command" in failed.err
     assert project.relay("--setup", make).outcome == ("blocked", 3)
 
 

@@ -40,7 +40,8 @@ class PlanState(LoopState):
     public = ("trend", "unsure", "copied_to")
 
     def next_commands(self) -> list[str] | None:
-        return [f'ccb relay --plan {self.run} --check "COMMAND"'] if self.outcome is Outcome.ACCEPTED else None
+        relay = f"ccb relay --plan {self.run}"
+        return [relay, f"{relay} --steps   # for a large plan"] if self.outcome is Outcome.ACCEPTED else None
 
 
 STATE = PlanState

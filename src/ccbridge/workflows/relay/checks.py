@@ -68,7 +68,8 @@ class RunChecks:
             problem = f"The setup command `{failed.command}` fails on the untouched project ({failed.summary})."
             ending = [f"  {one_line(line, 300)}" for line in failed.output.splitlines() if line.strip()][-_LAST_LINES:]
             remedies = ["Correct it, then run again.", *differences(self._warm.workspace, failed.output)]
-            raise UsageError("\n".join([problem, *ending, " ".join(remedies)]))
+            printed = ["Setup ended with:", *ending] if ending else []
+            raise UsageError("\n".join([*printed, " ".join([problem, *remedies])]))
         self._warm.refuse_wrong_tree()
 
     @contextmanager

@@ -111,5 +111,5 @@ def _accepted_plan(repo: Repo, run: str) -> tuple[str, list[Entry], Spec]:
     # Round 0 says that they come from before this run.
     settled = [entry.as_of(0) for entry in state.findings if entry.status == "closed"]
     planned = folder.spec()
-    topic = "" if planned.task == state.title else f"It answers this request:\n\n{fence(planned.task)}\n\n"
-    return f"Implement this plan: {state.title}\n\n{topic}{read_text(folder.path / DRAFT)}", settled, planned
+    topic = "" if planned.task == state.title else f" It answers this request:\n\n{fence(planned.task)}"
+    return f"{state.title}\n\nImplement the plan below.{topic}\n\n{read_text(folder.path / DRAFT)}", settled, planned
