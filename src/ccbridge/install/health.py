@@ -61,7 +61,7 @@ def _settings(root: Path) -> Results:
 
 def _registration(root: Path) -> Results:
     if not (slots := registered_slots(root)):
-        yield "warning", "Commands work here. For the tools inside both CLIs and the live bridge, run `ccb init`."
+        yield "warning", "This project is not set up for the tools inside both CLIs. If you want those, run `ccb init`."
     for slot in slots:
         stale = [item for item in slot_items(root, slot) if not item.is_in(open_document(Path(item.file)))]
         for file in dict.fromkeys(item.file for item in stale):
