@@ -158,7 +158,7 @@ def test_a_program_that_ignores_the_request_is_killed(run, log):
     group = process.Group()
     with pytest.raises(Cancelled):
         run("trap '' TERM; echo $$; sleep 600", group=group, on_line=lambda _: group.cancel())
-    assert is_gone(log.read_text())
+    assert is_gone(log.read_text().split()[0])  # the shell adds "Killed" if its child is killed first
 
 
 @linux_only
