@@ -35,8 +35,9 @@ def python(code):
 
 
 def is_gone(pid):
+    """A shell adds "Killed" or "Terminated" to its log if its child is ended first."""
     try:
-        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+        return psutil.Process(int(str(pid).split()[0])).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
 
@@ -158,7 +159,7 @@ def test_a_program_that_ignores_the_request_is_killed(run, log):
     group = process.Group()
     with pytest.raises(Cancelled):
         run("trap '' TERM; echo $$; sleep 600", group=group, on_line=lambda _: group.cancel())
-    assert is_gone(log.read_text().split()[0])  # the shell adds "Killed" if its child is killed first
+    assert is_gone(log.read_text())
 
 
 @linux_only
