@@ -99,10 +99,17 @@ def prompt_of(pane):
         ("claude", ["──", "❯ ", "  ", "──"], 1),
         ("codex", ["Working (esc to interrupt)", "› \x1b[2mAsk Codex", ""], 1),
         ("codex", ["› ", "", "  a draft", ""], 0),
+        ("codex", ["──", "› ", "", "  ", "──", "  footer", ""], 1),
     ],
 )
 def test_a_doubtful_screen_is_no_empty_prompt(side, lines, row):
     assert Screen(lines, 2, row).prompt(side) is None
+
+
+@pytest.mark.parametrize("edge", ["", "──"])
+@pytest.mark.parametrize(("shown", "typed"), [("a draft", "adraft"), ("\x1b[2mAsk Codex", "")])
+def test_codexs_prompt_is_read_with_or_without_rules_around_it(edge, shown, typed):
+    assert Screen([edge, f"› {shown}", edge, "  footer", ""], 2, 1).prompt("codex") == typed
 
 
 @pytest.fixture

@@ -32,11 +32,10 @@ class Screen:
         if start is None or not plain[start].startswith(_MARK[side]) or _BUSY.search("\n".join(plain)):
             return None
         below = range(self.row + 1, len(plain))
-        if side == "claude":
+        end = None
+        if plain[start - 1].startswith("─"):
             end = next((row for row in below if plain[row].startswith("─")), None)
-            if not plain[start - 1].startswith("─"):
-                return None
-        else:
+        elif side == "codex":  # 0.173 draws no rules around its prompt, and 0.177 does
             end = next((row for row in below if not plain[row].strip()), None)
         if end is None:
             return None
