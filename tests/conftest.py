@@ -19,6 +19,8 @@ IN_CI = os.environ.get("CI") == "true"
 def pytest_configure(config):
     # A shell's `&` has Ctrl+C ignored, and so would every program that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    for name in "LINES", "COLUMNS":  # readline sets them behind os.environ's back, and programs would inherit them
+        os.unsetenv(name)
     # Codex's workspace sandbox may write anywhere in /tmp, which would hide an escape from a test's folder.
     if not WINDOWS:
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")

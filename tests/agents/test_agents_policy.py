@@ -23,7 +23,6 @@ from ccbridge.agents import ADAPTERS, sandbox
 from ccbridge.agents.contract import Access, ToolServer
 from ccbridge.cli.main import ccb
 from ccbridge.core.errors import UsageError
-from ccbridge.demo.stage import real_cli
 from ccbridge.install.health import examine
 from ccbridge.system import managed
 
@@ -62,7 +61,7 @@ def unseen_policy(stage, tmp_path):
         argv = ["unshare", "-m" if os.geteuid() == 0 else "-rm", "sh", "-c", f'{mount} && exec "$@"', "sh"]
         if subprocess.run([*argv, "true"], capture_output=True).returncode:
             pytest.skip("no private /etc can be mounted here")
-        put(stage.bin / name, f'#!/bin/sh\nexec {shlex.join([*argv, str(real_cli(name))])} "$@"\n')
+        put(stage.bin / name, f'#!/bin/sh\nexec {shlex.join([*argv, str(stage.real[name])])} "$@"\n')
 
     if not shutil.which("unshare"):
         pytest.skip("only Linux has mount namespaces")

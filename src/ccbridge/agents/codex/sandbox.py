@@ -90,6 +90,7 @@ def _as_pattern(path: Path) -> str:
 def launcher(filesystem: Mapping[str, str], variables: Mapping[str, str]) -> list[str]:
     """What goes before a command that has these variables, to run it with this access to files and the network on."""
     profile = override("permissions.check", {"filesystem": filesystem, "network": {"enabled": True}})
+    unmarked = override("shell_environment_policy.exclude", ["CODEX_MANAGED_*"])  # set by npm's launcher
     # Codex needs two values of its own, and the command gets back those that it was given.
     for_codex = {"CODEX_HOME": _empty_codex_home(), "PATH": os.environ["PATH"]}
     outside = [*env_command(), *(f"{name}={value}" for name, value in for_codex.items())]
@@ -99,7 +100,7 @@ def launcher(filesystem: Mapping[str, str], variables: Mapping[str, str]) -> lis
         "CODEX_HOME",
         *(f"{name}={variables[name]}" for name in for_codex if name in variables),
     ]
-    return [*outside, CODEX.locate(), "sandbox", _MANAGED, *profile, "-P", "check", "--", *inside]
+    return [*outside, CODEX.locate(), "sandbox", _MANAGED, *profile, *unmarked, "-P", "check", "--", *inside]
 
 
 def _empty_codex_home() -> Path:
