@@ -189,3 +189,15 @@ def test_a_reset_undoes_whatever_was_done_in_a_copy(app, damage):
         copy.write({name: text}) if text else (copy.root / name).unlink()
     worktree.reset(worktree.base.tree)
     assert copy.fingerprint() == before and worktree.touched() == []
+
+
+@pytest.mark.parametrize("keep_products", [False, True])
+def test_a_reset_takes_away_the_files_of_a_later_snapshot_even_ignored_ones(app, keep_products):
+    worktree = worktree_of(app)
+    copy = Project(worktree.path)
+    before = copy.fingerprint()
+    copy.write({"calc.py": "the work\n", "new/deep/file.py": "new\n", "kept.local": "new\n", ".gitignore": ""})
+    worktree.snapshot()
+    worktree.reset(worktree.base.tree, keep_products=keep_products)
+    assert copy.fingerprint() == before and not (copy.root / "new").exists()
+    assert worktree.snapshot() == worktree.base.tree

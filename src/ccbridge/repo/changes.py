@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ccbridge.core.records import Record
 from ccbridge.repo.git import Repo, split_paths
 
 _STATUS = {"A": "added", "D": "deleted", "R": "renamed"}
+_IDS = re.compile(r"[0-9a-f]{40,} [0-9a-f]{40,}")
 _LFS_POINTER = re.compile(r"\n@@ -\S+ \+1,3 @@\n(?:-.*\n)*[ +]version https://git-lfs\.github\.com/spec/v1\n")
 
 
@@ -46,7 +48,8 @@ class FileDiff:
 
 
 def list_changes(repo: Repo, old: str, new: str, *, renames: bool = True) -> list[Change]:
-    fields = iter(split_paths(_diff_tree(repo, old, new, "-z", "--raw", "-M" if renames else "--no-renames")))
+    compare = _remembered_diff if _IDS.fullmatch(f"{old} {new}") else _diff_tree  # a name such as HEAD may move
+    fields = iter(split_paths(compare(repo, old, new, "-z", "--raw", "-M" if renames else "--no-renames")))
     changes = []
     for header in fields:
         old_mode, new_mode, before, after, letter = header[1:].split()
@@ -93,3 +96,6 @@ def _diff_tree(repo: Repo, old: str, new: str, *flags: str) -> bytes:
         "diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none", *flags, old, new,
         work_tree=repo.store,
     )  # fmt: skip
+
+
+_remembered_diff = lru_cache(maxsize=8)(_diff_tree)

@@ -6,7 +6,7 @@ import stat
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from ccbridge.core.errors import UsageError
@@ -120,8 +120,8 @@ def ignored_paths(repo: Repo) -> list[str]:
 
 def stage(repo: Repo, folder: Path, index: Path, paths: list[str]) -> None:
     # Removals first and by force: a file may have become a folder, or a folder a link.
-    gone = [path for path in paths if not _is_stored_kind(folder, path)]
-    present = sorted(set(paths).difference(gone))
+    present = sorted(set(_files_and_links(folder, paths)))
+    gone = sorted(set(paths).difference(present))
     raw = committed_with_crlf(repo, folder, index, present)
     repo.update_index(index, gone, "--force-remove", work_tree=folder)
     repo.update_index(index, present, "--add", "--replace", work_tree=folder)
@@ -173,7 +173,7 @@ def largest_folder(sizes: Iterable[tuple[str, int]]) -> str:
 
 def too_much_for_a_turn(folder: Path, paths: Iterable[str]) -> list[str]:
     """The files to leave out so that the rest fits. None is read: a diff takes several times its size in memory."""
-    sizes = {path: (folder / path).lstat().st_size for path in paths if _is_stored_kind(folder, path)}
+    sizes = {path: (folder / path).lstat().st_size for path in _files_and_links(folder, paths)}
     left_out = [path for path, size in sizes.items() if size > MAX_TURN_BYTES]
     while True:
         for path in left_out:
@@ -211,10 +211,15 @@ def _encrypted(repo: Repo, index: Path, paths: list[str]) -> list[str]:
     return [path for path, name in filters.items() if re.search("crypt|secret|sops", name)]
 
 
-def _is_stored_kind(folder: Path, path: str) -> bool:
-    file = folder / path
-    behind_link = "/" in path and os.path.realpath(file.parent) != str(file.parent)
-    return not behind_link and (file.is_symlink() or file.is_file())
+def _files_and_links(folder: Path, paths: Iterable[str]) -> list[str]:
+    """Those that git can store: not one that lies behind a link."""
+
+    @cache
+    def is_real(parent: str) -> bool:
+        return not parent or os.path.realpath(folder / parent) == str(folder / parent)
+
+    files = ((path, folder / path) for path in paths if is_real(path.rpartition("/")[0]))
+    return [path for path, file in files if file.is_file() or file.is_symlink()]
 
 
 def _refuse_oversized(folder: Path, paths: list[str]) -> None:

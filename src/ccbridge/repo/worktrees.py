@@ -54,7 +54,7 @@ class Worktree:
         for submodule in self.base.absent_submodules if was_used else ():
             remove_tree(self.path / submodule)  # git cleans nothing inside one
         shown = self.repo.edit_tree(tree, {}, self.hidden, missing_ok=True) if self.hidden else tree
-        if not (was_used and self._rewrite_differing(shown)):
+        if not (was_used and self._rewrite_differing(shown, all_strays_go=not keep_products)):
             self.git("read-tree", "--reset", "-u", shown)
         if was_used and keep_products:
             self.git("clean", "-ffdq", *EXCLUDE_FLAGS, *self._excluded())
@@ -134,18 +134,22 @@ class Worktree:
     def git(self, *arguments: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         return self.repo.git(*arguments, work_tree=self.path, index=self.index, stdin=stdin, ok=ok)
 
-    def _rewrite_differing(self, tree: str) -> bool:
-        """If only plain files differ or are missing. `read-tree` takes several times as long on a large tree."""
+    def _rewrite_differing(self, tree: str, *, all_strays_go: bool) -> bool:
+        """If only plain files differ. `read-tree` takes several times as long on a large tree."""
         compare = partial(self.git, "diff-index", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
         fields = split_paths(compare("--cached", tree, "--") + compare(tree, "--"))  # the index, and the folder
         rows = {path: header[1:].split() for header, path in zip(fields[::2], fields[1::2], strict=True)}
         wanted = {path: Version(mode, blob) for path, (mode, _, blob, *_) in rows.items()}
+        files = [path for path, version in wanted.items() if version.is_file]
+        # Out of the index, a surplus file is a stray. But a new file could land in its folder, spelt in another case.
+        surplus = [path for path, row in rows.items() if row[4] == "A"]
+        may_leave = all_strays_go and all(row[4] != "D" for row in rows.values())
         # `checkout-index` would go by an edited .gitattributes.
-        if not all(version.is_file and not path.endswith(".gitattributes") for path, version in wanted.items()):
+        if wanted.keys() - {*files, *surplus * may_leave} or any(path.endswith(".gitattributes") for path in wanted):
             return False
-        if wanted:
-            self.repo.set_versions(self.index, wanted)
-            self.git("checkout-index", "-fuz", "--stdin", stdin=join_paths(wanted))
+        self.repo.set_versions(self.index, wanted)
+        if files:
+            self.git("checkout-index", "-fuz", "--stdin", stdin=join_paths(files))
         return True
 
     def _take_from(self, source: Path | str, paths: Sequence[str], earlier: str) -> str:

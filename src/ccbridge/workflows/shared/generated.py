@@ -19,11 +19,17 @@ class Sifted:
     skipped: list[Skipped] = field(default_factory=list)
 
 
-def sift(repo: Repo, base: str, diffs: Sequence[FileDiff]) -> Sifted:
+def sift(repo: Repo, base: str, diffs: Sequence[FileDiff], *, are_from_base: bool) -> Sifted:
     """What is short enough to have been typed is listed, and shown too."""
     paths = [path for diff in diffs for path in diff.change.paths]
-    edited = [diff.change.old_path for diff in diffs if diff.change.status != "added" and "\n@@ " in diff.text]
-    contents = repo.read_all(base, {*edited, *(name for path in paths for name in attributes_above(path))})
+    edited = [diff.change for diff in diffs if diff.change.status != "added" and "\n@@ " in diff.text]
+    # git finds a file several times sooner by its id than by its path.
+    ids = {change.old_path: change.blobs[0] for change in edited if are_from_base}
+    by_path = {*(change.old_path for change in edited), *(name for path in paths for name in attributes_above(path))}
+    blobs = repo.blobs(set(ids.values()))
+    contents = repo.read_all(base, by_path - ids.keys()) | {
+        path: blobs[ids[path]] for path in ids if ids[path] in blobs
+    }
     before = {path: content.decode("utf-8-sig", errors="replace") for path, content in contents.items()}
     found, glimpses = Sifted(), []
     for diff in diffs:

@@ -134,7 +134,7 @@ def _diffs(repo: Repo, spec: Spec, base: str, old: str, new: str, covers: Callab
                 found.skipped.append(Skipped(path=path, reason="a submodule: only its commit id was compared"))
             elif path in deleted and not shows_deleted:
                 found.skipped.append(Skipped(path=path, reason="deleted; its old lines were not sent"))
-    sifted = sift(repo, base, found.diffs)
+    sifted = sift(repo, base, found.diffs, are_from_base=old == base)
     found.diffs, found.generated = sifted.diffs, {each.path for each in sifted.skipped}
     found.skipped = [*(each for each in found.skipped if each.path not in found.generated), *sifted.skipped]
     found.abridged = found.generated.intersection(diff.change.path for diff in found.diffs)
