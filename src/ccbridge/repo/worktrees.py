@@ -142,10 +142,10 @@ class Worktree:
         wanted = {path: Version(mode, blob) for path, (mode, _, blob, *_) in rows.items()}
         files = [path for path, version in wanted.items() if version.is_file]
         # Out of the index, a surplus file is a stray. But a new file could land in its folder, spelt in another case.
-        surplus = [path for path, row in rows.items() if row[4] == "A"]
         may_leave = all_strays_go and all(row[4] != "D" for row in rows.values())
+        surplus = [path for path, row in rows.items() if may_leave and row[4] == "A"]
         # `checkout-index` would go by an edited .gitattributes.
-        if wanted.keys() - {*files, *surplus * may_leave} or any(path.endswith(".gitattributes") for path in wanted):
+        if wanted.keys() - {*files, *surplus} or any(path.endswith(".gitattributes") for path in wanted):
             return False
         self.repo.set_versions(self.index, wanted)
         if files:
