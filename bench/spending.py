@@ -1,24 +1,20 @@
 """What runs out: model requests, their bytes, and the part of those that no cache can have seen."""
 
 import json
-import os
-import subprocess
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 from typing import Any
 
 from lines import review
 from scripted import ModelRequest, Stage
-from terminals import onboard
+from terminals import onboard, request_bytes
 
 from bench.jobs import jobs
 from bench.measuring import Row
 from bench.projects import Project, Source
-from ccbridge.demo.script import Say
 
 _IN_CACHE_ORDER = ("model", "tools", "text", "system", "instructions", "messages", "input")
 _NOT_READ = ("id", "cache_control", "internal_chat_message_metadata_passthrough")
-_PATIENT = {"MCP_CONNECTION_NONBLOCKING": "false"}
 
 
 def rows(stage: Stage, sources: list[Source]) -> Iterator[Row]:
@@ -74,10 +70,7 @@ def _reviews(stage: Stage, project: Project) -> Iterator[Row]:
 
 def _hosts(stage: Stage, project: Project) -> Iterator[Row]:
     def sizes() -> Iterator[float]:
-        for script, argv in ((stage.claude, ["claude", "-p"]), (stage.codex, ["codex", "exec"])):
-            script.play(Say("Hello"))
-            subprocess.run(argv, cwd=project.root, env=os.environ | _PATIENT, input=b"Hi", capture_output=True)
-            yield len(json.dumps(script.requests.pop().body, separators=(",", ":"), ensure_ascii=False).encode()) / 1000
+        return (request_bytes(stage, project.root, side) / 1000 for side in ("claude", "codex"))
 
     onboard(stage, project.root)
     bare = list(sizes())

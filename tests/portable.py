@@ -25,7 +25,8 @@ def _can_link():
 needs_posix = pytest.mark.skipif(WINDOWS, reason="Windows has no such signals, terminals, modes or file names")
 needs_sh = pytest.mark.skipif(not shutil.which("sh"), reason="sh is not installed")
 needs_make = pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
-needs_links = pytest.mark.skipif(not _can_link(), reason="this user may not make symbolic links")
+_CAN_LINK = _can_link()
+needs_links = pytest.mark.skipif(not _CAN_LINK, reason="this user may not make symbolic links")
 
 
 def put_program(path, code):
@@ -48,7 +49,7 @@ def require_sh():
 
 
 def require_links():
-    if not _can_link():
+    if not _CAN_LINK:
         pytest.skip("this user may not make symbolic links")
 
 

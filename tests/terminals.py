@@ -1,6 +1,8 @@
 """Both real terminal UIs in a multiplexer, as a user sees them and types into them."""
 
 import json
+import os
+import subprocess
 import time
 from contextlib import contextmanager, suppress
 
@@ -105,3 +107,12 @@ def send(project, side, text, *options):
 def heard(script, text):
     """The first request in which the model was given the text."""
     return until(lambda: next((request for request in script.requests if text in request.text), None), 30)
+
+
+def request_bytes(stage, root, side):
+    """Of a conversation's first request, once its servers have started."""
+    script, argv = getattr(stage, side), {"claude": ["claude", "-p"], "codex": ["codex", "exec"]}[side]
+    script.play(Say("Hello"))
+    patient = os.environ | {"MCP_CONNECTION_NONBLOCKING": "false", "MCP_CONNECT_TIMEOUT_MS": "60000"}
+    subprocess.run(argv, env=patient, input=b"Hi", cwd=root, check=True, capture_output=True, timeout=90)
+    return len(json.dumps(script.requests[-1].body, separators=(",", ":"), ensure_ascii=False).encode())

@@ -1,7 +1,6 @@
 """A day's work inside each real terminal UI, counting what the user is asked."""
 
 import json
-import os
 import subprocess
 import threading
 
@@ -9,7 +8,7 @@ import pytest
 from lines import WITH_SUB, brief, finding, review, writes
 from project import CALC, CHECK, until
 from steps import McpCall
-from terminals import MANUAL, heard, onboard, opened_by_hand, started
+from terminals import MANUAL, heard, onboard, opened_by_hand, request_bytes, started
 
 from ccbridge.core.records import other
 from ccbridge.demo.script import Say
@@ -95,19 +94,11 @@ def test_only_the_window_that_asked_gets_the_result_in_plan_mode_and_in_a_named_
 
 
 def test_ccb_adds_under_4_kb_to_claudes_requests_with_one_slot_or_many(project, stage):
-    def size():
-        stage.claude.play(Say("Hello"))
-        waiting = os.environ | {"MCP_CONNECTION_NONBLOCKING": "false", "MCP_CONNECT_TIMEOUT_MS": "60000"}
-        subprocess.run(
-            ["claude", "-p"], env=waiting, input=b"Hi", cwd=project.root, check=True, capture_output=True, timeout=90
-        )
-        return len(json.dumps(stage.claude.requests[-1].body, separators=(",", ":"), ensure_ascii=False).encode())
-
-    bare = size()
+    bare = request_bytes(stage, project.root, "claude")
     for slots in (["default"], ["review", "design"], ["backend"]):
         for slot in slots:
             project.ccb("init", "--slot", slot)
-        added = size() - bare
+        added = request_bytes(stage, project.root, "claude") - bare
         assert added < 4000
         assert f"mcp__ccb{'-' * (slot != 'default')}{slot.removeprefix('default')}__check_m" in str(
             stage.claude.requests[-1].body
