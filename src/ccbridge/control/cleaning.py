@@ -13,6 +13,7 @@ from ccbridge.repo.keeping import drop_fetched, keep_only
 from ccbridge.runs.journal import Journal
 from ccbridge.runs.known_proofs import known_proofs
 from ccbridge.runs.lifecycle import is_finished, is_under_way
+from ccbridge.runs.state import State
 from ccbridge.runs.store import DRAFT, RunFolder, list_runs, trees_of
 from ccbridge.workflows.registry import spec_of, state_of
 from ccbridge.workflows.relay.records import RelayState
@@ -55,11 +56,16 @@ def _reason_to_keep(folder: RunFolder, force: bool) -> str | None:
         return f"it is a part of run {parent.id}"
     if holds_only_copy(folder):
         return "it holds accepted work that was never applied or copied out"
+    return "it can be resumed" if _is_worth_resuming(folder, state) else None
+
+
+def _is_worth_resuming(folder: RunFolder, state: State) -> bool:
+    if is_under_way(state):
+        return True
+    if not is_finished(state) and (state.steps or folder.unfinished_patches()):  # turns were paid for
+        return True
     has_work = (state.has_patch and not state.applied) or (folder.path / DRAFT).exists()
-    is_paid_for = bool(state.steps) or any(folder.path.glob("*/*/unfinished"))
-    is_open = is_under_way(state) or (has_work and state.outcome is not Outcome.ACCEPTED)
-    is_open |= is_paid_for and not is_finished(state)
-    return "it can be resumed" if is_open else None
+    return has_work and state.outcome is not Outcome.ACCEPTED
 
 
 def _prune(repo: Repo, spared_seconds: float) -> None:

@@ -182,6 +182,10 @@ class RunFolder:
         except Timeout:
             return True
 
+    def unfinished_patches(self) -> list[Path]:
+        """What writers had written when their turns were cut short, the latest last."""
+        return sorted(self.path.glob("*/*/unfinished/*/changes.patch"), key=os.path.getmtime)
+
     def is_running(self, patience: float = 0.03) -> bool:
         if self.is_starting():
             return True

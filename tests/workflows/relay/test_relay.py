@@ -214,7 +214,8 @@ def test_ctrl_c_keeps_half_written_work_and_leaves_no_process(project, stage):
 
     assert done.outcome == ("cancelled", 130)
     assert family and not any(process.is_running() for process in family)
-    assert "+def sub" in next(done.dir.glob("round-1/author/unfinished/*/changes.patch")).read_text()
+    patch = next(done.dir.glob("round-1/author/unfinished/*/changes.patch"))
+    assert "+def sub" in patch.read_text() and str(patch) in project.ccb("diff").err
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,11 @@ from ccbridge.workflows.relay.records import RelaySpec, RelayState
 
 def patch_of(folder: RunFolder) -> Path:
     if not folder.state_as(RelayState).files:
+        if unfinished := folder.unfinished_patches():
+            raise UsageError(
+                f"Run {folder.id} has only the work of an unfinished turn, which is in {unfinished[-1]}. "
+                f"To go on: ccb resume {folder.id}"
+            )
         raise UsageError(f"Run {folder.id} changed no files. See `ccb show {folder.id}`, or pick one from `ccb runs`.")
     if not (folder.path / PATCH).exists():
         raise damaged(folder.path / PATCH, "it is missing")
