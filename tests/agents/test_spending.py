@@ -46,6 +46,15 @@ def test_only_readers_get_ccbs_prompt_and_the_users_choices_hold(project, stage)
     assert done.json["models"]["claude"] == {"model": written["model"], "effort": "low"}
 
 
+def test_a_model_given_on_resume_holds_for_the_review_inside_a_fix(project, stage):
+    project.write({"new.py": "x = 1\n"})
+    stage.codex.play(HttpError(401), review())
+    assert project.ccb("fix", "--check", "git status", "--json").outcome[0] == "failed"
+    assert project.ccb("resume", "--model", "codex=other", "--effort", "codex=low", "--json").outcome[0] == "empty"
+    body = stage.codex.requests[-1].body
+    assert (body["model"], body["reasoning"]["effort"]) == ("other", "low")
+
+
 @pytest.mark.parametrize(
     ("agents", "flags", "claude", "codex"),
     [

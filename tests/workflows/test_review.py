@@ -3,11 +3,14 @@
 import json
 import os
 import re
+import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 from lines import WITH_SUB, brief, finding, report, review, review_fields, writes
 from portable import needs_posix
-from project import CALC, CHECK, Project
+from project import CALC, CHECK, Project, finish, until
 from steps import RunCommand
 
 from ccbridge.demo.script import HttpError, Reply, Say, Write
@@ -184,6 +187,15 @@ def test_a_plan_comes_with_the_files_that_it_mentions(project, stage):
     assert done.json["not_covered"] == ["rationality", "hidden_assumptions", "scope_control"]
 
 
+def test_a_later_review_is_numbered_on_and_needs_no_folder_for_compiled_prompts(branch, stage):
+    stage.codex.default = review()
+    assert ": 1 round, " in branch.ccb("review").out
+    branch.write({"other.py": "x = 1\n"})
+    os.environ["PYTHONPYCACHEPREFIX"] = str(branch.root / "calc.py")  # a file, so nothing can be written below it
+    later = branch.ccb("review")
+    assert later.code == 0 and ": round 2 on this work, " in later.out
+
+
 def triage(**first):
     blank = {"reason": "seen", "root_cause": None, "search": None, "paths": [], "no_pattern": None}
     decisions = [{"finding_id": "F1", "decision": "accept", **first}, {"finding_id": "F2", "decision": "reject"}]
@@ -208,6 +220,26 @@ def test_verify_finds_siblings_and_a_rejection_closes_nothing(branch, stage, fai
     assert [each["file"] for each in done.json["findings"] if each["status"] == "open"] == (
         ["calc.py", None] if fails else ["calc.py", None, "other.py"]
     )
+
+
+@needs_posix
+def test_ctrl_c_ends_a_search_that_never_would_and_keeps_the_findings(branch, stage):
+    def searchers():
+        family = psutil.Process(child.pid).children(recursive=True)
+        with suppress(psutil.Error):
+            return [each for each in family if any("matching_lines" in word for word in each.cmdline())]
+
+    branch.write({"other.py": "a" * 60 + "!\n"})
+    stage.codex.play(review("revise", [finding(), finding("Doubtful", file=None)]))
+    stage.claude.play(triage(root_cause="unsigned", search="(a+)+$"))
+    child = branch.start("review", "--verify", "--json")
+    searching = until(searchers)
+
+    child.send_signal(signal.SIGINT)
+    done = finish(child)
+
+    assert done.outcome == ("cancelled", 130) and len(done.json["findings"]) == 2
+    assert len(stage.claude.requests) == 1 and not any(each.is_running() for each in searching)
 
 
 def test_ask_shows_both_answers_and_can_be_followed_up(project, stage):

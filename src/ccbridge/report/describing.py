@@ -17,14 +17,10 @@ def describe(state: State, folder: RunFolder, status: str | None = None, *, whol
     yield from describe_work(state, status, whole=whole)
     yield Block("heading", "Run")
     applied = ", applied" if state.applied else ""
-    yield Block(
-        "item",
-        f"{state.workflow} {state.run}: {count(state.rounds, 'round')}, {duration(state.seconds)}{applied}",
-    )
+    yield Block("item", f"{state.workflow} {state.run}: {state.rounds_in_words()}, {duration(state.seconds)}{applied}")
     if state.parent:
         yield Block("item", f"a part of run {state.parent}")
-    if state.writes_code:
-        yield from _deliveries(state)
+    yield from state.deliveries()
     for name, usage in state.usage.items():
         cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f} at API prices"
         used = state.models.get(name)
@@ -40,18 +36,6 @@ def describe(state: State, folder: RunFolder, status: str | None = None, *, whol
     if commands := next_commands(state, status):
         yield Block("heading", "Next")
         yield Block("code", "\n".join(commands))
-
-
-def _deliveries(state: State) -> Iterator[Block]:
-    from ccbridge.workflows.relay.records import RelayState  # which a review need not wait for
-
-    assert isinstance(state, RelayState)
-    if state.branch:
-        yield Block("item", f"{'on' if state.is_on_branch else 'earlier work is on'} the branch {state.branch}")
-    if state.committed:
-        yield Block("item", f"committed as {state.committed.commit[:10]}")
-    if state.partial:
-        yield Block("item", "the last delivery was partial: only the steps accepted by then", "warning")
 
 
 def tone_of(state: State) -> Tone:

@@ -1,5 +1,6 @@
 """What every run stores, in `spec.json` and `state.json`. Each workflow adds its own fields in a subclass."""
 
+from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any, ClassVar, Protocol, Self
 
@@ -7,11 +8,11 @@ from pydantic import ConfigDict, field_validator
 
 from ccbridge.agents.policy import Work
 from ccbridge.config import Settings
-from ccbridge.core.blocks import Section
+from ccbridge.core.blocks import Block, Section
 from ccbridge.core.ledger import Entry
 from ccbridge.core.outcomes import Outcome
 from ccbridge.core.records import AGENTS, CALLER, AgentName, Record, RecordT, Usage
-from ccbridge.core.text import fence, some
+from ccbridge.core.text import count, fence, some
 from ccbridge.repo.snapshots import Skipped, Snapshot
 
 FORMAT = 1
@@ -287,6 +288,13 @@ class State(Record):
 
     def own_json(self) -> dict[str, Any]:
         return self.model_dump(include=set(self.public))
+
+    def rounds_in_words(self) -> str:
+        return count(self.rounds, "round")
+
+    def deliveries(self) -> Iterator[Block]:
+        """Where its work has gone, apart from the checkout's files."""
+        return iter(())
 
     def heading_of(self, said: Said) -> str:
         return said.agent

@@ -258,6 +258,14 @@ class RelayState(LoopState):
             return [join_command([*apply, "--branch", self.branch])]
         return [join_command([*apply, "--commit"] if self.committed else apply)]
 
+    def deliveries(self) -> Iterator[Block]:
+        if self.branch:
+            yield Block("item", f"{'on' if self.is_on_branch else 'earlier work is on'} the branch {self.branch}")
+        if self.committed:
+            yield Block("item", f"committed as {self.committed.commit[:10]}")
+        if self.partial:
+            yield Block("item", "the last delivery was partial: only the steps accepted by then", "warning")
+
     def describe(self, common: list[Section]) -> list[Section]:
         own = [("Criteria", self._criteria()), ("Checks", self._checks()), ("Changes", self._changes())]
         return [*super().describe(common), *own]

@@ -121,6 +121,10 @@ class ReviewState(State):
     again: str = "ccb review"  # the command that reviews the same thing
     seen: dict[str, str] = {}  # the version of each changed path that got a verdict
 
+    def rounds_in_words(self) -> str:
+        """A review takes one, and numbers it on from the review before."""
+        return f"round {self.rounds} on this work" if self.rounds > 1 else super().rounds_in_words()
+
     def heading_of(self, said: Said) -> str:
         is_tested = any(entry.proof and entry.round == self.rounds for entry in self.findings)
         return f"{said.agent}: {said.verdict}{', before the tests' if is_tested and said.verdict == 'revise' else ''}"

@@ -1,6 +1,7 @@
 """From one finding to its siblings: triage, searches that ccb runs, and one round to rule on the matches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 from ccbridge.core.admission import Heard, Reader, doubt_validations
 from ccbridge.core.citations import cite
@@ -22,14 +23,17 @@ from ccbridge.workflows.shared.prompting import Prompts
 
 MATCHES_PER_PATTERN = 30
 
+Search = Callable[[str, tuple[str, ...]], list[Match]]
+
 
 def verify(run: Run[ReviewSpec, ReviewState], worktree: Worktree, ledger: Ledger, read: Reader) -> None:
     """It never recurses. If a turn fails, the review's findings stand and the candidates stay unverified."""
     if not ledger.open:
         return
     try:
-        triage = _triage(run, worktree, ledger)
-        run.state.candidates = _candidates(run, worktree, ledger, triage)
+        find = cache(partial(search, worktree))  # each is tried when it is proposed
+        triage = _triage(run, worktree, ledger, find)
+        run.state.candidates = _candidates(run, find, ledger, triage)
         patterns = Prompts.of(run).render("extracted-patterns", triage=triage, candidates=run.state.candidates)
         write_durably(run.folder.path / "extracted-patterns.md", mask(patterns))
         if run.state.candidates:
@@ -38,14 +42,14 @@ def verify(run: Run[ReviewSpec, ReviewState], worktree: Worktree, ledger: Ledger
         run.warn(f"The verification failed, so the findings stand unverified by it: {one_line(str(failure), 400)}")
 
 
-def _triage(run: Run[ReviewSpec, ReviewState], worktree: Worktree, ledger: Ledger) -> list[Triaged]:
+def _triage(run: Run[ReviewSpec, ReviewState], worktree: Worktree, ledger: Ledger, find: Search) -> list[Triaged]:
     wanted = [entry.id for entry in ledger.open]
 
     def require_all(triage: Triage) -> None:
         problems = [
             f"{each} has no decision" for each in wanted if each not in [d.finding_id for d in triage.decisions]
         ]
-        problems += filter(None, (_gap(worktree, each) for each in triage.decisions if each.decision != "reject"))
+        problems += filter(None, (_gap(find, each) for each in triage.decisions if each.decision != "reject"))
         if problems:
             raise InvalidReply("; ".join(problems))
 
@@ -64,25 +68,25 @@ def _triage(run: Run[ReviewSpec, ReviewState], worktree: Worktree, ledger: Ledge
     return decisions
 
 
-def _gap(worktree: Worktree, triaged: Triaged) -> str | None:
+def _gap(find: Search, triaged: Triaged) -> str | None:
     if not (triaged.root_cause or "").strip():
         return f"{triaged.finding_id} needs a `root_cause`"
     if not (triaged.search or "").strip():
         return None if (triaged.no_pattern or "").strip() else f"{triaged.finding_id} needs `search` or `no_pattern`"
     try:
-        _matches(worktree, triaged)
+        _matches(find, triaged)
     except (GitError, UsageError) as error:
         return f"the search for {triaged.finding_id} cannot run ({error})"
     return None
 
 
-def _matches(worktree: Worktree, triaged: Triaged) -> list[Match]:
+def _matches(find: Search, triaged: Triaged) -> list[Match]:
     is_searched = triaged.decision != "reject" and (triaged.search or "").strip()
-    return search(worktree, triaged.search or "", triaged.paths) if is_searched else []
+    return find(triaged.search or "", tuple(triaged.paths)) if is_searched else []
 
 
 def _candidates(
-    run: Run[ReviewSpec, ReviewState], worktree: Worktree, ledger: Ledger, triage: Sequence[Triaged]
+    run: Run[ReviewSpec, ReviewState], find: Search, ledger: Ledger, triage: Sequence[Triaged]
 ) -> list[Candidate]:
     candidates: list[Candidate] = []
     known = {
@@ -94,7 +98,7 @@ def _candidates(
     for each in triage:
         origin = ledger.find(each.finding_id)
         assert origin
-        matches = [match for match in _matches(worktree, each) if (match.file, match.line) not in known]
+        matches = [match for match in _matches(find, each) if (match.file, match.line) not in known]
         if len(matches) > MATCHES_PER_PATTERN:
             run.warn(f"The search for {origin.id} has {len(matches):,} matches; {MATCHES_PER_PATTERN} were examined.")
         for match in matches[:MATCHES_PER_PATTERN]:

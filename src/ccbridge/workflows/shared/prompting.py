@@ -57,6 +57,10 @@ def _environment() -> "Environment":
     class Kept(FileSystemBytecodeCache):
         """Compiling them is a tenth of a small review. Like Python's bytecode, they are kept where that is possible."""
 
+        def load_bytecode(self, bucket: Any) -> None:
+            with suppress(OSError):
+                super().load_bytecode(bucket)
+
         def dump_bytecode(self, bucket: Any) -> None:
             with suppress(OSError):
                 super().dump_bytecode(bucket)
