@@ -37,7 +37,8 @@ class Screen:
             end = next((row for row in below if plain[row].startswith("─")), None)
         elif side == "codex":  # 0.173 draws no rules around its prompt, and 0.177 does
             end = next((row for row in below if not plain[row].strip()), None)
-        if end is None:
+        # A dialog's text field looks like the prompt, but a hint below it says how to leave.
+        if end is None or any(word.lower() == "esc" for line in plain[end:] for word in line.split()):
             return None
         typed = "".join(_STYLE.sub("", _PLACEHOLDER.sub("", line)) for line in self.lines[start:end])
         text = "".join(typed.split()).removeprefix(_MARK[side])
