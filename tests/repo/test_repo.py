@@ -3,6 +3,7 @@
 from subprocess import CompletedProcess
 
 import pytest
+from portable import needs_posix
 from project import CALC, Project
 
 from ccbridge.checks.protection import PROTECTED, Protection
@@ -189,6 +190,21 @@ def test_a_reset_undoes_whatever_was_done_in_a_copy(app, damage):
         copy.write({name: text}) if text else (copy.root / name).unlink()
     worktree.reset(worktree.base.tree)
     assert copy.fingerprint() == before and worktree.touched() == []
+
+
+def test_a_stray_attributes_file_shapes_nothing_in_a_reset(app):
+    worktree = worktree_of(app)
+    copy = Project(worktree.path)
+    before = copy.fingerprint()
+    copy.write({"tests/.gitattributes": "* text eol=crlf\n", "tests/test_calc.py": "edited\n"})
+    worktree.reset(worktree.base.tree)
+    assert copy.fingerprint() == before
+
+
+@needs_posix
+def test_a_link_that_cannot_be_followed_is_stored(app):
+    (app.root / "link").symlink_to("x" * 300)
+    assert (worktree_of(app).path / "link").is_symlink()
 
 
 @pytest.mark.parametrize("keep_products", [False, True])

@@ -219,7 +219,7 @@ def _files_and_links(folder: Path, paths: Iterable[str]) -> list[str]:
         return not parent or os.path.realpath(folder / parent) == str(folder / parent)
 
     files = ((path, folder / path) for path in paths if is_real(path.rpartition("/")[0]))
-    return [path for path, file in files if file.is_file() or file.is_symlink()]
+    return [path for path, file in files if file.is_symlink() or file.is_file()]  # the second follows links
 
 
 def _refuse_oversized(folder: Path, paths: list[str]) -> None:

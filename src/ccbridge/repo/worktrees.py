@@ -56,10 +56,10 @@ class Worktree:
         shown = self.repo.edit_tree(tree, {}, self.hidden, missing_ok=True) if self.hidden else tree
         if not (was_used and self._rewrite_differing(shown, all_strays_go=not keep_products)):
             self.git("read-tree", "--reset", "-u", shown)
-        if was_used and keep_products:
-            self.git("clean", "-ffdq", *EXCLUDE_FLAGS, *self._excluded())
-        elif was_used:
-            self.git("clean", "-ffdxq")
+        flags = [*EXCLUDE_FLAGS, *self._excluded()] if keep_products else ["-x"]
+        if was_used and b".gitattributes" in self.git("clean", "-ffd", *flags):  # a stray one has shaped those files
+            self.index.unlink()
+            return self.reset(tree, keep_products=keep_products)
         self.adopt(tree, changed if was_used and keep_products else [])
         return was_used
 
