@@ -96,6 +96,7 @@ def test_a_kill_at_every_step_boundary_and_in_mid_edit_changes_nothing(project, 
     relay.kill_after(1)
     relay.kill_after(2)
     relay.kill_when(lambda: relay.is_holding)
+    assert "No finished turn" in project.ccb("diff").err
     relay.held = None
     for steps in range(3, STEPS + 1):
         relay.kill_after(steps)

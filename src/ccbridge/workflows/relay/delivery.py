@@ -16,6 +16,7 @@ from ccbridge.repo.commit_trees import changed_between
 from ccbridge.repo.git import Repo
 from ccbridge.repo.merging import read_patch
 from ccbridge.repo.snapshots import take_snapshot
+from ccbridge.runs.lifecycle import is_finished
 from ccbridge.runs.store import PATCH, RunFolder, damaged
 from ccbridge.system.spelling import join_command
 from ccbridge.workflows.relay.branch import branch_work
@@ -23,11 +24,11 @@ from ccbridge.workflows.relay.records import RelaySpec, RelayState
 
 
 def patch_of(folder: RunFolder) -> Path:
-    if not folder.state_as(RelayState).files:
-        if unfinished := folder.unfinished_patches():
+    if not (state := folder.state_as(RelayState)).files:
+        if not is_finished(state):  # after a kill, a turn's work may lie only in its copy
+            saved = "".join(f" An unfinished one's work is in {path}." for path in folder.unfinished_patches()[-1:])
             raise UsageError(
-                f"Run {folder.id} has only the work of an unfinished turn, which is in {unfinished[-1]}. "
-                f"To go on: ccb resume {folder.id}"
+                f"No finished turn of run {folder.id} has changed a file.{saved} See `ccb show {folder.id}`."
             )
         raise UsageError(f"Run {folder.id} changed no files. See `ccb show {folder.id}`, or pick one from `ccb runs`.")
     if not (folder.path / PATCH).exists():
