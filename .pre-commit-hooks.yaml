@@ -1,7 +1,9 @@
 - id: ccb-review
   name: ccb review
   description: Have the other agent review what is about to be committed.
-  entry: ccb review --base HEAD --fail-on high
+  entry: ccb review --staged --fail-on high
   language: python
-  require_serial: true
+  # pre-commit passes no deleted files, and skips a hook that has none to check.
+  pass_filenames: false
+  always_run: true
   stages: [pre-commit]
