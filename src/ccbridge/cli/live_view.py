@@ -22,13 +22,20 @@ _FINDINGS_SHOWN = 5
 _TITLE_WIDTH, _STATUS_WIDTH = 36, 44
 
 
+class _Live(Live):
+    def print(self, line: Text) -> None:
+        """rich counts the lines to erase before it writes, so a redraw in between would cost a line."""
+        with self._lock:
+            self.console.print(line)
+
+
 class LiveView:
     def __init__(self, started: float) -> None:
         self._state: State | None = None
         self._busy: dict[str, tuple[Event, str]] = {}
         self._started = started
         self._spinner = Spinner("dots")
-        self._live = Live(console=Console(stderr=True), get_renderable=self._panel, transient=True)
+        self._live = _Live(console=Console(stderr=True), get_renderable=self._panel, transient=True)
 
     def __enter__(self) -> Self:
         self._live.start()
@@ -46,10 +53,10 @@ class LiveView:
             self._busy[event.step] = (self._busy.get(event.step, (event, ""))[0], event.text)
         else:
             start, _ = self._busy.pop(event.step, (None, ""))
-            doing = f"{start.text}: " if start and event.actor != "ccb" else ""
-            line = Text.assemble(_MARKS[event.kind], " ", (f"{event.actor:<6} ", "bold"), doing, event.text)
+            text = _joined(start.text, event.text) if start and event.actor != "ccb" else event.text
+            line = Text.assemble(_MARKS[event.kind], " ", (f"{event.actor:<6} ", "bold"), text)
             with suppress(OSError):
-                self._live.console.print(line)
+                self._live.print(line)
 
     def _panel(self) -> RenderableType:
         state, now = self._state, time.time()
@@ -79,6 +86,11 @@ class LiveView:
             f"{count(len(unresolved), 'open finding')} · {duration(now - self._started)}"
         )
         return Panel(Group(*rows), title=Text(title), title_align="left", border_style="dim")
+
+
+def _joined(doing: str, result: str) -> str:
+    """In a part of a run, both begin with its label."""
+    return ": ".join(dict.fromkeys([*doing.split(": "), *result.split(": ")]))
 
 
 def _step_row(state: StepsState, label: str, step: StepState) -> Text:

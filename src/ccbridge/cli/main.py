@@ -92,7 +92,7 @@ def ccb(context: click.Context) -> None:
 def completion(shell: str) -> None:
     """Print the script that completes ccb's commands in a shell.
 
-    For bash or zsh, have the shell's start-up file `eval` it.
+    For bash or zsh, have the shell's start-up file `eval` it, in zsh after `compinit`.
 
     \b
     mkdir -p ~/.config/fish/completions
