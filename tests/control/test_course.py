@@ -106,3 +106,14 @@ def test_a_relay_of_a_plan_gets_its_whole_topic_and_context(project, stage):
     for script in (stage.claude, stage.codex):
         needed = ("THE TOPIC ENDS", "NO REDIS", "THE REFERENCE", "- A dashboard")
         assert [words for words in needed if words not in script.requests[-1].text] == []
+
+
+@needs_sh
+@pytest.mark.parametrize("ending", ["false", "true"])
+def test_what_another_setup_left_does_not_fail_the_baseline(project, stage, ending):
+    stage.codex.default = brief(blocker="Which?")
+    project.relay("--setup", f"sh -c 'touch left.local; {ending}'", check="true")
+    stage.claude.play(*writes())
+    stage.codex.play(brief(), review())
+    done = project.relay(check="test ! -e left.local")
+    assert done.outcome == ("accepted", 0) and done.json["baseline"][0]["passed"]

@@ -163,11 +163,12 @@ class Checker:
             refuse_wrong_tree(argv, self.copy.repo.root, shell.cwd, shell.variables)
 
     def _run_setup(self, step: str, snapshot: str, group: process.Group | None) -> CheckResult | None:
+        record, digest = self.copy.record, self._dependency_digest(snapshot) if self.commands.setup else ""
+        record.touched |= record.installed not in ("", digest)
         if not self.commands.setup:
             return None
-        record, digest = self.copy.record, self._dependency_digest(snapshot)
         is_installed = self.skips_installers and record.installed == digest
-        record.installed = ""
+        was_touched, record.touched, record.installed = record.touched, True, ""  # unless it ends well
         self.copy.save()
         for number, argv in enumerate(self.commands.setup, 1):
             if is_installed and _INSTALLER.match(" ".join(argv)):
@@ -175,7 +176,7 @@ class Checker:
             result = self._execute(f"{step}/setup-{number}", argv, self.commands.setup_in, snapshot, group)
             if not result.passed:
                 return result
-        record.installed = digest
+        record.touched, record.installed = was_touched, digest
         self.copy.save()
         self._regenerated, self._has_set_up, self.is_stale = list(self.copy.modified()), True, False
         return None

@@ -29,7 +29,7 @@ class CopyRecord(Record):
     run: str = ""  # the folder of the run whose agents had it last
     unsaved: str = ""  # the step and first snapshot of a turn whose work may exist only here
     awaited: bool = False  # a caller that was asked for a review will read it
-    touched: bool = False  # an agent has written in it
+    touched: bool = False  # by an agent, or by a setup that failed or is outdated: what they left may mislead
     warm: bool = False  # the checks have run in it
     built: list[str] = []  # what setup and the checks make, and git does not ignore
     copied: list[str] = []  # from the checkout

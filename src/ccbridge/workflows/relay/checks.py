@@ -67,7 +67,10 @@ class RunChecks:
         if failed := self._warm.set_up(self._baseline_step, self._base, self.run.group):
             problem = f"The setup command `{failed.command}` fails on the untouched project ({failed.summary})."
             ending = [f"  {one_line(line, 300)}" for line in failed.output.splitlines() if line.strip()][-_LAST_LINES:]
-            remedies = ["Correct it, then run again.", *differences(self._warm.workspace, failed.output)]
+            remedy = "Correct it, then run again."
+            if self.run.state.usage or self.run.state.starts > 1:  # otherwise no run is left to resume
+                remedy += " A resume keeps this command whatever the settings say, unless you give it --setup."
+            remedies = [remedy, *differences(self._warm.workspace, failed.output)]
             printed = ["Setup ended with:", *ending] if ending else []
             raise UsageError("\n".join([*printed, " ".join([problem, *remedies])]))
         self._warm.refuse_wrong_tree()
@@ -213,7 +216,7 @@ class RunChecks:
         with self.run.lock:  # of commands that have been replaced
             state.warnings = [warning for warning in state.warnings if _FAILED_BEFORE not in warning]
         checked = warm.run_checks(step, self._base, group) if warm.copy.record.touched else None
-        if checked and not checked.passed:  # what an earlier writer left may be the cause
+        if checked and not checked.passed:  # what an earlier writer or setup left may be the cause
             failed = warm.set_up(step, self._base, group, from_nothing=True)
             checked = Checked(results=[failed]) if failed else None
         checked = checked or warm.run_checks(step, self._base, group, self._warn_of_failure)
