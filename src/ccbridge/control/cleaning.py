@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ccbridge.control.delivery import holds_only_copy, remove_run
 from ccbridge.core.errors import CcbError
@@ -23,24 +23,24 @@ _DAY = 86_400
 
 @dataclass
 class Cleaned:
-    removed: list[str] = field(default_factory=list)
-    kept: dict[str, str] = field(default_factory=dict)  # old runs, and why they stay
+    removed: list[str]
+    kept: dict[str, str]  # old runs, and why they stay
 
 
 def clean(repo: Repo, days: float, *, force: bool = False) -> Cleaned:
-    cleaned = Cleaned()
-    for folder in list_runs(repo):
+    folders, kept = list_runs(repo), {}
+    for folder in folders:
         if not folder.path.exists() or folder.path.stat().st_mtime > time.time() - days * _DAY:
             continue
         if reason := _reason_to_keep(folder, force):
-            cleaned.kept[folder.id] = reason
+            kept[folder.id] = reason
         else:
             remove_run(folder)
-            cleaned.removed.append(folder.id)
+    removed = [folder.id for folder in folders if not folder.path.exists()]  # steps go with their run
     remove_copies(repo)
     if repo.store.exists():
         _prune(repo, min(days, 1) * _DAY)
-    return cleaned
+    return Cleaned(removed, {run: reason for run, reason in kept.items() if run not in removed})
 
 
 def _reason_to_keep(folder: RunFolder, force: bool) -> str | None:

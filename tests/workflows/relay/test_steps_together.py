@@ -70,3 +70,6 @@ def test_a_finding_of_several_steps_must_be_named_and_a_discarded_step_starts_ag
     crew.reviewers.clear()
     crew.writers = dict.fromkeys(["one", "two"], lambda request: report(files=[]))
     assert project.ccb("resume", "--rounds", "2", "--json").outcome == ("empty", 6)
+    stored = [each["run"] for each in project.ccb("runs", "--json").json["runs"]]
+    cleaned = project.ccb("clean", "--days", "0", "--json").json
+    assert (set(cleaned["removed"]), cleaned["kept"]) == (set(stored), {})
