@@ -16,7 +16,7 @@ from ccbridge.core.text import count, printable
 from ccbridge.repo.git import Repo
 from ccbridge.report.result import as_json, row_of
 from ccbridge.runs.store import find_run, list_runs, runs_left_behind
-from ccbridge.workflows.registry import find_code_run
+from ccbridge.workflows.registry import find_code_run, state_of
 from ccbridge.workflows.relay.delivery import patch_of
 from ccbridge.workflows.relay.messages import caveat
 from ccbridge.workflows.relay.records import RelayState
@@ -127,6 +127,8 @@ def diff(run: str | None, wants_json: bool) -> None:
     """
     folder = find_code_run(Repo(Path.cwd()), run)
     patch = patch_of(folder).read_bytes()
+    if isinstance(state := state_of(folder), RelayState) and state.shortfall:
+        click.echo(f"ccb: {printable(state.shortfall)}", err=True)
     if wants_json:
         print_json({"run": folder.id, "diff": patch.decode(errors="replace")})
     elif sys.stdout.isatty():

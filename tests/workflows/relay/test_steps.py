@@ -138,6 +138,7 @@ def test_a_blocker_holds_only_what_needs_it_and_one_resume_answers_all(project, 
     free = done.json["steps"][2]["run"]
     assert [project.ccb(*words).code for words in (["apply"], ["apply", free], ["discard"])] == [2, 2, 2]
     assert all(flag in done.json["next"][-1] for flag in ("--allow package.json", "--note"))
+    assert "1 of 4 steps" in project.ccb("diff").err
     assert "1 of 4 steps" in project.ccb("apply", "--force").out
     assert project.git("status", "--porcelain") == "?? free.py"
 

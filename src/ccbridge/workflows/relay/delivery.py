@@ -26,7 +26,9 @@ from ccbridge.workflows.relay.records import RelaySpec, RelayState
 def patch_of(folder: RunFolder) -> Path:
     if not (state := folder.state_as(RelayState)).files:
         if not is_finished(state):  # after a kill, a turn's work may lie only in its copy
-            saved = "".join(f" An unfinished one's work is in {path}." for path in folder.unfinished_patches()[-1:])
+            saved = "".join(
+                f" `git apply` takes an unfinished one's from {path}." for path in folder.unfinished_patches()[-1:]
+            )
             raise UsageError(
                 f"No finished turn of run {folder.id} has changed a file.{saved} See `ccb show {folder.id}`."
             )

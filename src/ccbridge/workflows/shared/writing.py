@@ -147,7 +147,7 @@ class WriterCopy:
         if (written := worktree.snapshot()) != start:
             patch = self.run.new_attempt(f"{step}/unfinished") / "changes.patch"
             write_durably(patch, make_patch(self.run.repo, self.run.spec.base.tree, written))
-            self.run.warn(f"The work of an unfinished turn is saved in {patch}")
+            self.run.warn(f"An unfinished turn begins anew in a resume. `git apply` takes its work from {patch}")
         self._keep_strays(worktree, step)
 
     def _collect(self, question: Question[Report], start: str, report: Report) -> Draft:
