@@ -71,7 +71,9 @@ class Copy(Worktree):
         self._is_used = True
         try:
             was_used = super().reset(tree, keep_products=keep_products)
-        except GitError:  # a command left something that git cannot remove, such as a read-only folder
+            if was_used and not keep_products:
+                self._remove_what_git_overlooks()
+        except (GitError, PermissionError):  # a command left something that is hard to remove: a read-only folder
             self.index.unlink(missing_ok=True)
             was_used = super().reset(tree)
         if not (was_used and keep_products):
@@ -125,6 +127,21 @@ class Copy(Worktree):
 
     def _untracked_entries(self, *flags: str) -> list[str]:
         return [path.rstrip("/") for path in split_paths(self.git("ls-files", "-z", "--others", "--directory", *flags))]
+
+    def _remove_what_git_overlooks(self) -> None:
+        """In a tracked folder, `git clean` leaves a `.git`, a named pipe and a socket."""
+        folders = [str(self.path)]
+        while folders:
+            with os.scandir(folders.pop()) as listing:
+                entries = list(listing)
+            for entry in entries:
+                is_git = os.path.normcase(entry.name) == ".git"
+                if entry.is_dir(follow_symlinks=False) and not is_git:
+                    folders.append(entry.path)
+                elif is_git or not (entry.is_symlink() or entry.is_file()):
+                    path = Path(entry.path)
+                    if path != self.path / ".git" and path.parent.resolve().is_relative_to(self.path):
+                        remove_tree(path)
 
     def _remove_private_files(self) -> None:
         for path in (self.path / name for name in self.record.copied):

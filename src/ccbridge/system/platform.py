@@ -185,7 +185,7 @@ def remove_tree(path: Path) -> None:
     """Remove whatever is there. Go's module cache, and git on Windows, leave read-only entries."""
     import shutil
 
-    if path.is_symlink() or path.is_file():
+    if path.is_symlink() or (path.exists() and not path.is_dir()):
         despite_read_only(path, path.unlink)
     elif path.exists():
         try:

@@ -80,6 +80,16 @@ def test_a_pass_that_rests_on_what_the_writer_left_is_not_accepted(project, stag
     assert "real.local" not in stage.claude.requests[4].tool_results[-1]
 
 
+@needs_posix
+@pytest.mark.parametrize("leave", ["mkdir tests/.git", "mkfifo tests/pipe"])
+def test_a_fresh_copy_keeps_nothing_that_git_overlooks(project, stage, leave):
+    project.commit({"check.sh": f"{leave} && echo FRESH; true\n"})
+    for _ in range(2):
+        stage.claude.play(*writes())
+        stage.codex.play(brief(), review())
+        assert logs(project.relay(check="sh check.sh"), "round-1/checks") == ["FRESH\n"]
+
+
 def test_what_an_earlier_writer_left_does_not_fail_the_baseline(project, stage):
     stage.claude.play(runs("touch junk.local"), report(blocker="Which?"))
     stage.codex.play(brief(), brief(blocker="Which?"))
