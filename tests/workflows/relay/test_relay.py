@@ -136,10 +136,12 @@ def test_a_repeated_rebuttal_is_a_deadlock_with_both_positions(project, stage):
 
 
 def test_a_writer_that_needs_a_person_blocks_with_the_question(project, stage):
-    stage.claude.play(report(blocker="May I add numpy?"))
-    stage.codex.play(brief())
+    stage.claude.play(report(blocker="May I add numpy?", summary="Nothing was done."), *writes(summary="Added sub."))
+    stage.codex.play(brief(), review())
     done = project.relay()
     assert done.outcome == ("blocked", 3) and done.json["reason"] == "May I add numpy?"
+    resumed = project.ccb("resume", "--note", "Do without", "--json")
+    assert resumed.outcome == ("accepted", 0) and resumed.json["summary"] == "Added sub."
 
 
 def test_a_check_that_already_failed_is_told_to_both(project, stage):
