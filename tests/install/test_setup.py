@@ -165,6 +165,12 @@ def test_health_gives_every_problem_its_remedy(project):
     assert project.stage.claude.requests == project.stage.codex.requests == []
 
 
+def test_health_blames_git_and_no_cli_for_a_checkout_that_git_refuses(project):
+    project.git("config", "core.repositoryformatversion", "99")
+    checks = project.ccb("health", "--json").json["checks"]
+    assert [check["name"] for check in checks if check["status"] == "failed"] == ["git"]
+
+
 def test_uninstalling_in_a_linked_worktree_leaves_the_main_checkout_set_up(project, stage, tmp_path):
     project.git("worktree", "add", tmp_path / "linked")
     linked = Project(tmp_path / "linked")

@@ -32,6 +32,7 @@ class HealthCheck(NamedTuple):
 def examine(root: Path) -> list[HealthCheck]:
     subjects: dict[str, Callable[[], Results]] = {
         "settings": partial(_settings, root),
+        "git": partial(_git, root),
         "registration": partial(_registration, root),
         **{name: partial(_cli, name, root) for name in AGENTS},
         "sandbox": lambda: _sandbox(root),
@@ -59,6 +60,10 @@ def _settings(root: Path) -> Results:
         yield "ok", f"valid; wake-ups: {live.claude_wake} for Claude, {live.codex_wake} for Codex"
 
 
+def _git(root: Path) -> Results:
+    yield "ok", "it can read this checkout" if Repo(root).has_git else "this folder is in no repository"
+
+
 def _registration(root: Path) -> Results:
     if not (slots := registered_slots(root)):
         yield "warning", "This project is not set up for the tools inside both CLIs. If you want those, run `ccb init`."
@@ -81,7 +86,8 @@ def _cli(name: AgentName, root: Path) -> Results:
     obstacles = list(ADAPTERS[name].obstacles())
     require_allowed(name, obstacles, "answer")
     yield from (("warning", obstacle.with_remedy(name)) for obstacle in obstacles)
-    agent = ADAPTERS[name].connect(Connection(settings.agent(name), root, Repo(root).is_untracked, check_sandbox=False))
+    connection = Connection(settings.agent(name), root, lambda path: Repo(root).is_untracked(path), check_sandbox=False)
+    agent = ADAPTERS[name].connect(connection)
     yield "ok", f"{agent.version}, with every flag that ccb needs; uses {agent.account}"
 
 
