@@ -108,7 +108,8 @@ def test_a_kill_at_every_step_boundary_and_in_mid_edit_changes_nothing(project, 
 def test_kills_at_random_moments_change_nothing(project, stage, seed):
     relay, checkout, dice = Relay(project, stage), project.fingerprint(), random.Random(seed)
     relay.held = "round-2/review"  # so that the run cannot end before its last kill
-    for steps in sorted(dice.choices(range(STEPS), k=min(KILLS_PER_RUN, KILLS - seed))):
+    reachable = STEPS - 2  # all but that review and its reply
+    for steps in sorted(dice.choices(range(reachable + 1), k=min(KILLS_PER_RUN, KILLS - seed))):
         relay.kill_after(steps, dice.random() ** 2 * 0.8)
     relay.held = None
     relay.assert_ends_as_if_never_killed(checkout)
