@@ -3,11 +3,14 @@
 import os
 import signal
 import subprocess
+import sys
+from contextlib import closing
 from unittest import mock
 
 import pytest
 from client import Client
 from portable import WINDOWS
+from preloaded import Preloaded
 from project import Project
 from scripted import Stage
 
@@ -36,6 +39,15 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("needs_sandbox"):
             item.fixturenames.insert(1, "needs_sandbox")  # before any fixture that uses it
+
+
+@pytest.fixture(scope="session", autouse=True)
+def preloaded(tmp_path_factory):
+    if sys.platform != "linux" or os.environ.get("CCB_TEST_COLD"):
+        yield
+        return
+    with closing(Preloaded(sealed_environment(tmp_path_factory.mktemp("preloaded")))) as Project.preloaded:
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -33,6 +33,8 @@ class Done:
 
 
 class Project:
+    preloaded = None
+
     def __init__(self, root, stage=None):
         self.root, self.stage = root, stage
         root.mkdir(parents=True, exist_ok=True)
@@ -64,12 +66,14 @@ class Project:
         """Every byte of the checkout, its .git included."""
         return {path: path.read_bytes() for path in self.root.rglob("*") if path.is_file()}
 
-    def start(self, *arguments, cwd="", **options):
+    def start(self, *arguments, cwd="", program=(sys.executable, "-P", "-m", "ccbridge"), **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        argv = [sys.executable, "-P", "-m", "ccbridge", *map(str, arguments)]
+        argv = [*program, *map(str, arguments)]
         return subprocess.Popen(argv, cwd=self.root / cwd, errors="replace", **{"encoding": "utf-8"} | pipes | options)
 
     def ccb(self, *arguments, stdin="", **options):
+        if self.preloaded and options.keys() <= {"cwd"} and self.preloaded.can_run(arguments):
+            options |= self.preloaded.options
         return finish(self.start(*arguments, **options), stdin)
 
     def relay(self, *arguments, task="Add sub", check=CHECK, **options):
