@@ -170,6 +170,17 @@ def test_a_file_committed_with_crlf_before_its_attribute_is_an_ordinary_file(app
     assert app.read("run.bat") == content + "more\r\n"
 
 
+def test_many_edited_files_keep_their_committed_crlf(app):
+    app.commit({f"{number}.{kind}": "a\r\n" for number in range(30) for kind in ("bat", "txt")})
+    app.write({".gitattributes": "*.bat text"}).git("add", ".gitattributes")
+    app.git("commit", "-m", "attributes")
+    worktree = worktree_of(
+        app.write({f"{number}.{kind}": "a\r\nb\r\n" for number in range(25) for kind in ("bat", "txt")})
+    )
+    diffs = file_diffs(worktree.repo, app.git("rev-parse", "HEAD^{tree}"), worktree.base.tree)
+    assert [(diff.lines("-"), diff.lines("+")) for diff in diffs] == [([], ["b\r"])] * 50
+
+
 class PowerCut(BaseException):
     pass
 

@@ -4,7 +4,7 @@ Once a file that was committed with CRLF has the `text` attribute, git calls it 
 line when it is staged. ccb takes such a file byte for byte, as git itself does under `text=auto`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -34,13 +34,17 @@ def with_ends_of(model: bytes, content: bytes) -> bytes:
 
 def committed_with_crlf(repo: Repo, folder: Path, index: Path, paths: Sequence[str]) -> dict[str, bytes]:
     """Those files that have CRLF in the folder and in the index and that git would convert, with the index's bytes."""
-    if len(paths) > _FEW_FILES:  # an untracked folder of any size must not be read
-        paths = sorted(set(paths).intersection(split_paths(repo.git("ls-files", "-z", index=index))))
+
+    def converted(paths: Collection[str]) -> list[str]:
+        text, eol = (repo.attribute(name, paths, folder, index) for name in ("text", "eol"))
+        return [path for path in paths if text.get(path, "set" if path in eol else "") == "set"]
+
+    if len(paths) > _FEW_FILES:  # asking git is then quicker than reading, and an untracked folder may be of any size
+        paths = converted(sorted(set(paths).intersection(split_paths(repo.git("ls-files", "-z", index=index)))))
     suspects = [path for path in paths if "\n" not in path and _has_crlf(folder / path)]
     staged = repo.blobs([f":0:{path}" for path in suspects], index=index)
     found = {name[3:]: content for name, content in staged.items() if CRLF in content}
-    text, eol = (repo.attribute(name, found, folder, index) for name in ("text", "eol"))
-    return {path: found[path] for path in found if text.get(path, "set" if path in eol else "") == "set"}
+    return {path: found[path] for path in converted(found)}
 
 
 def without_phantoms(repo: Repo, folder: Path, index: Path, paths: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Keep generated content out of a review's requests. Only the base can mark a file as generated."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from ccbridge.checks.protection import is_lock
@@ -26,10 +27,10 @@ def sift(repo: Repo, base: str, diffs: Sequence[FileDiff], *, are_from_base: boo
     # git finds a file several times sooner by its id than by its path.
     ids = {change.old_path: change.blobs[0] for change in edited if are_from_base}
     by_path = {*(change.old_path for change in edited), *(name for path in paths for name in attributes_above(path))}
-    blobs = repo.blobs(set(ids.values()))
-    contents = repo.read_all(base, by_path - ids.keys()) | {
-        path: blobs[ids[path]] for path in ids if ids[path] in blobs
-    }
+    with ThreadPoolExecutor(1) as pool:
+        found_by_path = pool.submit(repo.read_all, base, by_path - ids.keys())
+        blobs = repo.blobs(set(ids.values()))
+    contents = found_by_path.result() | {path: blobs[ids[path]] for path in ids if ids[path] in blobs}
     before = {path: content.decode("utf-8-sig", errors="replace") for path, content in contents.items()}
     found, glimpses = Sifted(), []
     for diff in diffs:
