@@ -17,6 +17,7 @@ from ccbridge.core.records import Record
 from ccbridge.places import copies_home, project_copies
 from ccbridge.repo.git import GitError, Repo, split_paths, write_git_folder
 from ccbridge.repo.history import History
+from ccbridge.repo.scrubbing import scrub
 from ccbridge.repo.snapshots import EXCLUDE_FLAGS, Snapshot
 from ccbridge.repo.worktrees import Worktree, lock_if_free
 from ccbridge.system.platform import TEMP_FOLDERS, remove_tree, write_durably
@@ -72,7 +73,7 @@ class Copy(Worktree):
         try:
             was_used = super().reset(tree, keep_products=keep_products)
             if was_used and not keep_products:
-                self._remove_what_git_overlooks()
+                scrub(self.path, self.folder.stat().st_mode)
         except (GitError, PermissionError):  # a command left something that is hard to remove: a read-only folder
             self.index.unlink(missing_ok=True)
             was_used = super().reset(tree)
@@ -127,21 +128,6 @@ class Copy(Worktree):
 
     def _untracked_entries(self, *flags: str) -> list[str]:
         return [path.rstrip("/") for path in split_paths(self.git("ls-files", "-z", "--others", "--directory", *flags))]
-
-    def _remove_what_git_overlooks(self) -> None:
-        """In a tracked folder, `git clean` leaves a `.git`, a named pipe and a socket."""
-        folders = [str(self.path)]
-        while folders:
-            with os.scandir(folders.pop()) as listing:
-                entries = list(listing)
-            for entry in entries:
-                is_git = os.path.normcase(entry.name) == ".git"
-                if entry.is_dir(follow_symlinks=False) and not is_git:
-                    folders.append(entry.path)
-                elif is_git or not (entry.is_symlink() or entry.is_file()):
-                    path = Path(entry.path)
-                    if path != self.path / ".git" and path.parent.resolve().is_relative_to(self.path):
-                        remove_tree(path)
 
     def _remove_private_files(self) -> None:
         for path in (self.path / name for name in self.record.copied):

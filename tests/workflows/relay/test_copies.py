@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import time
 import venv
 from pathlib import Path
@@ -81,13 +82,14 @@ def test_a_pass_that_rests_on_what_the_writer_left_is_not_accepted(project, stag
 
 
 @needs_posix
-@pytest.mark.parametrize("leave", ["mkdir tests/.git", "mkfifo tests/pipe"])
-def test_a_fresh_copy_keeps_nothing_that_git_overlooks(project, stage, leave):
-    project.commit({"check.sh": f"{leave} && echo FRESH; true\n"})
+def test_a_fresh_copy_keeps_nothing_that_git_overlooks(project, stage):
+    look = "ls -A tests; ls -ld . tests check.sh | cut -c-10"
+    project.commit({"check.sh": f"{look}; mkdir tests/.git; mkfifo tests/pipe; chmod g+w,o-r . tests check.sh\n"})
+    untouched = subprocess.run(look, shell=True, cwd=project.root, capture_output=True, text=True).stdout
     for _ in range(2):
         stage.claude.play(*writes())
         stage.codex.play(brief(), review())
-        assert logs(project.relay(check="sh check.sh"), "round-1/checks") == ["FRESH\n"]
+        assert logs(project.relay(check="sh check.sh"), "round-1/checks") == [untouched]
 
 
 def test_what_an_earlier_writer_left_does_not_fail_the_baseline(project, stage):
