@@ -6,7 +6,7 @@ import signal
 
 import psutil
 import pytest
-from lines import WITH_SUB, brief, finding, report, review, untestable, writes
+from lines import WITH_SUB, brief, finding, report, review, runs, untestable, writes
 from portable import needs_posix, needs_sh
 from project import CALC, CHECK, finish, until
 from steps import RunCommand
@@ -135,11 +135,15 @@ def test_a_repeated_rebuttal_is_a_deadlock_with_both_positions(project, stage):
     assert "claude, rebutted: rebutted because" in shown and "codex, kept open: open on inspection" in shown
 
 
-def test_a_writer_that_needs_a_person_blocks_with_the_question(project, stage):
-    stage.claude.play(report(blocker="May I add numpy?", summary="Nothing was done."), *writes(summary="Added sub."))
-    stage.codex.play(brief(), review())
+@pytest.mark.parametrize(
+    "undone", [[], pytest.param([runs("echo {} > package.json")], marks=pytest.mark.needs_sandbox)]
+)
+def test_a_writer_that_needs_a_person_blocks_with_the_question(project, stage, undone):
+    stage.claude.play(*undone, report(blocker="May I add numpy?", summary="Nothing was done."))
+    stage.codex.play(brief(), review(closed=["F1"] * len(undone)))
     done = project.relay()
     assert done.outcome == ("blocked", 3) and done.json["reason"] == "May I add numpy?"
+    stage.claude.play(*writes(summary="Added sub.", fixed=["F1"] * len(undone)))
     resumed = project.ccb("resume", "--note", "Do without", "--json")
     assert resumed.outcome == ("accepted", 0) and resumed.json["summary"] == "Added sub."
 

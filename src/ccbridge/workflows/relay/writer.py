@@ -151,7 +151,8 @@ class Writer:
         self._told, self.further = self.further, further_instructions(run.spec, changed)
         write_durably(run.folder.path / PATCH, make_patch(run.repo, self.copies.base, draft.snapshot))
         # A turn that only met an obstacle describes no work, and a resume may remove the obstacle.
-        summary = "" if draft.blocker and not draft.touched else draft.report.summary.strip()
+        is_idle = set(draft.touched) <= {*draft.undone, *draft.leaked}
+        summary = "" if draft.blocker and is_idle else draft.report.summary.strip()
         if summary and summary not in self._summaries:
             # One that repeats an earlier summary and adds to it takes its place.
             self._summaries = [*(each for each in self._summaries if each not in summary), summary]
