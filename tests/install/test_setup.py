@@ -160,13 +160,18 @@ def test_health_gives_every_problem_its_remedy(project):
     bad = project.ccb("health", "--json")
     failed = [check for check in bad.json["checks"] if check["status"] == "failed"]
     assert bad.code == 1
-    assert [check["name"] for check in failed] == ["settings", "registration", "registration", "store"]
+    assert [check["name"] for check in failed] == ["settings", "registration", "registration"]
     assert "ccb init" in failed[1]["detail"] and "trust" in failed[2]["detail"]
+    store = project.write({"ccb.toml": ""}).ccb("health", "--json").json["checks"][-1]
+    assert (store["name"], store["status"]) == ("store", "failed") and "mailbox.sqlite" in store["detail"]
     assert project.stage.claude.requests == project.stage.codex.requests == []
 
 
-def test_health_blames_git_and_no_cli_for_a_checkout_that_git_refuses(project):
-    project.git("config", "core.repositoryformatversion", "99")
+@pytest.mark.parametrize("damage", [{".git/config": "[core]\nrepositoryformatversion=99"}, {".git/index": "junk" * 20}])
+def test_health_blames_git_and_no_cli_for_a_checkout_that_git_refuses(project, damage):
+    trust(project)
+    project.ccb("init")
+    project.write(damage)
     checks = project.ccb("health", "--json").json["checks"]
     assert [check["name"] for check in checks if check["status"] == "failed"] == ["git"]
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from ccbridge.agents import ADAPTERS, sandbox
 from ccbridge.agents.contract import Connection
 from ccbridge.agents.policy import require_allowed
-from ccbridge.config import Settings, load_settings
+from ccbridge.config import SETTINGS_FILE, Settings, load_settings
 from ccbridge.core.errors import CcbError
 from ccbridge.core.records import AGENTS, AgentName
 from ccbridge.install.documents import open_document
@@ -40,7 +40,10 @@ def examine(root: Path) -> list[HealthCheck]:
         "store": partial(_store, root),
     }
     with ThreadPoolExecutor() as pool:
-        return [check for checks in pool.map(_checks, subjects, subjects.values()) for check in checks]
+        found = [check for checks in pool.map(_checks, subjects, subjects.values()) for check in checks]
+    # A fault that stops several checks is told once, by the first: they are in order of what needs what.
+    first = {check.detail: check for check in reversed(found) if check.status == "failed"}
+    return [check for check in found if first.get(check.detail, check) is check]
 
 
 def _checks(name: str, look: Callable[[], Results]) -> list[HealthCheck]:
@@ -61,7 +64,9 @@ def _settings(root: Path) -> Results:
 
 
 def _git(root: Path) -> Results:
-    yield "ok", "it can read this checkout" if Repo(root).has_git else "this folder is in no repository"
+    if (repo := Repo(root)).has_git:
+        repo.tracks(SETTINGS_FILE)  # reads the index
+    yield "ok", "it can read this checkout" if repo.has_git else "this folder is in no repository"
 
 
 def _registration(root: Path) -> Results:
