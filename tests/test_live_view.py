@@ -37,8 +37,10 @@ def test_each_finished_turn_leaves_one_line_with_one_label_while_the_panel_is_re
     with LiveView(0) as view:
         (thread := threading.Thread(target=redraw)).start()
         for number in range(300):
-            for kind, text in ("started", "asking"), ("finished", "answered"):
+            for kind, text in ("started", "asking"), ("finished", "failed: asking: failed"):
                 view.watch(Event(time=0, kind=kind, step="a", actor="codex", text=f"step {number}: {text}"), state)
         is_done.set()
         thread.join()
-    assert left_on_screen(capsys.readouterr().err) == [f"✓ codex  step {n}: asking: answered" for n in range(300)]
+    assert left_on_screen(capsys.readouterr().err) == [
+        f"✓ codex  step {n}: asking: failed: asking: failed" for n in range(300)
+    ]

@@ -90,7 +90,11 @@ class LiveView:
 
 def _joined(doing: str, result: str) -> str:
     """In a part of a run, both begin with its label."""
-    return ": ".join(dict.fromkeys([*doing.split(": "), *result.split(": ")]))
+    for part in doing.split(": "):
+        if not result.startswith(f"{part}: "):
+            break
+        result = result.removeprefix(f"{part}: ")
+    return f"{doing}: {result}"
 
 
 def _step_row(state: StepsState, label: str, step: StepState) -> Text:
