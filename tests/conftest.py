@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from itertools import cycle
 from unittest import mock
 
 import pytest
@@ -46,7 +47,9 @@ def preloaded(tmp_path_factory):
     if sys.platform != "linux" or os.environ.get("CCB_TEST_COLD"):
         yield
         return
-    with closing(Preloaded(sealed_environment(tmp_path_factory.mktemp("preloaded")))) as Project.preloaded:
+    environment = sealed_environment(tmp_path_factory.mktemp("preloaded"))
+    with closing(Preloaded(environment)) as one, closing(Preloaded(environment)) as another:
+        Project.preloaded = cycle([one, another])  # so that a test's commands differ in the order of their sets
         yield
 
 

@@ -1,4 +1,4 @@
-"""Runs `ccb` in a fork of an interpreter that has imported it already, since imports were a third of the suite's time.
+"""Runs `ccb` in a fork of an interpreter that has imported it already, to keep the suite short.
 
 A small relay process hands its streams, folder and environment to the fork, and ends as the fork does.
 This file is also the program of both, so it imports little at the top.

@@ -33,7 +33,7 @@ class Done:
 
 
 class Project:
-    preloaded = None
+    preloaded = iter(())
 
     def __init__(self, root, stage=None):
         self.root, self.stage = root, stage
@@ -72,8 +72,8 @@ class Project:
         return subprocess.Popen(argv, cwd=self.root / cwd, errors="replace", **{"encoding": "utf-8"} | pipes | options)
 
     def ccb(self, *arguments, stdin="", **options):
-        if self.preloaded and options.keys() <= {"cwd"} and self.preloaded.can_run(arguments):
-            options |= self.preloaded.options
+        if options.keys() <= {"cwd"} and (loaded := next(self.preloaded, None)) and loaded.can_run(arguments):
+            options |= loaded.options
         return finish(self.start(*arguments, **options), stdin)
 
     def relay(self, *arguments, task="Add sub", check=CHECK, **options):
