@@ -65,6 +65,10 @@ def points_elsewhere(name: str) -> bool:
     return _matches(name, _HOST_SESSION + _OTHER_REPOSITORY)
 
 
+def is_a_vendors(name: str) -> bool:
+    return any(_matches(name, patterns) for patterns in _VENDORS.values())
+
+
 def without_secrets(text: str, env: Mapping[str, str]) -> str:
     """Some endpoints repeat the rejected key in their error."""
     for name, value in env.items():

@@ -4,7 +4,9 @@ import json
 import re
 from pathlib import Path
 
+from ccbridge.agents.environment import is_a_vendors
 from ccbridge.checks.confinement import home_credentials
+from ccbridge.checks.environment import agents_keys
 from ccbridge.checks.workspace import Workspace
 from ccbridge.core.patterns import Patterns
 from ccbridge.core.text import some
@@ -70,7 +72,10 @@ def _files(workspace: Workspace, output: str) -> str:
 
 
 def _variables(workspace: Workspace, output: str) -> str:
-    dropped = sorted(workspace.environment.dropped, key=lambda name: name not in output)
+    # Without a sign that it is missed, nobody should be advised to give a command the key to their model.
+    keys, dropped = agents_keys(), workspace.environment.dropped
+    dropped = [name for name in dropped if name in output or not (name in keys or is_a_vendors(name))]
+    dropped.sort(key=lambda name: name not in output)
     if not dropped:
         return ""
     return f"Commands do not get the secret variables {some(dropped)}: `pass_env` passes those that you name."

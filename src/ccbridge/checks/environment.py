@@ -32,10 +32,14 @@ class Environment:
     secrets: dict[str, str]  # what must not be printed, whether or not commands get the variable
 
 
-def secret_variables() -> dict[str, str]:
-    keys = []
+def agents_keys() -> list[str]:
     with suppress(UsageError):  # Codex's settings are damaged, which is said where Codex is needed
-        keys = [name for adapter in ADAPTERS.values() for name in adapter.key_variables()]
+        return [name for adapter in ADAPTERS.values() for name in adapter.key_variables()]
+    return []
+
+
+def secret_variables() -> dict[str, str]:
+    keys = agents_keys()
     return {name: value for name, value in os.environ.items() if name in keys or is_secret(name, value)}
 
 

@@ -217,6 +217,7 @@ def test_a_failing_baseline_names_what_differs_and_resume_takes_the_settings(pro
     before_the_writer = done.err.partition("claude: writing")[0]
     for told in (before_the_writer, stage.claude.requests[0].prompt):
         assert all(words in told for words in [*settings, "SERVICE_TOKEN", "pass_env"])
+        assert "secret variables SERVICE_TOKEN:" in told, "and not the models' keys"
     assert done.outcome == ("blocked", 3) and "stop before you edit" in stage.claude.requests[0].prompt
     project.write({"ccb.toml": "\n".join([*settings, 'pass_env = ["SERVICE_TOKEN"]'])})
     resumed = project.ccb("resume", "--json")
