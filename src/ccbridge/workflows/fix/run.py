@@ -1,15 +1,18 @@
 """`fix`: a relay whose task is a review's open findings. With no review of the present work, it reviews first."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from ccbridge.config import SETTINGS_FILE
 from ccbridge.core.decide import Decision
 from ccbridge.core.errors import UsageError
 from ccbridge.core.outcomes import JUDGED, Outcome
 from ccbridge.core.text import one_line
 from ccbridge.repo.bases import current_branch
-from ccbridge.repo.git import Repo
+from ccbridge.repo.changes import list_changes
+from ccbridge.repo.git import GitError, Repo
 from ccbridge.runs.run import Run
 from ccbridge.runs.state import Spec
 from ccbridge.workflows.fix.records import FixRequest, FixSpec, FixState
@@ -48,12 +51,27 @@ def _review_of(repo: Repo, tree: str) -> Reviewed | None:
     latest: dict[str, Reviewed] = {}
     for folder, state in reviews(repo):
         latest.setdefault(state.key, (folder, state))
+    branch = _key_of_branch(repo)
     fitting = [
         (folder, state)
         for folder, state in latest.values()
-        if state.snapshot == tree and state.outcome in JUDGED and not state.key.startswith("plan ")
+        if state.outcome in JUDGED
+        and not state.key.startswith("plan ")
+        and (state.snapshot == tree or (state.key == branch and _only_settings_differ(repo, state.snapshot, tree)))
     ]
     return max(fitting, key=lambda each: any(entry.blocks for entry in each[1].findings), default=None)
+
+
+def _key_of_branch(repo: Repo) -> str:
+    return f"branch {current_branch(repo)}"
+
+
+def _only_settings_differ(repo: Repo, reviewed: str | None, tree: str) -> bool:
+    """A first `fix` has the user save its proposed settings, which should not cost another review."""
+    with suppress(GitError):  # the reviewed tree has been pruned
+        changes = list_changes(repo, reviewed, tree, renames=False) if reviewed else []
+        return [change.path for change in changes] == [SETTINGS_FILE]
+    return False
 
 
 def _review_first(run: Run[FixSpec, FixState]) -> Decision | None:
@@ -75,7 +93,7 @@ def _review_first(run: Run[FixSpec, FixState]) -> Decision | None:
 
 def _review_spec(run: Run[FixSpec, FixState]) -> Spec:
     """Like the branch's last review, so that it goes on from that one."""
-    repo, spec, key = run.repo, run.spec, f"branch {current_branch(run.repo)}"
+    repo, spec, key = run.repo, run.spec, _key_of_branch(run.repo)
     last = next((folder.spec_as(ReviewSpec) for folder, state in reviews(repo) if state.key == key), None)
     base, focus = (last.target.base, last.focus) if last else (None, "")
     try:
