@@ -288,3 +288,21 @@ def test_a_proof_from_a_fix_that_was_never_applied_still_holds(project, stage):
     review_run = project.ccb("runs", "--json").json["runs"][-1]["run"]
     project.ccb("dismiss", "F1", "--run", review_run, "--reason", "It is meant to add")
     assert project.ccb("resume", "--json").outcome == ("accepted", 0)
+
+
+@pytest.mark.parametrize(("more", "reviews"), [({}, 1), ({"notes.md": "New.\n"}, 2)])
+def test_saving_the_settings_alone_costs_fix_no_review(project, stage, more, reviews):
+    stage.codex.play(review("revise", [FAULT]), review("revise", kept=["F1"]))
+    project.write(WRONG).ccb("review")
+    project.write({"ccb.toml": 'checks = ["git status"]\nsetup = "git no-such-command"\n', **more})
+    project.ccb("fix")
+    assert len(stage.codex.requests) == reviews and not stage.claude.requests
+
+
+def test_a_setup_that_fails_after_the_review_can_be_dropped(project, stage):
+    stage.codex.play(review("revise", [FAULT]), review(closed=["F1"], met=[]))
+    stage.claude.play(*writes(fixed=["F1"]))
+    failed = project.write(WRONG).ccb("fix", "--check", CHECK, "--setup", "git no-such-command", "--json")
+    assert failed.outcome == ("failed", 4) and "--setup" in failed.json["next"][0]
+    assert project.ccb("resume", "--setup", "", "--json").outcome == ("accepted", 0)
+    assert "Setup, which" not in stage.claude.requests[0].prompt

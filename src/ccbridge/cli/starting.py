@@ -97,7 +97,7 @@ def start(
 @rounds_option
 @allow_option
 @click.option("--check", "checks", multiple=True, metavar="CMD", help="Replace a relay's checks. Repeatable.")
-@click.option("--setup", multiple=True, metavar="CMD", help="Replace a relay's setup. Repeatable.")
+@click.option("--setup", multiple=True, metavar="CMD", help="Replace a relay's setup; '' for none. Repeatable.")
 @click.option("--writer", type=click.Choice(AGENTS), help="Who writes from now on; the other reviews.")
 @run_options
 def resume(

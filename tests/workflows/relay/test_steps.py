@@ -131,7 +131,8 @@ def test_a_blocker_holds_only_what_needs_it_and_one_resume_answers_all(project, 
     assert done.outcome == ("blocked", 3)
     assert outcomes(done) == ["blocked", None, "accepted", "blocked"]
     assert "Which store?" in done.json["reason"] and "package.json" in done.json["reason"]
-    assert "2. waits: after 1" in project.ccb("show").out
+    shown = project.ccb("show").out
+    assert "2. waits: after 1" in shown and "the branch night is made once" in shown
     project.ccb("show", "--html", page := project.root.parent / "page.html")
     assert "Which store?" in page.read_text(encoding="utf-8")
     assert project.git("branch", "--list", "night") == ""
@@ -147,6 +148,7 @@ def test_a_blocker_holds_only_what_needs_it_and_one_resume_answers_all(project, 
     assert done.outcome == ("accepted", 0)
     assert [len(crew.turns("writer", step["title"])) for step in steps] == [2, 1, 1, 1]
     assert "Use Redis" in crew.turns("writer", "waits")[0]
+    assert "the user has answered" in crew.turns("writer", "asks")[1]
     assert len(project.git("rev-list", "main..night").split()) == 4
 
 

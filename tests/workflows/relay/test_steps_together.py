@@ -42,6 +42,14 @@ def test_the_last_writer_cannot_quietly_weaken_a_steps_test(project, stage):
     assert "only with the changes to test_one.py" in done.json["findings"][0]["title"]
 
 
+def test_a_test_that_two_steps_wrote_is_not_called_an_existing_one(project, stage):
+    crew = Crew(stage, planned("one"), planned("two", after=[1]))
+    crew.writers["one"] = lambda request: {"test_one.py": "assert 1\n"}
+    crew.writers["two"] = lambda request: {"test_one.py": "assert 1\nassert 2\n"}
+    shown = project.ccb("relay", "Two parts", "--steps", "--no-checks").out
+    assert "test_one.py (a test that one step added and another edited)" in shown
+
+
 def test_notes_reach_a_blocked_step_and_a_running_one_while_the_run_goes_on(project, stage):
     crew = Crew(stage, planned("asks"), planned("free"))
     crew.writers["asks"] = lambda request: None if "Redis" in request.text else report(blocker="Which?", files=[])

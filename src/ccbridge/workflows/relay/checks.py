@@ -64,7 +64,9 @@ class RunChecks:
         if self.run.has(self._baseline_step) or self._given_baseline:
             return
         self._is_measuring = True
-        if failed := self._warm.set_up(self._baseline_step, self._base, self.run.group):
+        failed = self._warm.set_up(self._baseline_step, self._base, self.run.group)
+        self.run.state.needs_other_setup = failed is not None
+        if failed:
             problem = f"The setup command `{failed.command}` fails on the untouched project ({failed.summary})."
             ending = [f"  {one_line(line, 300)}" for line in failed.output.splitlines() if line.strip()][-_LAST_LINES:]
             remedy = "Correct it, then run again."

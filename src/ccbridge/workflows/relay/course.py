@@ -19,7 +19,7 @@ _UNCONFINED = "The settings now say `sandbox = false`, so commands run unconfine
 def change_course(repo: Repo, earlier: RelaySpec, state: RelayState, given: Replacements) -> RelaySpec:
     """Scripts that the earlier commands ran stay protected."""
     spec, here = _with_present_settings(repo, earlier), typed_in(repo)
-    checks, setup = list(map(parse_command, given.checks)), list(map(parse_command, given.setup))
+    checks, setup = list(map(parse_command, given.checks)), [parse_command(each) for each in given.setup if each]
     scripts = scripts_of(repo, [*checks, *setup], here)
     protection = Protection(scripts, spec.settings.allow)
     if edited := [file.path for file in state.files if file.path in protection]:
@@ -29,7 +29,7 @@ def change_course(repo: Repo, earlier: RelaySpec, state: RelayState, given: Repl
         )
     if checks:
         spec = spec.changed(checks=checks, checks_in=here)
-    if setup:
+    if given.setup:
         spec = spec.changed(setup=setup, setup_in=here)
     if given.writer:
         spec = spec.changed(author=given.writer, reviewers=[other(given.writer)])

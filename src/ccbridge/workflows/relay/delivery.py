@@ -39,6 +39,7 @@ def patch_of(folder: RunFolder) -> Path:
 
 
 def deliver(repo: Repo, folder: RunFolder, spec: RelaySpec, state: RelayState, save: Callable[[], None]) -> None:
+    state.promised_branch = spec.branch
     if state.outcome is not Outcome.ACCEPTED or not state.files:
         return
     if spec.branch:

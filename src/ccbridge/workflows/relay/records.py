@@ -184,6 +184,8 @@ class RelayState(LoopState):
     files: list[FileChange] = []
     edited_tests: list[str] = []
     needs_allowing: list[str] = []  # protected files that the task must change
+    needs_other_setup: bool = False  # it fails on the untouched project
+    promised_branch: str | None = None  # to be made once the work is accepted
     applied_tree: str | None = None  # the snapshot that was last applied to the checkout
     branch: str | None = None
     branched: Committed | None = None  # where ccb left that branch
@@ -248,6 +250,9 @@ class RelayState(LoopState):
         if self.outcome is Outcome.BLOCKED and self.needs_allowing:
             flags = [word for path in self.needs_allowing for word in ("--allow", path)]
             return [join_command(["ccb", "resume", self.run, *flags])]
+        if self.outcome is Outcome.FAILED and self.needs_other_setup and not self.parent:
+            resume = f"ccb resume {self.run}"
+            return [f'{resume} --setup "COMMAND"   # or "" for none', f"{resume}   # if the cause lay elsewhere"]
         return None
 
     def _ways_to_take(self) -> list[str]:
@@ -261,6 +266,8 @@ class RelayState(LoopState):
     def deliveries(self) -> Iterator[Block]:
         if self.branch:
             yield Block("item", f"{'on' if self.is_on_branch else 'earlier work is on'} the branch {self.branch}")
+        elif self.promised_branch and self.outcome is not Outcome.ACCEPTED:
+            yield Block("item", f"the branch {self.promised_branch} is made once all of the work is accepted")
         if self.committed:
             yield Block("item", f"committed as {self.committed.commit[:10]}")
         if self.partial:
@@ -298,7 +305,12 @@ class RelayState(LoopState):
             status = f"renamed from {file.renamed_from}" if file.renamed_from else file.status
             lines = f"+{file.added} -{file.removed}"
             if file.path in self.edited_tests:
-                yield Block("item", f"{file.path} (an existing test, {status}) {lines}", "warning")
+                what = (
+                    "a test that one step added and another edited"
+                    if status == "added"
+                    else f"an existing test, {status}"
+                )
+                yield Block("item", f"{file.path} ({what}) {lines}", "warning")
             elif position < _FILES_SHOWN:
                 yield Block("item", f"{file.path} ({status}) {lines}")
         if len(self.files) > _FILES_SHOWN:

@@ -238,7 +238,7 @@ class Prover:
         return proof.model_copy(update={"status": "untestable", "reason": f"The test proves nothing: it {problem}."})
 
     def _fails_without(self, step: str, command: str, snapshot: str, foretold: partial[bool]) -> bool:
-        result = self._run_on(step, command, snapshot, " without the test, where it must not fail alike")
+        result = self._run_on(step, command, snapshot, " without the test, where any other result will do")
         return not result.passed and foretold(self._whole_output(result))
 
     def _passes_on(self, step: str, proof: Proof, old: str) -> bool:
