@@ -7,14 +7,16 @@ import sys
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
 from portable import needs_posix, needs_sh
 
 from ccbridge.core.errors import Cancelled, CcbError, UsageError
-from ccbridge.system import platform, process
+from ccbridge.system import guardian, platform, process
 
 # Leaves an orphan with its own session and an empty environment, and prints its pid once it is ready.
 ESCAPE = """
@@ -232,3 +234,14 @@ def test_a_detached_worker_is_not_our_child_and_can_be_terminated(tmp_path, log)
 @pytest.mark.parametrize("path", [".cargo/bin", "go/bin", ".m2/settings.xml", ".local/share/pnpm/pnpm"])
 def test_tool_caches_hold_no_programs_or_settings(tmp_path, path):
     assert not any((tmp_path / path).is_relative_to(cache) for cache in platform.tool_caches(tmp_path))
+
+
+def test_parents_are_asked_to_stop_before_their_children(monkeypatch):
+    told = []
+    # The child has the lower pid, as after the numbers have wrapped around.
+    family = [
+        Mock(pid=100 - age, create_time=lambda age=age: age, terminate=partial(told.append, age)) for age in range(9)
+    ]
+    monkeypatch.setattr(platform, "descendants", lambda *_: set(family))
+    guardian.end_descendants(0, "", remain=lambda: not told)
+    assert told == list(range(9))

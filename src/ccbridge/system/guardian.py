@@ -96,10 +96,19 @@ def end_descendants(leader: int, family: str, *, remain: Callable[[], bool]) -> 
         # Newcomers may be doing the clean-up of a process that was asked, so they get their turn after it.
         if waited > GRACE_SECONDS or not asked & living:
             asked = living
-            for process in living:
+            # Parents first: a script whose child ended before it was told would go on, and skip its clean-up.
+            for process in sorted(living, key=_birth):
                 with suppress(psutil.Error):
                     process.kill() if waited > GRACE_SECONDS else process.terminate()
         time.sleep(0.01)
+
+
+def _birth(process: psutil.Process) -> tuple[float, int]:
+    import psutil
+
+    with suppress(psutil.Error):
+        return process.create_time(), process.pid
+    return 0, process.pid
 
 
 def detach(job: dict[str, Any]) -> dict[str, Any]:
