@@ -142,6 +142,7 @@ def exited(code, printed):
         (exited(1, "cat: b.py: No such file or directory"), ALLOWED),
         (exited(1, "1 failed\na.py: Permission denied"), ALLOWED),
         (exited(1, "bwrap: setting up uid map: Permission denied"), REFUSED),
+        (exited(1, "error building bubblewrap command: mountinfo path is not absolute"), REFUSED),
         (exited(71, "sandbox-exec: sandbox_apply: Operation not permitted"), REFUSED),
         (exited(1, "cat: a.py: Permission denied"), REFUSED),
         (exited(1, "tail: cannot open 'a.py' for reading: Permission denied"), REFUSED),

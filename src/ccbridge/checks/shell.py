@@ -14,6 +14,7 @@ from ccbridge.system.programs import plain_shell_command
 from ccbridge.system.spelling import join_command, split_command, without_folder
 
 _LOG_BYTES = 8_000_000
+_MOST_STARTS = 4
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
 _SHELL_SYNTAX = re.compile(r"[|&;<>`$\n]")
 
@@ -34,12 +35,22 @@ class Shell:
     variables: dict[str, str]
     sandbox: list[str]  # what goes before a command
     private_values: list[str]
+    not_started: str  # matches all the output of a sandbox that failed before the command began
 
     @property
     def cwd(self) -> Path:
         return Path(self.copy, self.folder)
 
     def run(self, argv: Sequence[str], seconds: float, log: Path, group: process.Group | None = None) -> Ran:
+        # Any other Codex puts folders in /tmp while a command of its own runs. If they go just as the sandbox
+        # mounts them, it fails, which says nothing about the work.
+        for _ in range(_MOST_STARTS):
+            ran = self._run_once(argv, seconds, log, group)
+            if not (self.sandbox and ran.exit_code and re.fullmatch(self.not_started, ran.output)):
+                break
+        return ran
+
+    def _run_once(self, argv: Sequence[str], seconds: float, log: Path, group: process.Group | None) -> Ran:
         self.cwd.mkdir(parents=True, exist_ok=True)
         try:
             done = process.supervise(

@@ -95,7 +95,7 @@ class Workspace:
         if self.settings.sandbox or restrictions:
             hidden = outermost([*self._unreadable, *(self._denied_by(restrictions) if restrictions else ())])
             launcher = sandbox.launcher(sandbox.filesystem_profile(self._writable, hidden, self._read_only), variables)
-        return Shell(str(self.copy.path), folder, variables, launcher, list(self.private_values))
+        return Shell(str(self.copy.path), folder, variables, launcher, list(self.private_values), sandbox.NOT_STARTED)
 
     def access(self, restrictions: Restrictions | None = None) -> Access:
         """For an agent's own tools. ccb cannot filter what they return, so they get no copied file and no secret."""

@@ -92,6 +92,23 @@ def test_a_fresh_copy_keeps_nothing_that_git_overlooks(project, stage):
         assert logs(project.relay(check="sh check.sh"), "round-1/checks") == [untouched]
 
 
+@pytest.mark.needs_sandbox
+@pytest.mark.parametrize(
+    ("printed", "passes"),
+    [
+        ("bwrap: Can't get type of source /tmp/.agents: No such file or directory", True),
+        ("error building bubblewrap command: No such file or directory (os error 2)", True),
+        ("bwrap: said by a test\n1 failed", False),
+    ],
+)
+def test_only_a_check_that_the_sandbox_never_started_is_started_again(project, stage, printed, passes):
+    once = f"os.mkdir({str(stage.folder / 'failed')!r}); sys.exit({printed!r})"
+    stage.wrap("codex", f"if 'check' in arguments and not os.path.exists({str(stage.folder / 'failed')!r}): {once}")
+    stage.claude.play(report(blocker="Which?", files=[]))
+    stage.codex.play(brief())
+    assert project.relay().json["baseline"][0]["passed"] is passes
+
+
 def test_what_an_earlier_writer_left_does_not_fail_the_baseline(project, stage):
     stage.claude.play(runs("touch junk.local"), report(blocker="Which?"))
     stage.codex.play(brief(), brief(blocker="Which?"))

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ccbridge.agents.codex.sandbox import SANDBOX_REMEDY
+from ccbridge.agents.codex.sandbox import OWN_ERROR, SANDBOX_REMEDY
 from ccbridge.agents.contract import Turn
 from ccbridge.agents.failures import Attempts, is_offered
 from ccbridge.agents.stream import STDERR
@@ -27,7 +27,7 @@ _RECORD = re.compile(
 _COMMAND_TOOLS = ("exec_command", "shell", "shell_command")
 _FAILED = re.compile(r"^(?:Process exited with code|Exit code:) -?[1-9]", re.MULTILINE)
 _REJECTED = re.compile(r'Rejected\(\\?"(.*?)\\?"\)|(approval policy is.*)')
-_NO_SANDBOX = re.compile(r"\s*(bwrap:|sandbox-exec:|windows sandbox|thread .* panicked at \S*linux-sandbox)")
+_NO_SANDBOX = re.compile(rf"\s*({OWN_ERROR})")
 _DENIED = re.compile(r"Permission denied|Operation not permitted|Read-only file system")
 _RULES_REMEDY = "Let Codex run reading commands, in its `rules` folder or your administrator's requirements.toml."
 _PATHS_REMEDY = "Let Codex read ccb's copy of the project, under [permissions] in its config.toml."

@@ -22,6 +22,11 @@ _MANAGED = "--include-managed-config"  # without it, a named profile escapes an 
 # In each writable folder, Codex 0.173 blocks these names with empty folders unless they are named too. A command that
 # ends removes them, which fails another that is just starting, and one that is stopped leaves them behind.
 _RESERVED = (".git", ".codex", ".agents", ".aws")
+# How the sandbox's own errors begin, when it has not started a command.
+OWN_ERROR = (
+    r"bwrap:|error building bubblewrap command:|sandbox-exec:|windows sandbox|thread .* panicked at \S*linux-sandbox"
+)
+NOT_STARTED = rf"(?:WARNING: .*\n)*(?:{OWN_ERROR}).*\n?"  # a command's whole output
 SANDBOX_REMEDY = macos.sandbox_remedy() or (
     "On Linux the sandbox needs bubblewrap and user namespaces, which containers often forbid; "
     "try it with `codex sandbox -- true`."
