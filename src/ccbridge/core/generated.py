@@ -26,18 +26,18 @@ _HEADER = re.compile(
 )
 # Nobody ships these minified, so a dense line in one is somebody's code.
 _NEVER_MINIFIED = SOURCE_SUFFIXES - {"js", "mjs", "cjs", "css", "html", "json", "xml", "txt", "ipynb"}
-_ENCODED = re.compile(r"(?<![\w+/=-])[\w+/=-]{4000,}+|(?:\\x[0-9a-fA-F]{2}){1000,}+", re.ASCII)
+_ENCODED = re.compile(r"(?<![\w+/=-])[\w+/=-]{4000,}+|(?>\\x[0-9a-fA-F]{2}){1000,}+", re.ASCII)
 _NUMBER = r"(?<![\w.])[-+]?(?:0[xX][0-9a-fA-F]++|\d++\.?+\d*+(?:[eE][-+]?\d++)?)[uUlLfF]{0,3}(?![\w.])"
 # Quotes may be misread, so what counts as a string cannot call, assign or expand anything if it is code after all.
-_INERT = r"""(?:[^"'\\()`$;=<>|&{}]|\\u[0-9a-fA-F]{4}|\\[nt/])"""
+_INERT = r"""(?>[^"'\\()`$;=<>|&{}]|\\u[0-9a-fA-F]{4}|\\[nt/])"""
 _LITERALS = re.compile(
-    rf"""((?:"(?:{_INERT}|(?<=\w)'(?=\w)){{0,200}}+"|'{_INERT}{{0,200}}+'|{_NUMBER}|"""
+    rf"""((?>"(?>{_INERT}|(?<=\w)'(?=\w)){{0,200}}+"|'{_INERT}{{0,200}}+'|{_NUMBER}|"""
     r"""\b(?:[Tt]rue|[Ff]alse|null|None)\b|[][{}:, \t])++)"""
-    r"""|"(?:[^"\\]|\\.){0,2000}+"|\w++"""
+    r"""|"(?>[^"\\]|\\.){0,2000}+"|\w++"""
 )
 _ROW = re.compile(
-    rf"""(?:[][{{}}(),; \t]*+{_NUMBER})++[][{{}}(),; \t\r]*+"""
-    r"""|[ \t]*+b?["']?(?:[A-Za-z0-9+/=]{56,}+|(?:\\x[0-9a-fA-F]{2}){8,}+)(?:\\n)?["']?[,+\\ \r]*+"""
+    rf"""(?>[][{{}}(),; \t]*+{_NUMBER})++[][{{}}(),; \t\r]*+"""
+    r"""|[ \t]*+b?["']?(?:[A-Za-z0-9+/=]{56,}+|(?>\\x[0-9a-fA-F]{2}){8,}+)(?:\\n)?["']?[,+\\ \r]*+"""
 )
 _HUNK = re.compile(r"@@ -\S+ \+(\d+)")
 

@@ -19,7 +19,7 @@ _NAMES |= {name.strip(): "out_of_scope" for name in _OUT_OF_SCOPE.split(",")}
 # Words that leave a name's meaning as it is, as in "Success Criteria *(mandatory)*".
 _QUALIFIER = re.compile(r"\b(?:explicit(?:ly)?|mandatory|required|optional|(?:for|in) this \w+|for now|dod|ac)\b")
 _JOINER = re.compile(r"[/&(),（）]|\band\b")
-_DECORATION = re.compile(r"^[\W_]*+(?:\d+(?:\.\d+)*+[.)]?|[ivx]+\.)[ *_]|\{#[\w-]+\}|^:\w+:")
+_DECORATION = re.compile(r"^[\W_]*+(?:\d+(?>\.\d+)*+[.)]?|[ivx]+\.)[ *_]|\{#[\w-]+\}|^:\w+:")
 _WORD = re.compile(r"[^\W_]+")
 _MAX_NAME = 80
 

@@ -13,12 +13,12 @@ from ccbridge.core.text import one_line, printable
 _HIDING = re.compile(r"^[ \t]*+(?:[-*+] +)?(`{3,}+(?!.*`)|~{3,}+)(.*)|`[^`\n]*+`|<!--", re.MULTILINE)
 # Any sign but a tick leaves a box open. "[P]" is no box: spec-kit explains that marker in a list.
 _BOX = re.compile(r"[ >]*+(?:(?:[-*+•]|\d+[.)]) *+)?[*_]*+(?:\[( *+[^\]P]? *+)\](?!\()|[☐☑])\\?\*?(.*)")
-_SECTION = re.compile(r"\W*+(?:task|iteration|step) #?(\d++(?:\.\d+)*+[a-z]?)(?:\s*+[.:)–—-]|\s|$)", re.IGNORECASE)
+_SECTION = re.compile(r"\W*+(?:task|iteration|step) #?(\d++(?>\.\d+)*+[a-z]?)(?:\s*+[.:)–—-]|\s|$)", re.IGNORECASE)
 _GROUP = re.compile(r"(?:Phase )?(\d++[a-z]?)(?:[.:)]|(?= ))(?!\d)")
 _SPEC_KIT = re.compile(r"\[?(T(?:\d{3,}+[\w.-]*+|XXX))[\]:]?(?: |$)")
 _KIRO = re.compile(r"(\d++[a-z]?)\\?\. ")
 _SUBTASK = re.compile(r"(\d++[a-z]?)\.\d")
-_MARKERS = re.compile(r"(?:[\s:–—]|- |\[(?:P\d?|US[\d, US-]*+|[ xX])\])*+")
+_MARKERS = re.compile(r"(?>[\s:–—]|- |\[(?:P\d?|US[\d, US-]*+|[ xX])\])*+")
 _LATER = re.compile(r"post completion|future(?: work| enhancements| improvements| tasks)?|deferred|follow up work")
 _STEPS = re.compile(r"(?:implementation )?(?:plan|steps|tasks|task list)")
 _HEADS = (("heading", False), ("heading", True), ("label", False))  # an indented label is part of an item

@@ -22,7 +22,7 @@ _TOKEN = re.compile(
     r"(?:\b|(?<=\\[nt]))(?:sk-(?=[A-Za-z_-]{0,200}+\d)[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|gh[pousr]_\w{30,}"
     r"|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abeprs]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}"
     r"|npm_[A-Za-z0-9]{36}|hf_[A-Za-z]{30,}|pypi-[\w-]{50,}|SG\.[\w-]{20,}\.[\w-]{20,}"
-    r"|eyJ(?:(?!-eyJ)[\w-]){10,}+\.eyJ[\w-]{10,}\.[\w-]{10,}"
+    r"|eyJ(?>(?!-eyJ)[\w-]){10,}+\.eyJ[\w-]{10,}\.[\w-]{10,}"
     r"|hooks\.slack\.com/services/\w+/\w+/\w{16,}|discord(?:app)?\.com/api/webhooks/\d+/[\w-]{30,})",
     re.ASCII,
 )

@@ -20,7 +20,7 @@ _CHECKBOX = re.compile(r"(?:\[[ xX]?\]|[☐☑☒])(?: +|$)")
 _HEADING = re.compile(r"(#{1,6} |#{2,6}(?=[^\W\d]))(.*)|<h([1-6])[^>]*>(.*)</h\3>")
 _BOLD = re.compile(r"[^\w*]{0,4}(\*\*|__)[^*_]+\1(?: ?\*?\([^()]*\)\*?)?[:：]?|(?:<details>)?<summary>.*</summary>")
 _FIELD = re.compile(r"([^:：`]{1,60})(?::[*_]{0,2}(?:\s+|$)|：[*_]{0,2}\s*)(.*)", re.DOTALL)
-_RULE = re.compile(r"([-*_=])(?: *+\1){2,}+|</details>")
+_RULE = re.compile(r"([-*_=])(?> *+\1){2,}+|</details>")
 _TAG = re.compile(r"</?(?:details|summary|strong|b|p|div|br)(?: [^<>]*)?/?>")
 _FENCE = re.compile(r"(?:[-*+] +)?(`{3,}+(?!.*`)|~{3,})")
 _COMMENT_OR_CODE = re.compile(r"`[^`]*`|<!--")
@@ -31,12 +31,12 @@ _WRAP_COLUMN = 60
 
 Kind = Literal["heading", "label", "item", "text", "quote", "code", "row", "rule"]
 _FRONT_MATTER = re.compile(
-    r"(?:\s*+<!--(?>.*?-->))*+\s*+(?:---|\+\+\+)\n"
-    r"((?:#[^\n]*+\n|\n)*+(?:[\w\"'-]+ *[:=]|\[).*?\n)(?:---|\+\+\+|\.\.\.)$",
+    r"(?>\s*+<!--(?>.*?-->))*+\s*+(?:---|\+\+\+)\n"
+    r"((?>#[^\n]*+\n|\n)*+(?:[\w\"'-]+ *[:=]|\[).*?\n)(?:---|\+\+\+|\.\.\.)$",
     re.DOTALL | re.MULTILINE,
 )
 _KEY = re.compile(r"(\w[\w -]*+)[:=] *(?:[>|][+-]?$)?(.*)")
-_QUOTED = re.compile(r""""((?:[^"\\]|\\.)*+)"|'((?:[^']|'')*+)'""")
+_QUOTED = re.compile(r""""((?>[^"\\]|\\.)*+)"|'((?>[^']|'')*+)'""")
 
 
 @dataclass

@@ -11,7 +11,7 @@ from ccbridge.core.sections import TextBlock, scalar, split_field
 UNTITLED = "Untitled task"
 
 _TITLE_KEYS = ("title", "summary", "description", "name", "task", "story", "project")
-_NUMBERED = re.compile(r"(?:(?:task|step|phase|part|iteration) )?\d+(?:\.\d+)*+[.):] +|requirement: +", re.IGNORECASE)
+_NUMBERED = re.compile(r"(?:(?:task|step|phase|part|iteration) )?\d+(?>\.\d+)*+[.):] +|requirement: +", re.IGNORECASE)
 _SUBJECT = re.compile(r"\b(?:summary|descri\w+|problem|happened|request|proposal|goal|why)\b")
 _SENTENCE_END = re.compile(r"(?<=\w\w[.!?])\s+(?=[A-Z])|(?<=。)")
 _NOTHING = re.compile(r"[\W_]*+(?:no response|none|n/a|tbd|todo)?[\W_]*+", re.IGNORECASE)
