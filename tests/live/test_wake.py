@@ -82,9 +82,12 @@ def test_keys_are_typed_only_into_an_idle_and_empty_prompt(project, stage):
             pane.press("Escape")
         for _, model in sides:
             assert "check_messages" in heard(model, "typed-for").prompt
-        until(lambda: "Read it." in codex.screen() and prompt_of(codex) == "")
-        codex.submit("/rename")  # Codex refuses most other dialogs until its turn has quite ended
-        codex.shows("Type a name")
+        # The answer shows before the turn has ended, and until then Codex refuses /review.
+        until(lambda: "Worked for" in codex.screen().partition("Read it.")[2] and prompt_of(codex) == "")
+        codex.submit("/review")
+        codex.shows("Custom review instructions")
+        codex.answer("Review uncommitted changes", ["4"])
+        codex.shows("Custom review instructions")
         assert prompt_of(codex) is None
         assert not list(project.root.glob("by-*"))
 
