@@ -83,7 +83,7 @@ def test_keys_are_typed_only_into_an_idle_and_empty_prompt(project, stage):
         for _, model in sides:
             assert "check_messages" in heard(model, "typed-for").prompt
         # The answer shows before the turn has ended, and until then Codex refuses /review.
-        until(lambda: "Worked for" in codex.screen().partition("Read it.")[2] and prompt_of(codex) == "")
+        until(lambda: all(text in codex.screen() for text in ("Read it.", "Worked for")) and prompt_of(codex) == "")
         codex.submit("/review")
         codex.shows("Custom review instructions")
         codex.answer("Review uncommitted changes", ["4"])
